@@ -1,0 +1,1 @@
+"""The stages of the pipeline as plain functions, with their settings, checks and storage."""

@@ -1,0 +1,131 @@
+"""The arrays that the library learns from. Users, items and categories are numbered from 0."""
+
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .config import Need
+from .errors import NextstopError
+
+Ints = NDArray[np.int64]
+Floats = NDArray[np.float64]
+Arrays = dict[str, NDArray[Any]]
+
+UNKNOWN_USER = -1
+
+
+class Part(IntEnum):
+    """What an event is used for. `HISTORY` rows are only ever input."""
+
+    TRAIN = 0
+    VALID = 1
+    TEST = 2
+    HISTORY = 3
+
+
+@dataclass(frozen=True)
+class Catalogue:
+    """What a model is sized by.
+
+    Attributes:
+        items: The number of items, V.
+        users: The number of users who have training rows.
+        coordinates: [V, 2] latitude and longitude in degrees.
+        category: [V] each item's category.
+    """
+
+    items: int
+    users: int
+    coordinates: Floats | None = None
+    category: Ints | None = None
+
+    def arrays(self) -> Arrays:
+        """A form that safetensors can store."""
+        sizes = np.array([self.items, self.users])
+        return _present(sizes=sizes, coordinates=self.coordinates, category=self.category)
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays) -> Self:
+        items, users = arrays["sizes"].tolist()
+        return cls(items, users, arrays.get("coordinates"), arrays.get("category"))
+
+
+@dataclass(frozen=True)
+class Log:
+    """S histories laid end to end, N events in all, each history in time order.
+
+    Attributes:
+        offsets: [S + 1] history s is rows offsets[s] to offsets[s + 1]. It may be empty.
+        user: [S] whose history it is, or `UNKNOWN_USER` for someone without training rows.
+        item: [N].
+        part: [N] each event's `Part`.
+        time: [N] seconds since 1970, UTC.
+        hour: [N] the local hour of the week, 0 for Monday's first, up to 167.
+        repeats: Whether a visited item may be recommended again.
+    """
+
+    catalogue: Catalogue
+    offsets: Ints
+    user: Ints
+    item: Ints
+    part: Ints
+    time: Ints | None = None
+    hour: Ints | None = None
+    repeats: bool = True
+
+    def __post_init__(self) -> None:
+        sizes = {len(a) for a in (self.item, self.part, self.time, self.hour) if a is not None}
+        if sizes != {self.offsets[-1]} or len(self.offsets) != len(self.user) + 1:
+            raise NextstopError("A log needs one value per event, and one user per history.")
+        if np.any((self.item < 0) | (self.item >= self.catalogue.items)):
+            raise NextstopError(f"Items must be numbered from 0 to {self.catalogue.items - 1}.")
+
+    @property
+    def sequence(self) -> Ints:
+        """[N] the history that each event belongs to."""
+        return np.repeat(np.arange(len(self.user)), np.diff(self.offsets))
+
+    def offers(self) -> set[Need]:
+        held: dict[Need, object] = {
+            "times": self.time,
+            "coordinates": self.catalogue.coordinates,
+            "categories": self.catalogue.category,
+        }
+        return {need for need, array in held.items() if array is not None}
+
+    def rows(self, part: Part) -> Ints:
+        return np.flatnonzero(self.part == part)
+
+    def training(self) -> Self:
+        """The training rows alone, without the histories that have none."""
+        rows = self.rows(Part.TRAIN)
+        kept, lengths = np.unique(self.sequence[rows], return_counts=True)
+        return replace(
+            self,
+            offsets=np.concatenate([[0], np.cumsum(lengths)]),
+            user=self.user[kept],
+            item=self.item[rows],
+            part=self.part[rows],
+            time=None if self.time is None else self.time[rows],
+            hour=None if self.hour is None else self.hour[rows],
+        )
+
+    def arrays(self) -> Arrays:
+        """A form that safetensors can store."""
+        own = {name: getattr(self, name) for name in _LOG_ARRAYS}
+        return self.catalogue.arrays() | _present(**own, repeats=np.array([self.repeats]))
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays) -> Self:
+        own = {name: arrays[name] for name in _LOG_ARRAYS if name in arrays}
+        return cls(Catalogue.from_arrays(arrays), **own, repeats=bool(arrays["repeats"][0]))
+
+
+_LOG_ARRAYS = ("offsets", "user", "item", "part", "time", "hour")
+
+
+def _present(**arrays: NDArray[Any] | None) -> Arrays:
+    return {name: np.ascontiguousarray(a) for name, a in arrays.items() if a is not None}

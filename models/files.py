@@ -1,0 +1,46 @@
+"""Writing files so that a reader, or a crash, never finds half of one."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+from .errors import NextstopError
+
+FORMAT_VERSION = 1
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A name beside `path` to write to. It becomes `path` if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{uuid4().hex}.tmp")
+    try:
+        yield draft
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_manifest(path: Path, content: dict[str, Any]) -> None:
+    """Write JSON that carries the format version."""
+    with replacing(path) as draft:
+        text = json.dumps({"format_version": FORMAT_VERSION, **content}, indent=1)
+        draft.write_text(text, encoding="utf-8")
+
+
+def read_manifest(path: Path) -> dict[str, Any]:
+    """Read what `write_manifest` wrote. A damaged or newer file is refused by name."""
+    try:
+        content: dict[str, Any] = json.loads(path.read_text(encoding="utf-8"))
+        version = int(content.pop("format_version"))
+    except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
+        raise NextstopError(f"{path} is missing or damaged ({error}).") from error
+    if version > FORMAT_VERSION:
+        raise NextstopError(
+            f"{path} has format version {version}, and this nextstop reads up to "
+            f"{FORMAT_VERSION}. Upgrade nextstop."
+        )
+    return content

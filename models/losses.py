@@ -1,0 +1,35 @@
+"""Losses of one positive against weighted negatives.
+
+Each takes the logits `positive` [...] and `negative` [..., n], and `weight` [..., n], which is 1
+for an ordinary negative and 0 for an empty slot. It returns one loss per positive.
+"""
+
+from collections.abc import Callable
+from typing import Literal
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+Loss = Callable[[Tensor, Tensor, Tensor], Tensor]
+LossName = Literal["bce", "bpr", "softmax"]
+
+
+def bce(positive: Tensor, negative: Tensor, weight: Tensor) -> Tensor:
+    """−ln σ(s⁺) − Σ w ln(1 − σ(s⁻)), summed over the negatives as in DoP's Eq. 6."""
+    return F.softplus(-positive) + (weight * F.softplus(negative)).sum(-1)
+
+
+def bpr(positive: Tensor, negative: Tensor, weight: Tensor) -> Tensor:
+    """The weighted mean of −ln σ(s⁺ − s⁻)."""
+    pairs = F.softplus(negative - positive.unsqueeze(-1))
+    return (weight * pairs).sum(-1) / weight.sum(-1).clamp(min=1e-12)
+
+
+def softmax(positive: Tensor, negative: Tensor, weight: Tensor) -> Tensor:
+    """The cross-entropy of the positive among itself and the negatives."""
+    logits = torch.cat([positive.unsqueeze(-1), negative + weight.log()], -1)
+    return logits.logsumexp(-1) - positive
+
+
+LOSSES: dict[LossName, Loss] = {"bce": bce, "bpr": bpr, "softmax": softmax}

@@ -1,0 +1,90 @@
+"""What every model offers to the trainer and the evaluator."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar
+
+import torch
+from torch import Tensor, nn
+
+from ..config import Component, bounded
+from ..data import Catalogue, Log
+from ..scoring import Ranker, Scorer
+from ..timeline import Batch, Targets
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelConfig(Component, ABC):
+    """A model's settings, and the way to build it.
+
+    Attributes:
+        default_sampler: The sampler of the experiment `MODEL` alone. None: the model fits itself.
+    """
+
+    default_sampler: ClassVar[str | None] = None
+
+    @abstractmethod
+    def build(self, catalogue: Catalogue) -> "Model":
+        """An untrained model."""
+
+    def notes(self, catalogue: Catalogue) -> list[str]:
+        """What a reader of its results must know, such as a substitute for missing data."""
+        return []
+
+
+class Model(nn.Module, ABC):
+    """A recommender. All that it learns lives in its `state_dict`.
+
+    Attributes:
+        window: The most events that it encodes at once.
+        popularity: [V] training counts, which rank for a user with no history.
+    """
+
+    window = 100
+    popularity: Tensor
+
+    def __init__(self, catalogue: Catalogue) -> None:
+        super().__init__()
+        self.catalogue = catalogue
+        self.register_buffer("popularity", torch.zeros(catalogue.items, dtype=torch.int64))
+
+    def fit(self, train: Log) -> None:
+        """Take from the training rows whatever needs no gradient: counts, graphs and scales."""
+        items = torch.tensor(train.item)
+        self.popularity.copy_(items.bincount(minlength=self.catalogue.items))
+
+    @abstractmethod
+    def encode(self, batch: Batch) -> Ranker:
+        """Read a batch once. A slot's scores must not depend on later slots or other windows."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class NetworkConfig(ModelConfig):
+    """The settings of a model that the trainer trains.
+
+    Attributes:
+        window: The most events that it encodes at once.
+    """
+
+    default_sampler: ClassVar[str | None] = "full"
+
+    window: int = bounded(100, 1, 1024)
+
+
+class Network(Model):
+    """A model that is trained by gradient descent.
+
+    On CUDA a training step is captured, so `encode`, its scorer and `own_loss` must keep their
+    shapes fixed and never read a tensor's value on the host.
+    """
+
+    def __init__(self, config: NetworkConfig, catalogue: Catalogue) -> None:
+        super().__init__(catalogue)
+        self.window = config.window
+
+    @abstractmethod
+    def encode(self, batch: Batch) -> Scorer: ...
+
+    def own_loss(self, targets: Targets) -> Tensor | float:
+        """A term of the model's own to add to the loss, summed over the real targets."""
+        return 0.0

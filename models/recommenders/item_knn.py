@@ -1,0 +1,92 @@
+"""Item neighbours: what else was visited by those who visited the same items."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy.sparse import csr_array
+from torch import Tensor
+
+from ..config import bounded
+from ..data import Catalogue, Log
+from ..scoring import Ranker
+from ..timeline import Batch
+from .base import Model, ModelConfig
+from .counting import visited_up_to
+
+_BLOCK_CELLS = 1 << 24
+
+
+@dataclass(frozen=True, kw_only=True)
+class ItemKNNConfig(ModelConfig):
+    """Shrunk cosine neighbours of the user's items, recent ones weighing more.
+
+    sim(i, j) = |U_i ∩ U_j| / √((|U_i| + shrink)(|U_j| + shrink)), over training users U.
+
+    Attributes:
+        neighbours: How many are kept for each item. An item is its own neighbour.
+        decay: A visited item weighs decay^(events since its last visit).
+    """
+
+    name = "item-knn"
+
+    neighbours: int = bounded(200, 1, 10_000)
+    shrink: float = bounded(5.0, 0)
+    decay: float = bounded(0.7, 0, 1)
+
+    def build(self, catalogue: Catalogue) -> Model:
+        return ItemKNN(self, catalogue)
+
+
+class ItemKNN(Model):
+    neighbour: Tensor  # [V, K]
+    similarity: Tensor  # [V, K], 0 where an item has fewer than K neighbours
+
+    def __init__(self, config: ItemKNNConfig, catalogue: Catalogue) -> None:
+        super().__init__(catalogue)
+        self.config = config
+        shape = (catalogue.items, min(config.neighbours, catalogue.items))
+        self.register_buffer("neighbour", torch.zeros(shape, dtype=torch.int32))
+        self.register_buffer("similarity", torch.zeros(shape))
+
+    def fit(self, train: Log) -> None:
+        super().fit(train)
+        items, kept = self.neighbour.shape
+        visitors = csr_array(
+            (np.ones(len(train.item)), (train.item, train.sequence)), shape=(items, len(train.user))
+        )
+        counts = np.diff(visitors.indptr)
+        visitors.data = 1 / np.sqrt(np.repeat(counts, counts) + self.config.shrink)
+        visited = visitors.T.tocsr()
+        block = max(_BLOCK_CELLS // items, 1)
+        for start in range(0, items, block):
+            cosines = (visitors[start : start + block] @ visited).tocoo()
+            order = np.lexsort((cosines.col, -cosines.data, cosines.row))
+            row = cosines.row[order]
+            place = np.arange(len(row)) - np.searchsorted(row, row)
+            best = place < kept
+            where = (torch.tensor(row[best] + start).long(), torch.tensor(place[best]))
+            self.neighbour[where] = torch.tensor(cosines.col[order[best]]).to(self.neighbour)
+            self.similarity[where] = torch.tensor(cosines.data[order[best]]).to(self.similarity)
+
+    def encode(self, batch: Batch) -> Ranker:
+        return _Neighbours(self, batch)
+
+
+@dataclass(frozen=True)
+class _Neighbours(Ranker):
+    model: ItemKNN
+    batch: Batch
+
+    def catalogue(self, slots: Tensor) -> Tensor:
+        items, kept = self.model.neighbour.shape
+        visited = visited_up_to(self.batch, slots)
+        recency = self.model.config.decay ** visited.steps_since.double()
+        scores = recency.new_zeros(len(slots) * items)
+        entries = torch.arange(len(recency), device=slots.device)
+        for block in entries.split(max(_BLOCK_CELLS // 8 // kept, 1)):
+            item = visited.item[block]
+            cells = visited.query[block, None] * items + self.model.neighbour[item]
+            votes = recency[block, None] * self.model.similarity[item]
+            scores.index_add_(0, cells.flatten(), votes.flatten())
+        return scores.view(len(slots), items)

@@ -1,0 +1,73 @@
+"""SASRec (Kang and McAuley, ICDM 2018), with pre-norm blocks."""
+
+from dataclasses import dataclass
+
+from torch import Tensor, nn
+
+from ..config import bounded
+from ..data import Catalogue
+from ..errors import SettingError
+from ..scoring import DotScorer
+from ..timeline import Batch
+from .base import Model, Network, NetworkConfig
+from .layers import Dropout, SelfAttention, embedding
+
+
+@dataclass(frozen=True, kw_only=True)
+class SASRecConfig(NetworkConfig):
+    """A causal Transformer over the user's items, scored against its own item table."""
+
+    name = "sasrec"
+
+    width: int = bounded(64, 1, 4096)
+    blocks: int = bounded(2, 1, 64)
+    heads: int = bounded(2, 1)
+    feed_forward: int = bounded(128, 1, 16_384)
+    dropout: float = bounded(0.3, 0, 0.99)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.width % self.heads:
+            raise SettingError(f"width ({self.width}) must be a multiple of heads ({self.heads}).")
+
+    def build(self, catalogue: Catalogue) -> Model:
+        return SASRec(self, catalogue)
+
+
+class SASRec(Network):
+    def __init__(self, config: SASRecConfig, catalogue: Catalogue) -> None:
+        super().__init__(config, catalogue)
+        self.items = embedding(catalogue.items, config.width)
+        self.positions = embedding(config.window, config.width)
+        self.layers = nn.Sequential(
+            nn.LayerNorm(config.width),
+            Dropout(config.dropout),
+            *(_Block(config) for _ in range(config.blocks)),
+            nn.LayerNorm(config.width),
+        )
+
+    def encode(self, batch: Batch) -> DotScorer:
+        inputs = self.items(batch.item) + self.positions.weight[: batch.rows.shape[1]]
+        return DotScorer(self.layers(inputs), self.items.weight)
+
+
+class _Block(nn.Module):
+    def __init__(self, config: SASRecConfig) -> None:
+        super().__init__()
+        self.attend = nn.Sequential(
+            nn.LayerNorm(config.width),
+            SelfAttention(config.width, config.heads),
+            Dropout(config.dropout),
+        )
+        self.transform = nn.Sequential(
+            nn.LayerNorm(config.width),
+            nn.Linear(config.width, config.feed_forward),
+            nn.ReLU(),
+            nn.Linear(config.feed_forward, config.width),
+            Dropout(config.dropout),
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = x + self.attend(x)
+        out: Tensor = x + self.transform(x)
+        return out

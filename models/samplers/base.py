@@ -1,0 +1,125 @@
+"""What every sampler offers to the trainer."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Literal, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from ..config import Component, bounded
+from ..scoring import Ranker, Scorer
+from ..timeline import Batch, Targets, Timeline
+
+Exclusion = Literal["prefix", "train", "none"]
+
+
+class Negatives(NamedTuple):
+    """`items` [B, L, n] and their `weight` in the loss: 1 as a rule, 0 for an empty slot."""
+
+    items: Tensor
+    weight: Tensor
+
+
+@dataclass(frozen=True)
+class Epoch:
+    """What a sampler may learn of the training as an epoch starts.
+
+    Attributes:
+        losses: The mean loss of each epoch so far.
+        latest_scores: Yields blocks of (histories [Q], logits [Q, V]): what the model now
+            predicts after each history's last training event.
+        guide: Encodes a batch with the frozen pretrained model, if the recipe has one.
+    """
+
+    losses: Sequence[float]
+    latest_scores: Callable[[], Iterator[tuple[Tensor, Tensor]]]
+    guide: Callable[[Batch], Ranker] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class SamplerConfig(Component, ABC):
+    """A sampler's settings, and the way to build it.
+
+    Attributes:
+        guided: Whether it needs a pretrained model as `Epoch.guide`.
+    """
+
+    guided: ClassVar[bool] = False
+
+    @abstractmethod
+    def build(self, train: Timeline) -> "Sampler | None":
+        """The sampler, or None where the whole catalogue serves as negatives."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class DrawConfig(SamplerConfig):
+    """The settings of every sampler that draws.
+
+    Attributes:
+        negatives: How many for each positive.
+        exclude: What is never drawn besides the positive: what the user visited before it
+            (`prefix`), anywhere in their training rows (`train`), or nothing (`none`).
+    """
+
+    negatives: int = bounded(10, 1, 1024)
+    exclude: Exclusion = "prefix"
+
+
+class Sampler(nn.Module, ABC):
+    """Chooses negatives. State that outlives an epoch goes in buffers, which are checkpointed.
+
+    On CUDA `draw` is captured with the step: its shapes stay fixed, it reads no value on the host,
+    and buffers change in place. Diagnostics call it in eval mode, where it must change no state.
+    """
+
+    shuffled: Tensor
+
+    def __init__(self, config: DrawConfig, train: Timeline) -> None:
+        super().__init__()
+        self.negatives, self.exclude = config.negatives, config.exclude
+        self.visits = train.visits
+        self.register_buffer("shuffled", torch.arange(train.catalogue.items), persistent=False)
+
+    def start_epoch(self, epoch: Epoch) -> None:
+        self.shuffled.copy_(torch.randperm(len(self.shuffled)))
+
+    @abstractmethod
+    def draw(self, scorer: Scorer, targets: Targets) -> Negatives:
+        """Choose negatives for every slot. It is called without gradients."""
+
+    def draw_pool(self, targets: Targets, size: int) -> Tensor:
+        """[B, M] distinct uniform items for each window, or the whole catalogue if it is smaller.
+
+        A pool is a stretch of the epoch's shuffled catalogue, so its cost does not grow with V.
+        """
+        items, device = len(self.shuffled), self.shuffled.device
+        start = torch.randint(items, (len(targets.item), 1), device=device)
+        return self.shuffled[(start + torch.arange(min(size, items), device=device)) % items]
+
+    def excluded(self, targets: Targets, items: Tensor) -> Tensor:
+        """[B, L, K] which of `items`, [B, L, K] or a pool [B, 1, K], may not be negatives."""
+        positive = items == targets.item.unsqueeze(-1)
+        if self.exclude == "none":
+            return positive
+        first = self.visits.first_row(targets.batch.sequence[:, None, None], items)
+        if self.exclude == "train":
+            return (first < self.visits.events).expand_as(positive)
+        return positive | (first < targets.rows.unsqueeze(-1))
+
+    def eligible_scores(self, scores: Tensor, targets: Targets, pool: Tensor) -> Tensor:
+        """`scores` [B, L, M] of `pool` [B, M], set to −∞ in place where an item is excluded."""
+        return scores.float().masked_fill_(self.excluded(targets, pool.unsqueeze(1)), -torch.inf)
+
+
+def best(keys: Tensor, items: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """The `count` largest `keys` [B, L, K] and their `items`, [B, L, K] or a pool [B, 1, K]."""
+    values, where = keys.topk(min(count, keys.shape[-1]), sorted=False)
+    return values, items.expand_as(keys).gather(-1, where)
+
+
+def top_negatives(keys: Tensor, items: Tensor, count: int) -> Negatives:
+    """The `best` items as negatives. A key of −∞ leaves its slot empty."""
+    values, chosen = best(keys, items, count)
+    return Negatives(chosen, (values > -torch.inf).float())

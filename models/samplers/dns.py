@@ -1,0 +1,46 @@
+"""Dynamic negative sampling (Zhang, Chen, Wang and Yu, SIGIR 2013)."""
+
+from dataclasses import dataclass
+
+from ..config import bounded
+from ..errors import SettingError
+from ..scoring import Scorer
+from ..timeline import Targets, Timeline
+from .base import DrawConfig, Negatives, Sampler, top_negatives
+
+
+@dataclass(frozen=True, kw_only=True)
+class PoolConfig(DrawConfig):
+    """The settings of a sampler that chooses among a uniform pool.
+
+    Attributes:
+        pool: The pool's size, M. A window's slots share one pool.
+    """
+
+    pool: int = bounded(500, 1, 32_768)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.negatives > self.pool:
+            raise SettingError(f"negatives ({self.negatives}) cannot exceed pool ({self.pool}).")
+
+
+@dataclass(frozen=True, kw_only=True)
+class DNSConfig(PoolConfig):
+    """The highest-scoring items of a uniform pool."""
+
+    name = "dns"
+
+    def build(self, train: Timeline) -> Sampler:
+        return DNS(self, train)
+
+
+class DNS(Sampler):
+    def __init__(self, config: DNSConfig, train: Timeline) -> None:
+        super().__init__(config, train)
+        self.config = config
+
+    def draw(self, scorer: Scorer, targets: Targets) -> Negatives:
+        pool = self.draw_pool(targets, self.config.pool)
+        scores = self.eligible_scores(scorer.pool(pool), targets, pool)
+        return top_negatives(scores, pool.unsqueeze(1), self.negatives)

@@ -1,0 +1,59 @@
+"""The full softmax of a dot-product model, without ever holding all the logits."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+# A CPU block is small enough to stay in cache; a GPU's is as large as memory comfortably allows.
+_CPU_BLOCK_ROWS = 128
+_GPU_BLOCK_CELLS = 1 << 27
+
+
+def softmax_loss(query: Tensor, table: Tensor, positives: Tensor, mask: Tensor) -> Tensor:
+    """Σ −ln softmax(query · tableᵀ)[positive] over the rows where `mask` holds.
+
+    Args:
+        query: [N, D].
+        table: [V, D].
+        positives: [N].
+        mask: [N].
+    """
+    block = max(_GPU_BLOCK_CELLS // len(table), 1)
+    if query.is_cpu:
+        # Only a captured step needs fixed shapes. Here padding can simply be left out.
+        real = mask.nonzero().squeeze(1)
+        query, positives, mask = query.index_select(0, real), positives[real], mask[real]
+        block = min(block, _CPU_BLOCK_ROWS)
+    loss: Tensor = _BlockSoftmax.apply(query.float(), table.float(), positives, mask, block)
+    return loss
+
+
+class _BlockSoftmax(torch.autograd.Function):
+    """Computes the loss and its gradients together, while a block's logits are at hand."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, query: Tensor, table: Tensor, positives: Tensor, mask: Tensor, block: int
+    ) -> Tensor:
+        weight = mask.unsqueeze(1).to(query.dtype)
+        weighted = query * weight
+        expected, table_grad = torch.empty_like(query), torch.zeros_like(table)
+        log_sums = torch.empty_like(weight)
+        for start in range(0, len(query), block):
+            rows = slice(start, start + block)
+            logits = query[rows] @ table.T
+            shares = logits.softmax(1)
+            # The largest share is at least 1/V, so its logarithm recovers the normaliser safely.
+            log_sums[rows] = logits.amax(1, keepdim=True) - shares.amax(1, keepdim=True).log()
+            expected[rows] = shares @ table
+            table_grad += shares.T @ weighted[rows]
+        chosen = table.index_select(0, positives)
+        table_grad.index_add_(0, positives, weighted, alpha=-1)
+        ctx.save_for_backward((expected - chosen) * weight, table_grad)
+        return (log_sums * weight).sum() - (weighted * chosen).sum()
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
+        query_grad, table_grad = ctx.saved_tensors
+        return query_grad * grads[0], table_grad * grads[0], None, None, None

@@ -1,0 +1,127 @@
+"""One training step, from window numbers to updated weights."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from .losses import LOSSES
+from .recipe import Recipe
+from .recommenders import Network
+from .timeline import Targets, Timeline
+from .windows import training_windows
+
+
+class Step:
+    """Holds all that training changes, and takes steps.
+
+    A step has fixed shapes and reads nothing on the host, batch assembly and sampling included.
+    On CUDA it runs in bfloat16, and `capture` records it as one graph.
+    """
+
+    def __init__(self, recipe: Recipe, model: Network, train: Timeline) -> None:
+        assert recipe.sampler is not None
+        self.model, self.train, self.loss = model, train, LOSSES[recipe.loss]
+        self.sampler = recipe.sampler.build(train)
+        if self.sampler is not None:
+            self.sampler.to(train.device)
+        windows = training_windows(train.log, model.window)
+        self.width = int(windows[:, 2].max())
+        self.targets_per_epoch = int(windows[:, 2].sum())
+        # One more, empty window fills up the last batches.
+        self.windows = torch.tensor([*windows.tolist(), [0, 0, 0]], device=train.device)
+        settings = recipe.training
+        steps = max(-(-len(windows) // settings.batch_size), settings.min_steps)
+        self.batch_size = -(-len(windows) // steps)
+        self.on_gpu = train.device.type == "cuda"
+        self.optimizer = torch.optim.AdamW(
+            model.parameters(),
+            lr=settings.learning_rate,
+            weight_decay=settings.weight_decay,
+            fused=True,
+            capturable=self.on_gpu,
+        )
+
+    def shuffled_batches(self) -> Tensor:
+        """[steps, B] window numbers for one epoch. Each batch has at least one real window."""
+        count = len(self.windows) - 1
+        steps = -(-count // self.batch_size)
+        order = torch.full((steps * self.batch_size,), count)
+        order[:count] = torch.randperm(count)
+        return order.view(self.batch_size, steps).T.contiguous().to(self.train.device)
+
+    def targets(self, numbers: Tensor) -> Targets:
+        return Targets.after(self.train.batch(self.windows[numbers], self.width))
+
+    def total_loss(self, targets: Targets) -> Tensor:
+        """The loss summed over the real targets."""
+        scorer = self.model.encode(targets.batch)
+        if self.sampler is None:
+            total = scorer.softmax_loss(targets)
+        else:
+            with torch.no_grad():
+                negatives = self.sampler.draw(scorer, targets)
+            items = torch.cat([targets.item.unsqueeze(-1), negatives.items], -1)
+            logits = scorer.candidates(items).float()
+            losses = self.loss(logits[..., 0], logits[..., 1:], negatives.weight)
+            total = (losses * targets.mask).sum()
+        return total + self.model.own_loss(targets)
+
+    def __call__(self, numbers: Tensor) -> Tensor:
+        """Learn from the windows `numbers` [B], and return their summed loss."""
+        self.optimizer.zero_grad()
+        targets = self.targets(numbers)
+        with torch.autocast("cuda", torch.bfloat16, enabled=self.on_gpu, cache_enabled=False):
+            total = self.total_loss(targets)
+        (total / targets.mask.sum().clamp(min=1)).backward()
+        self.optimizer.step()
+        return total.detach()
+
+    def state(self) -> dict[str, Tensor]:
+        """The live tensors of the model, the sampler and the optimiser."""
+        tensors = self.model.state_dict(prefix="model.")
+        if self.sampler is not None:
+            tensors |= self.sampler.state_dict(prefix="sampler.")
+        for number, moments in self.optimizer.state_dict()["state"].items():
+            tensors |= {f"optimizer.{number}.{name}": value for name, value in moments.items()}
+        return tensors
+
+    def restore(self, saved: dict[str, Tensor]) -> None:
+        """Return to a `state`. Call it before `capture`: it replaces the optimiser's tensors."""
+        moments: dict[int, dict[str, Tensor]] = {}
+        for key, value in saved.items():
+            if key.startswith("optimizer."):
+                _, number, name = key.split(".")
+                moments.setdefault(int(number), {})[name] = value
+        self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": moments})
+        self._overwrite(saved)
+
+    def capture(self) -> Callable[[Tensor], Tensor]:
+        """This step as a CUDA graph, which replays all its kernels with one launch."""
+        before = {name: tensor.clone() for name, tensor in self.state().items()}
+        numbers = torch.arange(self.batch_size, device=self.train.device)
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.device(self.train.device):
+            # Capture needs a few earlier steps on a side stream. They are undone below.
+            side = torch.cuda.Stream()
+            side.wait_stream(torch.cuda.current_stream())
+            with torch.cuda.stream(side):
+                for _ in range(3):
+                    self(numbers)
+            torch.cuda.current_stream().wait_stream(side)
+            self.optimizer.zero_grad()
+            with torch.cuda.graph(graph, stream=side):
+                total = self(numbers)
+        self._overwrite(before)
+
+        def replay(batch: Tensor) -> Tensor:
+            numbers.copy_(batch)
+            graph.replay()
+            return total.clone()
+
+        return replay
+
+    def _overwrite(self, saved: dict[str, Tensor]) -> None:
+        """Copy `saved` into the live tensors. Moments that it lacks start from zero."""
+        for name, tensor in self.state().items():
+            tensor.copy_(saved[name] if name in saved else torch.zeros_like(tensor))

@@ -1,0 +1,202 @@
+"""The one trainer."""
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from time import perf_counter
+
+import numpy as np
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
+from torch import Tensor
+
+from .data import Log, Part
+from .devices import choose_device, seeded
+from .diagnostics import Probe
+from .errors import NextstopError
+from .files import replacing
+from .fitted import EpochLog, Fitted
+from .metrics import gains, headline, sliced
+from .ranking import rank, score_blocks
+from .recipe import Recipe
+from .recommenders import Model, Network
+from .samplers import Epoch
+from .step import Step
+from .timeline import Timeline
+
+OnEpoch = Callable[[EpochLog], None]
+
+# The random streams of one seed.
+_WEIGHTS, _EPOCH, _PROBE = range(3)
+
+
+def train(
+    recipe: Recipe,
+    log: Log,
+    *,
+    seed: int = 0,
+    device: str = "auto",
+    pretrained: Fitted | None = None,
+    checkpoint: Path | None = None,
+    on_epoch: OnEpoch | None = None,
+) -> Fitted:
+    """Fit a model to the log's training rows, picking the epoch on its validation rows.
+
+    Args:
+        pretrained: The result of `recipe.warmup()`. If it is needed and not given, it is trained.
+        checkpoint: A file that is written after each epoch, and resumed from if it exists.
+            It must belong to this recipe, log and seed.
+        on_epoch: Called after each epoch has been saved. It may raise to stop the training.
+    """
+    recipe.require(log.offers())
+    chosen, rows = choose_device(device), log.training()
+    if not len(rows.item):
+        raise NextstopError("There are no training rows. Give the training part a larger share.")
+    if pretrained is None and (warmup := recipe.warmup()):
+        pretrained = train(warmup, log, seed=seed, device=device, on_epoch=on_epoch)
+    with seeded(chosen, seed, _WEIGHTS):
+        model = recipe.model.build(log.catalogue)
+        model.fit(rows)
+    model.to(chosen)
+    if pretrained is not None:
+        _require_same_catalogue(pretrained.model, model)
+        if recipe.training.warm_start:
+            model.load_state_dict(pretrained.model.state_dict())
+    if not isinstance(model, Network):
+        return Fitted(recipe, seed, chosen.type, model.eval(), [], 0)
+    if len(rows.item) == len(rows.user):
+        raise NextstopError("No user has two training events, so there is no next one to learn.")
+    guide = pretrained.model.to(chosen).eval() if pretrained else None
+    loop = _Loop(recipe, Step(recipe, model, Timeline(rows, chosen)), log, seed, guide)
+    with _denormals_flushed():
+        loop.run(checkpoint, on_epoch)
+    return Fitted(recipe, seed, chosen.type, model.eval(), loop.epochs, loop.best_epoch())
+
+
+class _Loop:
+    """Epochs, validation, early stopping and checkpoints."""
+
+    def __init__(
+        self, recipe: Recipe, step: Step, log: Log, seed: int, guide: Model | None
+    ) -> None:
+        self.settings, self.step, self.seed, self.guide = recipe.training, step, seed, guide
+        self.device = step.train.device
+        self.timeline = Timeline(log, self.device)
+        self.epochs: list[EpochLog] = []
+        self.best: dict[str, Tensor] = {}
+        self.learn: Callable[[Tensor], Tensor] = step
+        with seeded(self.device, seed, _PROBE):
+            self.probe = Probe(step)
+
+    def run(self, checkpoint: Path | None, on_epoch: OnEpoch | None) -> None:
+        """Train until done, and leave the kept epoch's weights in the model."""
+        if checkpoint and checkpoint.exists():
+            self._resume(checkpoint)
+        while not self._finished():
+            self.epochs.append(self._epoch(len(self.epochs) + 1))
+            if self.best_epoch() == len(self.epochs):
+                self.best = {k: v.clone() for k, v in self.step.model.state_dict().items()}
+            if checkpoint:
+                self._save(checkpoint)
+            if on_epoch:
+                on_epoch(self.epochs[-1])
+        self.step.model.load_state_dict(self.best)
+
+    def best_epoch(self) -> int:
+        return len(self.epochs) if self.settings.keep == "last" else self._peak()
+
+    def _peak(self) -> int:
+        return max(self.epochs, key=lambda epoch: epoch.valid_ndcg or 0).epoch
+
+    def _finished(self) -> bool:
+        done, patience = len(self.epochs), self.settings.patience
+        return done >= self.settings.epochs or bool(done and 0 < patience <= done - self._peak())
+
+    def _epoch(self, number: int) -> EpochLog:
+        # Counting the warm-up's epochs keeps these draws apart from those that it made.
+        stream = number + self.settings.warmup_epochs
+        started = perf_counter()
+        with seeded(self.device, self.seed, _EPOCH, stream):
+            self._prepare()
+            losses = torch.stack([self.learn(b) for b in self.step.shuffled_batches()]).cpu()
+        seconds = perf_counter() - started
+        if not losses.isfinite().all():
+            at = int(losses.isfinite().int().argmin()) + 1
+            raise NextstopError(
+                f"The loss is not finite at epoch {number}, step {at}. "
+                "Lower training.learning_rate."
+            )
+        valid_ndcg = self._validate()
+        with seeded(self.device, self.seed, _PROBE, stream):
+            diagnostics = self.probe.measure()
+        targets = self.step.targets_per_epoch
+        loss = float(losses.double().sum()) / targets
+        return EpochLog(number, loss, valid_ndcg, seconds, targets, diagnostics)
+
+    def _prepare(self) -> None:
+        step = self.step
+        if step.sampler is not None:
+            losses = [epoch.loss for epoch in self.epochs]
+            guide = self.guide.encode if self.guide else None
+            step.sampler.train().start_epoch(Epoch(losses, self._latest_scores, guide))
+        step.model.train()
+        if step.on_gpu and self.learn is step:
+            with seeded(self.device, self.seed):
+                self.learn = step.capture()
+
+    def _latest_scores(self) -> Iterator[tuple[Tensor, Tensor]]:
+        log = self.step.train.log
+        everyone = np.arange(len(log.user))
+        return score_blocks(self.step.model, self.step.train, everyone, log.offsets[1:])
+
+    def _validate(self) -> float | None:
+        log = self.timeline.log
+        ranks = rank(self.step.model, self.timeline, log.rows(Part.VALID))
+        counted = sliced(ranks)[headline(log.repeats)]
+        if len(counted):
+            return float(gains(counted).mean())
+        if self.settings.keep == "best" or self.settings.patience:
+            raise NextstopError(
+                f"There are no validation events in the slice {headline(log.repeats)!r} to pick "
+                'an epoch with. Enlarge that part, or set training.keep = "last" and patience = 0.'
+            )
+        return None
+
+    def _save(self, path: Path) -> None:
+        tensors = self.step.state() | {f"best.{name}": t for name, t in self.best.items()}
+        epochs = json.dumps([asdict(epoch) for epoch in self.epochs])
+        with replacing(path) as draft:
+            save_file({k: t.cpu().contiguous() for k, t in tensors.items()}, draft, {"log": epochs})
+
+    def _resume(self, path: Path) -> None:
+        try:
+            with safe_open(path, framework="pt") as file:
+                self.epochs = [EpochLog(**epoch) for epoch in json.loads(file.metadata()["log"])]
+                tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+        except SafetensorError as error:
+            raise NextstopError(f"{path} is damaged. Delete it to train afresh.") from error
+        self.step.restore(tensors)
+        self.best = {
+            k.removeprefix("best."): t for k, t in tensors.items() if k.startswith("best.")
+        }
+
+
+def _require_same_catalogue(pretrained: Model, model: Model) -> None:
+    if not torch.equal(pretrained.popularity.cpu(), model.popularity.cpu()):
+        raise NextstopError(
+            "The pretrained encoder was built on other training rows or another numbering of the "
+            "items. Pretrain it again on this log."
+        )
+
+
+@contextmanager
+def _denormals_flushed() -> Iterator[None]:
+    """The gradients of easy negatives underflow, and CPUs are slow on such numbers."""
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
