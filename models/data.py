@@ -99,6 +99,10 @@ class Log:
     def rows(self, part: Part) -> Ints:
         return np.flatnonzero(self.part == part)
 
+    def counts(self) -> Ints:
+        """[V] how many events each item has."""
+        return np.bincount(self.item, minlength=self.catalogue.items)
+
     def training(self) -> Self:
         """The training rows alone, without the histories that have none."""
         rows = self.rows(Part.TRAIN)

@@ -1,6 +1,7 @@
 """Distances on the globe."""
 
 import torch
+from scipy.spatial import KDTree
 from torch import Tensor
 
 from .data import Catalogue
@@ -38,6 +39,12 @@ def pairwise_km(a: Tensor, b: Tensor) -> Tensor:
         step = a[..., :, None, axis] - b[..., None, :, axis]
         squares.addcmul_(step, step)
     return _arc(squares.sqrt_())
+
+
+def farthest_km(points: Tensor) -> Tensor:
+    """[V] the distance from each of `points` [V, 3] to the farthest: the nearest to its antipode."""
+    _, opposite = KDTree(points.double().numpy()).query(-points.double().numpy())
+    return distance_km(points, points[torch.tensor(opposite)])
 
 
 def _arc(chord: Tensor) -> Tensor:

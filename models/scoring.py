@@ -2,11 +2,13 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import Self
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from .candidates import candidate_logits
 from .softmax import softmax_loss
 from .timeline import Targets
 
@@ -30,11 +32,44 @@ class Scorer(Ranker):
     def pool(self, items: Tensor) -> Tensor:
         """[B, L, M] logits of many `items` [B, M] that a window's slots share."""
 
+    @abstractmethod
     def softmax_loss(self, targets: Targets) -> Tensor:
         """The cross-entropy over the whole catalogue, summed over the real targets."""
-        positives = targets.item.flatten()
-        logits = self.catalogue(torch.arange(len(positives), device=positives.device))
-        losses = F.cross_entropy(logits.float(), positives, reduction="none")
+
+
+class AttentiveScorer(Scorer):
+    """A scorer in which each candidate looks back over the window.
+
+    All slots of a window share that work, so the catalogue is scored as one pool per window.
+    """
+
+    @property
+    @abstractmethod
+    def shape(self) -> tuple[int, int, int]:
+        """(B, L, V)."""
+
+    @abstractmethod
+    def cut(self, window: int, length: int) -> Self:
+        """The scorer of one window's first slots."""
+
+    def catalogue(self, slots: Tensor) -> Tensor:
+        _, width, items = self.shape
+        everything = torch.arange(items, device=slots.device).unsqueeze(0)
+        ordered, order = slots.sort()
+        windows, counts = (ordered // width).unique_consecutive(return_counts=True)
+        rows = [
+            self.cut(window, int(own[-1]) + 1).pool(everything)[0, own]
+            for window, own in zip(
+                windows.tolist(), (ordered % width).split(counts.tolist()), strict=True
+            )
+        ]
+        return torch.cat(rows)[order.argsort()]
+
+    def softmax_loss(self, targets: Targets) -> Tensor:
+        windows, _, items = self.shape
+        everything = torch.arange(items, device=targets.item.device).expand(windows, -1)
+        logits = self.pool(everything).flatten(0, 1).float()
+        losses = F.cross_entropy(logits, targets.item.flatten(), reduction="none")
         return (losses * targets.mask.flatten()).sum()
 
 
@@ -54,7 +89,8 @@ class DotScorer(Scorer):
         return self.query.flatten(0, 1).index_select(0, slots) @ self.table.T
 
     def candidates(self, items: Tensor) -> Tensor:
-        return (F.embedding(items, self.table) * self.query.unsqueeze(2)).sum(-1)
+        query = self.query.flatten(0, 1)
+        return candidate_logits(query, self.table, items.flatten(0, 1)).view(items.shape)
 
     def pool(self, items: Tensor) -> Tensor:
         return self.query @ F.embedding(items, self.table).mT

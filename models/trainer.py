@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from time import perf_counter
+from typing import cast
 
 import numpy as np
 import torch
@@ -69,7 +70,7 @@ def train(
         return Fitted(recipe, seed, chosen.type, model.eval(), [], 0)
     if len(rows.item) == len(rows.user):
         raise NextstopError("No user has two training events, so there is no next one to learn.")
-    guide = pretrained.model.to(chosen).eval() if pretrained else None
+    guide = cast(Network, pretrained.model.to(chosen).eval()) if pretrained else None
     loop = _Loop(recipe, Step(recipe, model, Timeline(rows, chosen)), log, seed, guide)
     with _denormals_flushed():
         loop.run(checkpoint, on_epoch)
@@ -80,7 +81,7 @@ class _Loop:
     """Epochs, validation, early stopping and checkpoints."""
 
     def __init__(
-        self, recipe: Recipe, step: Step, log: Log, seed: int, guide: Model | None
+        self, recipe: Recipe, step: Step, log: Log, seed: int, guide: Network | None
     ) -> None:
         self.settings, self.step, self.seed, self.guide = recipe.training, step, seed, guide
         self.device = step.train.device

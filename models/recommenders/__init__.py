@@ -1,15 +1,27 @@
 """The models. A new one is a file here and a line in `_REGISTERED`."""
 
 from .base import Model, ModelConfig, Network, NetworkConfig
+from .catdm import CatDMConfig
 from .counting import MostVisitedConfig, PopularConfig
+from .geosan import GeoSANConfig
+from .gru4rec import GRU4RecConfig
 from .item_knn import ItemKNNConfig
+from .plspl import PLSPLConfig
 from .sasrec import SASRecConfig
+from .stan import STANConfig
+from .stkgrec import STKGRecConfig
 
 _REGISTERED: list[type[ModelConfig]] = [
     PopularConfig,
     MostVisitedConfig,
     ItemKNNConfig,
     SASRecConfig,
+    GRU4RecConfig,
+    PLSPLConfig,
+    CatDMConfig,
+    STANConfig,
+    GeoSANConfig,
+    STKGRecConfig,
 ]
 MODELS = {config.name: config for config in _REGISTERED}
 

@@ -50,8 +50,7 @@ class Model(nn.Module, ABC):
 
     def fit(self, train: Log) -> None:
         """Take from the training rows whatever needs no gradient: counts, graphs and scales."""
-        items = torch.tensor(train.item)
-        self.popularity.copy_(items.bincount(minlength=self.catalogue.items))
+        self.popularity.copy_(torch.tensor(train.counts()))
 
     @abstractmethod
     def encode(self, batch: Batch) -> Ranker:

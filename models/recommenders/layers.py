@@ -48,3 +48,37 @@ def embedding(rows: int, width: int, std: float = 0.02) -> nn.Embedding:
     table = nn.Embedding(rows, width)
     nn.init.normal_(table.weight, std=std)
     return table
+
+
+class UserEmbedding(nn.Module):
+    """One vector for each user. Someone who was not in training gets the mean of them all."""
+
+    def __init__(self, users: int, width: int, std: float = 0.02, mean: float = 0.0) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.randn(users, width) * std + mean)
+
+    def forward(self, user: Tensor) -> Tensor:
+        """[B, 1, width] from `user` [B], ready to broadcast over slots."""
+        vectors = F.embedding(user.clamp(min=0), self.weight)
+        if not self.training:
+            vectors = torch.where(user.unsqueeze(1) < 0, self.weight.mean(0), vectors)
+        return vectors.unsqueeze(1)
+
+
+def causal(slots: Tensor) -> Tensor:
+    """[L, L] true where slot t (a row) may see slot j (a column), for a tensor [B, L, ...]."""
+    length = slots.shape[1]
+    return torch.ones(length, length, dtype=torch.bool, device=slots.device).tril()
+
+
+def attend(logits: Tensor, visible: Tensor, values: Tensor) -> Tensor:
+    """[B, L, D] the softmax-weighted mean of the `visible` `values`, or zero if there are none.
+
+    `logits` and `visible` broadcast to [B, L, L].
+    """
+    return (torch.where(visible, logits, -1e30).softmax(-1) * visible) @ values
+
+
+def mean_of(visible: Tensor, values: Tensor) -> Tensor:
+    """[B, L, D] each slot's mean of the `values` that are `visible` [B, L, L] to it."""
+    return visible.to(values.dtype) @ values / visible.sum(-1, keepdim=True)

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from ..config import Component, bounded
-from ..scoring import Ranker, Scorer
+from ..scoring import Scorer
 from ..timeline import Batch, Targets, Timeline
 
 Exclusion = Literal["prefix", "train", "none"]
@@ -35,7 +35,7 @@ class Epoch:
 
     losses: Sequence[float]
     latest_scores: Callable[[], Iterator[tuple[Tensor, Tensor]]]
-    guide: Callable[[Batch], Ranker] | None = None
+    guide: Callable[[Batch], Scorer] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

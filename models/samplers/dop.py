@@ -13,7 +13,7 @@ from torch import Tensor
 
 from ..config import Need, bounded
 from ..errors import SettingError
-from ..geo import distance_km, pairwise_km, places
+from ..geo import distance_km, farthest_km, pairwise_km, places
 from ..scoring import Scorer
 from ..timeline import Targets, Timeline
 from .base import Negatives, Sampler, best, top_negatives
@@ -35,6 +35,7 @@ class DoPConfig(PoolConfig):
         shortlist_by: Keep the highest `score`, or the least `distance` ("Filt-d").
         choose: The final key. `near`: c·(1 − d̃). `far`: c·d̃ ("Dist-l"). `score`: c ("w/o
             Dist"). `distance`: 1 − d̃ ("w/o Score"). `sigmoid`: σ(c·(1 − d̃)).
+        scale: Scale d̃ over the `shortlist`, or over all places as the authors' code does.
     """
 
     name = "dop"
@@ -42,6 +43,7 @@ class DoPConfig(PoolConfig):
     shortlist: int = bounded(50, 0)
     shortlist_by: Literal["score", "distance"] = "score"
     choose: Literal["near", "far", "score", "distance", "sigmoid"] = "near"
+    scale: Literal["shortlist", "global"] = "shortlist"
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -60,17 +62,22 @@ class DoPConfig(PoolConfig):
 
 class DoP(Sampler):
     places: Tensor
+    farthest: Tensor | None
 
     def __init__(self, config: DoPConfig, train: Timeline) -> None:
         super().__init__(config, train)
         self.config = config
         self.register_buffer("places", places(train.catalogue), persistent=False)
+        farthest = farthest_km(self.places) if config.scale == "global" else None
+        self.register_buffer("farthest", farthest, persistent=False)
 
     def draw(self, scorer: Scorer, targets: Targets) -> Negatives:
         pool = self.draw_pool(targets, self.config.pool)
         scores = self.eligible_scores(scorer.pool(pool), targets, pool)
         items, scores, km = self._shortlist(pool, scores, F.embedding(targets.item, self.places))
-        return top_negatives(positiveness(scores, km, self.config.choose), items, self.negatives)
+        reach = None if self.farthest is None else self.farthest[targets.item].unsqueeze(-1)
+        keys = positiveness(scores, km, self.config.choose, reach)
+        return top_negatives(keys, items, self.negatives)
 
     def _shortlist(
         self, pool: Tensor, scores: Tensor, anchor: Tensor
@@ -88,21 +95,25 @@ class DoP(Sampler):
         return items.expand_as(km).gather(-1, where), scores.gather(-1, where), km.gather(-1, where)
 
 
-def positiveness(scores: Tensor, km: Tensor, choose: str = "near") -> Tensor:
+def positiveness(
+    scores: Tensor, km: Tensor, choose: str = "near", reach: Tensor | None = None
+) -> Tensor:
     """Keys that order a shortlist [..., m] as Eq. 4 does, −∞ where the logit is −∞.
 
     They are logarithms, since σ(score) rounds to 0 or 1 long before the logits tie.
+    Distances are scaled between the shortlist's least and greatest, or between 0 and `reach`.
     """
     if choose == "score":
         return scores
     excluded = scores == -torch.inf
-    low = km.masked_fill(excluded, torch.inf).amin(-1, keepdim=True)
-    span = km.masked_fill(excluded, -torch.inf).amax(-1, keepdim=True) - low
-    far = (km - low).div_(span.clamp(min=1e-9))
+    if reach is None:
+        km = km - km.masked_fill(excluded, torch.inf).amin(-1, keepdim=True)
+        reach = km.masked_fill(excluded, 0).amax(-1, keepdim=True)
+    far = (km / reach.clamp(min=1e-9)).clamp_(0, 1)
     if choose == "distance":
         keys = -far
     elif choose == "far":
-        keys = F.logsigmoid(scores) + far.masked_fill_(span == 0, 1).log_()
+        keys = F.logsigmoid(scores) + far.masked_fill_(reach == 0, 1).log_()
     elif choose == "sigmoid":
         keys = (scores.double().sigmoid() * (1 - far)).sigmoid()
     else:

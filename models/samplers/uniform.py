@@ -22,14 +22,17 @@ class UniformConfig(DrawConfig):
 
 class Uniform(Sampler):
     def draw(self, scorer: Scorer, targets: Targets) -> Negatives:
-        # Enough that a window's slots mostly differ, and that exclusions leave n to choose.
-        slots = min(targets.item.shape[1], 100)
-        pool = self.draw_pool(targets, max(slots * 5, self.negatives * 8)).unsqueeze(1)
+        pool = self.draw_pool(targets, ample(targets, self.negatives)).unsqueeze(1)
         return take_uniform(pool, ~self.excluded(targets, pool), self.negatives)
 
 
+def ample(targets: Targets, count: int) -> int:
+    """A pool size at which a window's slots mostly differ, and exclusions leave `count` items."""
+    return max(min(targets.item.shape[1], 100) * 5, count * 8)
+
+
 def take_uniform(pool: Tensor, allowed: Tensor, count: int) -> Negatives:
-    """`count` distinct items of `pool` [B, 1, M] for each slot, from those `allowed` [B, L, M].
+    """`count` distinct items of `pool` [B, 1 or L, M] for each slot, of those `allowed` [B, L, M].
 
     The pool is in random order, so a run of allowed items from a random start is a uniform draw.
     """

@@ -1,0 +1,46 @@
+"""Dot products with a few table rows for each query."""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+_BLOCK_CELLS = 1 << 18
+
+
+def candidate_logits(query: Tensor, table: Tensor, items: Tensor) -> Tensor:
+    """[N, K] query[n] · table[items[n, k]], from `query` [N, D] and `table` [V, D]."""
+    if not query.is_cpu:
+        return _gathered(query, table, items)
+    logits: Tensor = _InCache.apply(query.contiguous(), table.contiguous(), items)
+    return logits
+
+
+def _gathered(query: Tensor, table: Tensor, items: Tensor) -> Tensor:
+    return (F.embedding(items, table) * query.unsqueeze(1)).sum(-1)
+
+
+class _InCache(torch.autograd.Function):
+    """Never holds [N, K, D], which a CPU would spend most of its time moving.
+
+    Both gradients are weighted sums of rows, and `embedding_bag` forms those without a copy.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, query: Tensor, table: Tensor, items: Tensor) -> Tensor:
+        ctx.save_for_backward(query, table, items)
+        block = max(_BLOCK_CELLS // (items.shape[1] * query.shape[1]), 1)
+        blocks = zip(query.split(block), items.split(block), strict=True)
+        return torch.cat([_gathered(rows, table, chosen) for rows, chosen in blocks])
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
+        query, table, items = (saved.detach() for saved in ctx.saved_tensors)
+        grad = grads[0].contiguous()
+        query_grad = F.embedding_bag(items, table, mode="sum", per_sample_weights=grad)
+        ordered, order = items.flatten().sort(stable=True)
+        starts = torch.searchsorted(ordered, torch.arange(len(table)))
+        queries, weights = order // items.shape[1], grad.flatten()[order]
+        table_grad = F.embedding_bag(queries, query, starts, mode="sum", per_sample_weights=weights)
+        return query_grad, table_grad, None
