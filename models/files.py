@@ -1,5 +1,6 @@
 """Writing files so that a reader, or a crash, never finds half of one."""
 
+import hashlib
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -44,3 +45,8 @@ def read_manifest(path: Path) -> dict[str, Any]:
             f"{FORMAT_VERSION}. Upgrade nextstop."
         )
     return content
+
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

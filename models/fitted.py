@@ -40,6 +40,10 @@ class EpochLog:
     targets: int
     diagnostics: dict[str, float] = field(default_factory=dict)
 
+    def __str__(self) -> str:
+        valid = "" if self.valid_ndcg is None else f", valid NDCG@10 {self.valid_ndcg:.4f}"
+        return f"epoch {self.epoch}, loss {self.loss:.3f}{valid}"
+
 
 @dataclass(frozen=True)
 class Fitted:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .data import Floats
+from .data import Floats, Ints, Log
 from .ranking import Ranks
 
 CUTOFFS = (1, 5, 10, 20)
@@ -48,3 +48,14 @@ def figures(ranks: Ranks) -> Iterator[Figure]:
         for metric in METRICS if len(rank) else ():
             for k in CUTOFFS:
                 yield Figure(name, metric, k, float(gains(rank, metric, k).mean()), len(rank))
+
+
+def rank_buckets(ranks: Ranks, log: Log) -> Ints:
+    """[5] users by the fifth of the ranking in which their last event came, the top fifth first.
+
+    As in DoP's probes, the event is ranked among the unvisited items, and ties count against it.
+    """
+    last = np.isin(ranks.row + 1, log.offsets)
+    worst = ranks.unseen_rank[last] + ranks.unseen_ties[last] / 2
+    fifth = 5 * (worst - 1) // (ranks.unseen_items[last] + 1)
+    return np.bincount(fifth.astype(np.int64), minlength=5)

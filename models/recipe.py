@@ -47,7 +47,7 @@ class Recipe:
     model: ModelConfig
     sampler: SamplerConfig | None = None
     loss: LossName = "bce"
-    training: Training = Training()  # noqa: RUF009 (it is frozen)
+    training: Training = Training()
 
     def __post_init__(self) -> None:
         name = self.model.name
@@ -62,6 +62,9 @@ class Recipe:
             raise SettingError(f"{self.sampler.name} takes the loss softmax, not {self.loss}.")
         elif self.sampler.guided and not self.training.warmup_epochs:
             raise SettingError(f"{self.sampler.name} needs training.warmup_epochs of 1 or more.")
+
+    def needs(self) -> set[Need]:
+        return {need for component in self._components().values() for need in component.needs()}
 
     def require(self, offered: set[Need]) -> None:
         """Refuse a dataset that lacks something which the model or the sampler needs."""

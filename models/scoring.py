@@ -98,3 +98,23 @@ class DotScorer(Scorer):
     def softmax_loss(self, targets: Targets) -> Tensor:
         query, mask = self.query.flatten(0, 1), targets.mask.flatten()
         return softmax_loss(query, self.table, targets.item.flatten(), mask)
+
+
+@dataclass(frozen=True)
+class Shifted(Scorer):
+    """Another scorer's logits plus one number, which a softmax does not notice."""
+
+    inner: Scorer
+    offset: Tensor
+
+    def catalogue(self, slots: Tensor) -> Tensor:
+        return self.inner.catalogue(slots).add_(self.offset)
+
+    def candidates(self, items: Tensor) -> Tensor:
+        return self.inner.candidates(items).float() + self.offset
+
+    def pool(self, items: Tensor) -> Tensor:
+        return self.inner.pool(items).float().add_(self.offset)
+
+    def softmax_loss(self, targets: Targets) -> Tensor:
+        return self.inner.softmax_loss(targets)

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from ..config import Component, bounded
 from ..data import Catalogue, Log
-from ..scoring import Ranker, Scorer
+from ..scoring import Ranker, Scorer, Shifted
 from ..timeline import Batch, Targets
 
 
@@ -19,9 +19,11 @@ class ModelConfig(Component, ABC):
 
     Attributes:
         default_sampler: The sampler of the experiment `MODEL` alone. None: the model fits itself.
+        baseline: Whether leaderboards show it first, as what a trained model has to beat.
     """
 
     default_sampler: ClassVar[str | None] = None
+    baseline: ClassVar[bool] = False
 
     @abstractmethod
     def build(self, catalogue: Catalogue) -> "Model":
@@ -63,26 +65,35 @@ class NetworkConfig(ModelConfig):
 
     Attributes:
         window: The most events that it encodes at once.
+        offset: Where the one learned number that is added to every logit starts. BCE wants nearly
+            all logits far below 0, and a model that starts at 0 spends its first epochs pushing
+            every item's vector the same way. It changes no ranking by itself.
     """
 
     default_sampler: ClassVar[str | None] = "full"
 
     window: int = bounded(100, 1, 1024)
+    offset: float = bounded(-4.0, -100, 100)
 
 
 class Network(Model):
     """A model that is trained by gradient descent.
 
-    On CUDA a training step is captured, so `encode`, its scorer and `own_loss` must keep their
+    On CUDA a training step is captured, so `forward`, its scorer and `own_loss` must keep their
     shapes fixed and never read a tensor's value on the host.
     """
 
     def __init__(self, config: NetworkConfig, catalogue: Catalogue) -> None:
         super().__init__(catalogue)
         self.window = config.window
+        self.offset = nn.Parameter(torch.tensor(float(config.offset)))
 
     @abstractmethod
-    def encode(self, batch: Batch) -> Scorer: ...
+    def forward(self, batch: Batch) -> Scorer:
+        """The architecture itself."""
+
+    def encode(self, batch: Batch) -> Scorer:
+        return Shifted(self(batch), self.offset)
 
     def own_loss(self, targets: Targets) -> Tensor | float:
         """A term of the model's own to add to the loss, summed over the real targets."""

@@ -53,7 +53,7 @@ class CatDMConfig(NetworkConfig):
 
 
 class CatDM(Network):
-    """s = offset − ‖p − e‖² − ‖p − r‖² − ‖p − h‖² − ‖p − ω‖² − ‖c − e‖² − b, as one product."""
+    """s = −‖p − e‖² − ‖p − r‖² − ‖p − h‖² − ‖p − ω‖² − ‖c − e‖² − b, as one product."""
 
     category: Tensor
     period: Tensor  # [24] each hour's period of the day
@@ -72,7 +72,6 @@ class CatDM(Network):
         self.lstm = nn.LSTM(width, width, batch_first=True)
         self.period_weights = embedding(_PERIODS, 3 * width + 1)
         self.bias = nn.Parameter(torch.zeros(catalogue.items, 1))
-        self.offset = nn.Parameter(torch.zeros(1))
         self.filter = _Filter(config, catalogue) if config.filter else None
 
     def fit(self, train: Log) -> None:
@@ -83,14 +82,14 @@ class CatDM(Network):
         before = np.cumsum(counts) - counts
         self.period.copy_(torch.tensor(before * _PERIODS // counts.sum()).clamp(max=_PERIODS - 1))
 
-    def encode(self, batch: Batch) -> Scorer:
+    def forward(self, batch: Batch) -> Scorer:
         place = self.places(batch.item)
         user = self.users(batch.user).expand_as(place)
         state, _ = self.lstm(self.merge(self.dropout(torch.cat([place, user], -1))))
         period = self.period[batch.hour % 24]
         slot = self.slots(period + _PERIODS * (batch.hour >= 5 * 24))
         anchors = torch.stack([user, slot, state, self._habit(state, user, period)])
-        constant = self.offset - _square(anchors).sum(0) - _square(user)
+        constant = -_square(anchors).sum(0) - _square(user)
         query = torch.cat([2 * anchors.sum(0), 2 * user, torch.ones_like(constant), constant], -1)
         point, kind = self.places.weight, self.kinds(self.category)
         own = -len(anchors) * _square(point) - _square(kind) - self.bias

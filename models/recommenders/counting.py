@@ -22,6 +22,7 @@ class PopularConfig(ModelConfig):
     """Ranks by training count."""
 
     name = "popular"
+    baseline = True
 
     def build(self, catalogue: Catalogue) -> Model:
         return Popular(catalogue)
@@ -45,6 +46,7 @@ class MostVisitedConfig(ModelConfig):
     """Ranks by the user's own count over all earlier events, ties by training count."""
 
     name = "most-visited"
+    baseline = True
 
     def build(self, catalogue: Catalogue) -> Model:
         return MostVisited(catalogue)

@@ -80,7 +80,7 @@ class GeoSAN(Network):
         )
         self.decoder_norm = nn.LayerNorm(2 * width) if config.decoder else None
 
-    def encode(self, batch: Batch) -> Scorer:
+    def forward(self, batch: Batch) -> Scorer:
         gain = self.places.embedding_dim**0.5
         tiles = self.geography(self.gram_table(self.grams) * gain + self.gram_positions.weight)
         table = torch.cat([self.places.weight * gain, F.embedding(self.tile, tiles.mean(1))], -1)

@@ -35,6 +35,6 @@ class GRU4Rec(Network):
         self.gru = nn.GRU(config.width, config.hidden, batch_first=True)
         self.output = nn.Linear(config.hidden, config.width)
 
-    def encode(self, batch: Batch) -> DotScorer:
+    def forward(self, batch: Batch) -> DotScorer:
         states, _ = self.gru(self.dropout(self.items(batch.item)))
         return DotScorer(self.output(self.dropout(states)), self.items.weight)

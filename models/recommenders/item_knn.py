@@ -29,6 +29,7 @@ class ItemKNNConfig(ModelConfig):
     """
 
     name = "item-knn"
+    baseline = True
 
     neighbours: int = bounded(200, 1, 10_000)
     shrink: float = bounded(5.0, 0)

@@ -60,7 +60,7 @@ class PLSPL(Network):
         self.dropout = Dropout(config.dropout)
         self.output = embedding(catalogue.items, 2 * config.hidden + event + 3)
 
-    def encode(self, batch: Batch) -> DotScorer:
+    def forward(self, batch: Batch) -> DotScorer:
         place, kind = self.places(batch.item), self.kinds(self.category[batch.item])
         hour, weekday = self.hours(batch.hour % 24), self.weekdays(batch.hour // 24)
         user = self.users(batch.user).expand(-1, place.shape[1], -1)

@@ -46,7 +46,7 @@ class SASRec(Network):
             nn.LayerNorm(config.width),
         )
 
-    def encode(self, batch: Batch) -> DotScorer:
+    def forward(self, batch: Batch) -> DotScorer:
         inputs = self.items(batch.item) + self.positions.weight[: batch.rows.shape[1]]
         return DotScorer(self.layers(inputs), self.items.weight)
 

@@ -62,7 +62,7 @@ class STAN(Network):
         seconds = (train.time[train.offsets[1:] - 1] - train.time[train.offsets[:-1]]).max()
         self.longest.copy_(torch.tensor([float(km), float(seconds)]).clamp(min=1e-3))
 
-    def encode(self, batch: Batch) -> Scorer:
+    def forward(self, batch: Batch) -> Scorer:
         inputs = self.places(batch.item) + self.users(batch.user) + self.hours(batch.hour)
         query, key, value = self.project(self.dropout(inputs)).chunk(3, -1)
         per_km, per_second = self.interval[:2] / self.longest

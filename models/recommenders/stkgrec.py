@@ -66,7 +66,7 @@ class STKGRec(Network):
         self.dropout = Dropout(config.dropout)
         self.output = embedding(catalogue.items, 4 * width + 1)
 
-    def encode(self, batch: Batch) -> DotScorer:
+    def forward(self, batch: Batch) -> DotScorer:
         sessions = self._sessions(batch)
         place, user = self.places(batch.item), self.users(batch.user)
         inputs = self.dropout(place + user + self.graph.vectors(sessions.time_slot))
