@@ -1,4 +1,6 @@
-"""CatDM: "A Category-Aware Deep Model for Successive POI Recommendation on Sparse Check-in Data"."""
+"""CatDM: "A Category-Aware Deep Model for Successive POI Recommendation on Sparse Check-in
+Data" (WWW 2020).
+"""
 
 from dataclasses import dataclass
 from math import ceil

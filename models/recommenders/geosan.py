@@ -131,7 +131,7 @@ class _Decoder(AttentiveScorer):
         return scores
 
     def pool(self, items: Tensor) -> Tensor:
-        """The same, without a [B, L, M, D] context: its norm follows from the states' Gram matrix."""
+        """The same without a [B, L, M, D] context, whose norm follows from the Gram matrix."""
         vectors = F.embedding(items, self.table)
         weights = self._affinity(vectors)
         total = weights.cumsum(1)
@@ -145,7 +145,7 @@ class _Decoder(AttentiveScorer):
         return scores + (vectors @ self.norm.bias).unsqueeze(1)
 
     def _affinity(self, vectors: Tensor) -> Tensor:
-        """[B, L, M] unnormalised attention. The first slot sets its scale, as all slots see that."""
+        """[B, L, M] unnormalised attention. The first slot, which all see, sets its scale."""
         logits = (self.states @ vectors.mT).float() / vectors.shape[-1] ** 0.5
         return (logits - logits[:, :1]).clamp(-_LOGIT_RANGE, _LOGIT_RANGE).exp()
 

@@ -1,4 +1,6 @@
-"""STKGRec: "Building and exploiting spatial-temporal knowledge graph for next POI recommendation"."""
+"""STKGRec: "Building and exploiting spatial-temporal knowledge graph for next POI
+recommendation" (Knowledge-Based Systems, 2022).
+"""
 
 from dataclasses import dataclass
 from typing import NamedTuple

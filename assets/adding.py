@@ -1,0 +1,105 @@
+"""Adding a dataset: guess the columns, try the files, and write the settings."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from ..models.errors import NextstopError, SettingError, unknown
+from ..models.files import replacing
+from .reading.columns import candidates, count_named, guess_columns
+from .reading.events import BadValuesError, read_events
+from .reading.source import Source
+from .settings.dataset import DatasetSettings
+from .settings.toml import validate
+from .stages.raw_events import counts
+from .workspace import Dataset, Workspace, find_files
+
+# Settings that a known dataset needs, beyond what can be guessed from its file.
+PRESETS: dict[str, dict[str, Any]] = {
+    "foursquare-nyc": {"time.zone": "America/New_York"},
+    "foursquare-tky": {"time.zone": "Asia/Tokyo"},
+}
+
+
+@dataclass(frozen=True)
+class Added:
+    """What `add_dataset` wrote and found. `bad_values` stands in for `counts` if there are any."""
+
+    path: Path
+    settings: DatasetSettings
+    counts: dict[str, int]
+    bad_values: str | None = None
+
+
+def add_dataset(
+    workspace: Workspace,
+    name: str,
+    files: Sequence[str | Path],
+    *,
+    preset: str | None = None,
+    settings: Mapping[str, Any] | None = None,
+    replace: bool = False,
+) -> Added:
+    """Write `datasets/NAME.toml`. Nothing is written if the files' layout cannot be read.
+
+    Args:
+        files: Paths or globs. They stay where they are.
+        settings: Dotted keys, such as `filter.core`. They win over the preset and the guesses.
+        replace: Whether to overwrite a dataset of this name that has other settings.
+    """
+    path = workspace.dataset_path(name)
+    if preset is not None and preset not in PRESETS:
+        raise unknown("preset", preset, PRESETS)
+    patterns = [os.path.abspath(Path(file).expanduser()) for file in files]  # noqa: PTH100 (keeps links)
+    table = {"files": patterns} | _nested({**PRESETS.get(preset or "", {}), **(settings or {})})
+    table["columns"] = _columns(table, workspace)
+    dataset = Dataset(workspace, name, validate(DatasetSettings, table))
+    for experiment in dataset.settings.experiment_names():
+        dataset.experiment(experiment)
+    spelt_out = dataset.settings.spelt_out()
+    if path.exists() and not replace and path.read_bytes() != tomli_w.dumps(spelt_out).encode():
+        raise NextstopError(f"{path} exists. Edit it, choose another name, or pass --replace.")
+    try:
+        events, duplicates = read_events(dataset.files, dataset.settings)
+        added = Added(path, dataset.settings, counts(events) | {"duplicates": duplicates})
+    except BadValuesError as error:
+        added = Added(path, dataset.settings, {}, str(error))
+    write_dataset(workspace, name, spelt_out)
+    return added
+
+
+def write_dataset(workspace: Workspace, name: str, table: Mapping[str, Any]) -> None:
+    with replacing(workspace.dataset_path(name)) as draft:
+        draft.write_bytes(tomli_w.dumps(table).encode())
+
+
+def _columns(table: dict[str, Any], workspace: Workspace) -> dict[str, str]:
+    if not isinstance(table.get("columns", {}), dict):
+        raise SettingError("columns is a table: set columns.user, columns.item and so on.")
+    given = {role: str(column) for role, column in table.get("columns", {}).items()}
+    # The other settings are checked first, since they say how to open the files.
+    stand_in = {role: role for role in ("user", "item", "time")}
+    settings = validate(DatasetSettings, table | {"columns": stand_in})
+    first = find_files(settings.files, workspace.root)[0]
+    source = Source.open(
+        first,
+        settings.encoding,
+        lambda header: len(candidates(header)) + count_named(header, given),
+    )
+    return guess_columns(source, given)
+
+
+def _nested(dotted: Mapping[str, Any]) -> dict[str, Any]:
+    root: dict[str, Any] = {}
+    for key, value in dotted.items():
+        *tables, last = key.split(".")
+        table = root
+        for name in tables:
+            if not isinstance(table := table.setdefault(name, {}), dict):
+                raise SettingError(f"{key} cannot be set, since {name} has been given a value.")
+        table[last] = value
+    return root

@@ -1,0 +1,96 @@
+"""Between the user's own ids and the library's numbers."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from ..models import UNKNOWN_USER, Catalogue, Lists, Log, Part
+from ..models.data import Ints
+from .store import Result
+
+PARTS = {part.name.lower(): int(part) for part in Part}
+
+
+@dataclass(frozen=True)
+class Numbering:
+    """An id's number is its row here. Rows are sorted by id, so file order changes nothing.
+
+    Attributes:
+        items: `item_id`, `latitude`, `longitude` and `category`.
+        users: The `user_id` of those who have training rows.
+    """
+
+    items: pl.DataFrame
+    users: pl.DataFrame
+
+    @classmethod
+    def read(cls, result: Result) -> Self:
+        return cls(result.table("items"), result.table("users"))
+
+    def write(self, folder: Path) -> None:
+        self.items.write_parquet(folder / "items.parquet")
+        self.users.write_parquet(folder / "users.parquet")
+
+    def unplaced(self) -> pl.Series:
+        """The ids of the items without coordinates."""
+        return self.items.filter(pl.col("latitude").is_null())["item_id"]
+
+    def catalogue(self) -> Catalogue:
+        """It has coordinates only if every item has. Items without a category share one."""
+        degrees, names = self.items.select("latitude", "longitude"), self.items["category"]
+        coordinates = None if len(self.unplaced()) else degrees.to_numpy(order="c")
+        category = _ints(names.fill_null("").rank("dense")) - 1 if names.count() else None
+        return Catalogue(len(self.items), len(self.users), coordinates, category)
+
+    def log(
+        self, events: pl.DataFrame, *, repeats: bool, user_ids: pl.Series | None = None
+    ) -> tuple[Log, pl.Series]:
+        """The arrays of `events`, which are in order, and the user id of each history.
+
+        Events at unknown items are left out. `user_ids` asks for just these histories, even
+        empty ones. Events without a `part` are history.
+        """
+        ids = (events["user_id"] if user_ids is None else user_ids).unique().sort()
+        known = events.with_columns(
+            sequence=_number("user_id", ids), item=_number("item_id", self.items["item_id"])
+        ).drop_nulls(["sequence", "item"])
+        parts = (
+            known["part"]
+            if "part" in known.columns
+            else pl.repeat("history", len(known), eager=True)
+        )
+        user = pl.DataFrame({"user_id": ids}).select(_number("user_id", self.users["user_id"]))
+        log = Log(
+            self.catalogue(),
+            offsets=np.searchsorted(_ints(known["sequence"]), np.arange(len(ids) + 1)),
+            user=_ints(user.to_series().fill_null(UNKNOWN_USER)),
+            item=_ints(known["item"]),
+            part=_ints(parts.replace_strict(PARTS, return_dtype=pl.Int64)),
+            time=_ints(known["timestamp"].dt.epoch("s")),
+            hour=_ints(known["hour_of_week"]),
+            repeats=repeats,
+        )
+        return log, ids
+
+    def name_lists(self, lists: Lists, user_ids: pl.Series) -> pl.DataFrame:
+        """`user_id, rank, item_id, score`, for lists of the histories of `user_ids`."""
+        return pl.DataFrame(
+            {
+                "user_id": user_ids.gather(lists.sequence),
+                "rank": lists.rank,
+                "item_id": self.items["item_id"].gather(lists.item),
+                "score": lists.score,
+            }
+        )
+
+
+def _number(column: str, ids: pl.Series) -> pl.Expr:
+    numbers = pl.int_range(len(ids), eager=True)
+    return pl.col(column).replace_strict(ids, numbers, default=None, return_dtype=pl.Int64)
+
+
+def _ints(column: pl.Series) -> Ints:
+    return column.to_numpy().astype(np.int64)

@@ -1,0 +1,103 @@
+"""Which column holds what."""
+
+import re
+from collections.abc import Mapping
+
+from ...models.errors import NextstopError
+from .source import Source
+
+REQUIRED = ("user", "item", "time")
+
+# For each role, its usual names in falling order of trust, in lower case without punctuation.
+_NAMES = {
+    "user": ["user", "userid", "uid", "customerid customer memberid visitorid personid username"],
+    "item": [
+        "item",
+        "itemid",
+        "venueid poiid placeid locationid locid spotid businessid productid movieid articleid",
+        "venue poi place location product iid",
+    ],
+    "time": [
+        "utctime utctimestamp timeutc timestamputc utc utcdatetime",
+        "timestamp datetime",
+        "time",
+        "checkintime eventtime createdat visitedat unixtime epoch ts",
+        "localtime",
+        "date",
+    ],
+    "latitude": ["latitude", "lat"],
+    "longitude": ["longitude", "lon lng long"],
+    "category": [
+        "category",
+        "categoryname venuecategory venuecategoryname poicategory placecategory poicatname",
+        "categoryid venuecategoryid poicatid",
+    ],
+}
+
+
+def candidates(header: list[str]) -> dict[str, list[str]]:
+    """Role → the columns that have its most trusted name."""
+    plain = {name: re.sub(r"[\W_]+", "", name.casefold()) for name in header}
+    found = {}
+    for role, tiers in _NAMES.items():
+        matches = ([name for name in plain if plain[name] in tier.split()] for tier in tiers)
+        if best := next(filter(None, matches), None):
+            found[role] = best
+    return found
+
+
+def guess_columns(source: Source, given: Mapping[str, str]) -> dict[str, str]:
+    """Role → column: those `given`, and a guess for each other role. Doubt is an error."""
+    found = candidates([name for name in source.header if not count_named([name], given)])
+    columns = {role: names[0].strip() for role, names in found.items() if len(names) == 1}
+    columns |= given
+    if (
+        "date" in {_folded(name) for name in source.header}
+        and "time" not in given
+        and _folded(columns.get("time", "")) == "time"
+    ):
+        raise NextstopError(
+            f"{source.path} has both a date and a time column. Join them into one, or name the "
+            "one to use with --set columns.time=NAME."
+        )
+    if missing := [role for role in REQUIRED if role not in columns]:
+        remedy = " ".join(f"--set columns.{role}=NAME" for role in missing)
+        raise NextstopError(
+            f"{source.path}: it is not clear which column holds the {' and the '.join(missing)}. "
+            f"{source.describe()} The file needs a header, with commas, tabs, semicolons or bars "
+            f"between the names. Name the column with {remedy}."
+        )
+    if not {"latitude", "longitude"} <= columns.keys():
+        columns = {
+            r: n for r, n in columns.items() if r in given or r not in ("latitude", "longitude")
+        }
+    return {role: columns[role] for role in (*_NAMES, *given) if role in columns}
+
+
+def count_named(header: list[str], columns: Mapping[str, str]) -> int:
+    """How many of `columns` the header has."""
+    names = {_folded(name) for name in header}
+    return sum(_folded(name) in names for name in columns.values())
+
+
+def column_numbers(source: Source, columns: Mapping[str, str]) -> dict[str, int]:
+    """Role → the place of its column in the header."""
+    numbers = {}
+    for role, wanted in columns.items():
+        matches = [n for n, name in enumerate(source.header) if name == wanted]
+        matches = matches or [
+            n for n, name in enumerate(source.header) if _folded(name) == _folded(wanted)
+        ]
+        if len(matches) != 1:
+            problem = f"has {len(matches)} columns named" if matches else "has no column"
+            raise NextstopError(
+                f"{source.path} {problem} {wanted!r}, which columns.{role} names. "
+                f"{source.describe()} Expected: {', '.join(columns.values())}. "
+                f"Mend the header, or change columns.{role} in the dataset's file."
+            )
+        numbers[role] = matches[0]
+    return numbers
+
+
+def _folded(name: str) -> str:
+    return re.sub(r"[\s_]+", "_", name.strip().casefold())

@@ -1,0 +1,85 @@
+"""Files → events, with every bad value named by its file, line and column."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import polars as pl
+
+from ...models.errors import NextstopError
+from ..settings.dataset import DatasetSettings
+from ..settings.toml import located
+from .columns import column_numbers, count_named
+from .source import Source
+from .times import parse_times
+
+DEGREES = {"latitude": 90, "longitude": 180}
+_SHOWN = 10
+_EXPECTED = {
+    "user": "an id",
+    "item": "an id",
+    "time": "a time that exists, such as 2012-04-03T18:00:09Z or 1333476009 (or set time.format)",
+    **{role: f"a number from -{limit} to {limit}, or nothing" for role, limit in DEGREES.items()},
+}
+_OPTIONAL = {"latitude": pl.Float64, "longitude": pl.Float64, "category": pl.String}
+
+
+class BadValuesError(NextstopError):
+    """Some cells of a file cannot be read."""
+
+
+def read_events(files: list[Path], settings: DatasetSettings) -> tuple[pl.DataFrame, int]:
+    """All events in file order, less exact duplicates, and how many duplicates there were."""
+    events = pl.concat(_read_file(path, settings) for path in files)
+    if events.is_empty():
+        raise NextstopError(f"{', '.join(map(str, files))}: there are no rows below the header.")
+    distinct = events.unique(["user_id", "item_id", "timestamp"], keep="first", maintain_order=True)
+    local = pl.col("timestamp").dt.convert_time_zone(settings.time.zone)
+    hour = (local.dt.weekday().cast(pl.Int64) - 1) * 24 + local.dt.hour()
+    return distinct.with_columns(hour_of_week=hour), len(events) - len(distinct)
+
+
+def _read_file(path: Path, settings: DatasetSettings) -> pl.DataFrame:
+    columns = settings.columns.named()
+    source = Source.open(path, settings.encoding, lambda header: count_named(header, columns))
+    text = source.cells(column_numbers(source, columns))
+    with located(f"{path}, column {columns['time']!r}"):
+        values = text.with_columns(
+            *(_degrees(role) for role in DEGREES if role in columns),
+            time=parse_times(text["time"], settings.time),
+        )
+    _refuse_bad_values(source, columns, text, values)
+    return values.select(
+        user_id="user",
+        item_id="item",
+        timestamp="time",
+        **{r: r if r in columns else pl.lit(None, kind) for r, kind in _OPTIONAL.items()},
+    )
+
+
+def _degrees(role: str) -> pl.Expr:
+    number = pl.col(role).str.replace_many([",", "−"], [".", "-"]).cast(pl.Float64, strict=False)
+    return pl.when(number.abs() <= DEGREES[role]).then(number)
+
+
+def _refuse_bad_values(
+    source: Source, columns: Mapping[str, str], text: pl.DataFrame, values: pl.DataFrame
+) -> None:
+    bad = {
+        role: (
+            values[role].is_null() & (text[role].is_not_null() | (role not in _OPTIONAL))
+        ).arg_true()
+        for role in columns
+    }
+    first = sorted((row, role) for role, rows in bad.items() for row in rows.head(_SHOWN))[:_SHOWN]
+    if not first:
+        return
+    places, total = source.locate([row for row, _ in first]), sum(map(len, bad.values()))
+    lines = [f"{source.path} has {total:,} bad value{'s' * (total > 1)}:"]
+    for row, role in first:
+        cell = text[role][row]
+        shown = "an empty cell" if cell is None else repr(cell[:80])
+        where = places.get(row, f"row {row + 1}")
+        lines.append(f"  {where}, column {columns[role]!r}: {shown} should be {_EXPECTED[role]}")
+    if total > len(first):
+        lines.append(f"  and {total - len(first):,} more")
+    raise BadValuesError("\n".join([*lines, "Mend or remove these rows, then run again."]))

@@ -1,0 +1,150 @@
+"""The leaderboard and the studies' tables: test figures, and how sure their differences are."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+import pandera.polars as pa
+import polars as pl
+
+from ...models.bootstrap import holm_intervals, interval, resampled_means
+from ...models.data import Floats
+from ..checks import Schema
+from ..store import Facts
+from ..studies import StudyRun
+from .entries import Entry
+
+Pair = tuple[str, str]
+
+
+class Compared(Schema):
+    experiment: str
+    seeds: int = pa.Field(ge=0)
+    ndcg: float = pa.Field(ge=0, le=1, nullable=True)
+    low: float = pa.Field(ge=0, le=1, nullable=True)
+    high: float = pa.Field(ge=0, le=1, nullable=True)
+    spread: float = pa.Field(ge=0, le=1, nullable=True)
+    hr: float = pa.Field(ge=0, le=1, nullable=True)
+    mrr: float = pa.Field(ge=0, le=1, nullable=True)
+    valid_ndcg: float = pa.Field(ge=0, le=1, nullable=True)
+    against: str = pa.Field(nullable=True)
+    difference: float = pa.Field(ge=-1, le=1, nullable=True)
+    gain: float = pa.Field(ge=-1, nullable=True)
+    difference_low: float = pa.Field(ge=-1, le=1, nullable=True)
+    difference_high: float = pa.Field(ge=-1, le=1, nullable=True)
+
+    @pa.dataframe_check(error="intervals that run upwards, and MRR ≤ NDCG ≤ HR")
+    def consistent(cls, data: pa.PolarsData) -> pl.LazyFrame:
+        chains = [
+            ("low", "high"),
+            ("difference_low", "difference_high"),
+            ("mrr", "ndcg"),
+            ("ndcg", "hr"),
+        ]
+        ordered = ((pl.col(a) <= pl.col(b) + 1e-12).fill_null(True) for a, b in chains)
+        return data.lazyframe.select(pl.all_horizontal(ordered))
+
+
+class Leaderboard(Compared):
+    """Each experiment stands once, with figures in [0, 1] and intervals that run upwards."""
+
+    experiment: str = pa.Field(unique=True)
+    baseline: bool
+
+
+class Studies(Compared):
+    """Each arm of each study has figures in [0, 1], or none if it has not run."""
+
+    study: str
+    model: str
+    arm: str
+
+
+class Difference(NamedTuple):
+    """In test NDCG@10. `gain` is relative; the interval is corrected within its table."""
+
+    difference: float
+    gain: float | None
+    difference_low: float
+    difference_high: float
+
+
+class Comparison:
+    """Experiments that ranked the same test events, over one set of resampled users.
+
+    Attributes:
+        leader: The best on validation. Test events pick nothing, so it may be None.
+        rival: The runner-up on validation.
+        reference: What the leaderboard's differences are against: the best baseline on validation.
+        differences: The leaderboard's, and the leader's over its rival, corrected together.
+    """
+
+    def __init__(self, entries: list[Entry]) -> None:
+        self.entries = {entry.name: entry for entry in entries}
+        self.means = {e.name: mean for e in entries if (mean := e.mean()) is not None}
+        self.users, self._samples = _resample([self.entries[name] for name in self.means])
+        valid = {n: v for n in self.means if (v := self.entries[n].mean(part="valid")) is not None}
+        ranked = sorted(valid, key=lambda name: -valid[name])
+        self.leader, self.rival = [*ranked, None, None][:2]
+        baselines = (n for n in ranked or self.means if self.entries[n].recipe.model.baseline)
+        self.reference = next(baselines, self.leader)
+        pairs = [(name, self.reference) for name in self.means if self.reference]
+        if self.leader and self.rival and self.leader != self.reference:
+            pairs.append((self.leader, self.rival))
+        self.differences = self.corrected(pairs)
+
+    def corrected(self, pairs: Iterable[Pair]) -> dict[Pair, Difference]:
+        """The differences of one table. Pairs that lack a side are left out."""
+        known = [(a, b) for a, b in dict.fromkeys(pairs) if a != b and {a, b} <= self.means.keys()]
+        intervals = holm_intervals([self._samples[a] - self._samples[b] for a, b in known])
+        differences = {}
+        for (a, b), bounds in zip(known, intervals, strict=True):
+            step = self.means[a] - self.means[b]
+            gain = step / self.means[b] if self.means[b] else None
+            differences[a, b] = Difference(step, gain, *bounds)
+        return differences
+
+    def leaderboard(self) -> pl.DataFrame:
+        rows = [
+            self._row(name, self.reference, self.differences)
+            | {"baseline": entry.recipe.model.baseline}
+            for name, entry in self.entries.items()
+        ]
+        return pl.DataFrame(rows, schema=Leaderboard.dtypes())
+
+    def study_tables(self, studies: list[StudyRun]) -> pl.DataFrame:
+        rows = []
+        for study in studies:
+            differences = self.corrected((a.experiment, a.against) for a in study.arms if a.against)
+            rows += [
+                self._row(arm.experiment, arm.against, differences)
+                | {"study": study.name, "model": arm.model, "arm": arm.label}
+                for arm in study.arms
+            ]
+        return pl.DataFrame(rows, schema=Studies.dtypes())
+
+    def _row(self, name: str, against: str | None, differences: dict[Pair, Difference]) -> Facts:
+        entry = self.entries.get(name)
+        row: Facts = {"experiment": name, "seeds": len(entry.seeds) if entry else 0}
+        if entry and name in self.means:
+            values = entry.values()
+            row |= interval(self._samples[name])._asdict() | {
+                "ndcg": self.means[name],
+                "spread": max(values) - min(values) if len(values) > 1 else None,
+                "hr": entry.mean("hr"),
+                "mrr": entry.mean("mrr"),
+                "valid_ndcg": entry.mean(part="valid"),
+            }
+        if difference := differences.get((name, against or "")):
+            row |= {"against": against, **difference._asdict()}
+        return row
+
+
+def _resample(entries: list[Entry]) -> tuple[int, dict[str, Floats]]:
+    """How many users there are, and each experiment's NDCG@10 in each resample of them."""
+    if not entries:
+        return 0, {}
+    users = [entry.user_gains() for entry in entries]
+    sums = np.column_stack([each["gain"].to_numpy() for each in users])
+    samples = resampled_means(sums, users[0]["events"].to_numpy().astype(np.int64))
+    return len(sums), {entry.name: samples[:, n] for n, entry in enumerate(entries)}

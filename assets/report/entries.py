@@ -1,0 +1,119 @@
+"""What the report reads of each experiment, over its fresh seeds."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby
+
+import numpy as np
+import polars as pl
+
+from ...models import NextstopError, Recipe
+from ...models.data import Floats
+from ...models.metrics import gains
+from ..stage import Stage
+from ..stages import EVALUATION, TARGET_ENCODER, TRAINED_MODEL
+from ..standings import Standing
+from ..store import Result
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One experiment. Each list has one element for each seed, the lowest first."""
+
+    name: str
+    recipe: Recipe
+    seeds: list[int]
+    warmups: list[Result]
+    trained: list[Result]
+    evaluations: list[Result]
+
+    @property
+    def headline(self) -> str:
+        return str(self.evaluations[0].facts["slice"])
+
+    @cached_property
+    def _metrics(self) -> pl.DataFrame:
+        return self.stacked("metrics")
+
+    def stacked(self, table: str) -> pl.DataFrame:
+        """A table of the evaluation, with the rows of all seeds."""
+        return pl.concat(result.table(table) for result in self.evaluations)
+
+    def values(self, metric: str = "ndcg", k: int = 10, **where: str) -> list[float]:
+        """Each seed's figure, on `test` in the headline slice unless `part` or `slice` says."""
+        where = {"part": "test", "slice": self.headline} | where
+        return self._metrics.filter(metric=metric, k=k, **where)["value"].to_list()
+
+    def mean(self, metric: str = "ndcg", k: int = 10, **where: str) -> float | None:
+        """The mean of `values`, or None where the slice has no events."""
+        values = self.values(metric, k, **where)
+        return float(np.mean(values)) if values else None
+
+    def events(self, slice: str) -> int:
+        return sum(self._metrics.filter(part="test", slice=slice)["n"].head(1))
+
+    def user_gains(self) -> pl.DataFrame:
+        """`user_id`, their test `events` in the headline slice, and those events' summed `gain`."""
+        ranks = self.stacked("ranks")
+        if self.headline == "unseen":
+            ranks = ranks.filter(~pl.col("is_repeat")).with_columns(rank="unseen_rank")
+        users = ranks.with_columns(gain=gains(ranks["rank"].to_numpy())).group_by("user_id")
+        seeds = len(self.seeds)
+        return users.agg(pl.sum("gain") / seeds, events=pl.len() // seeds).sort("user_id")
+
+    def cost(self) -> dict[str, float]:
+        """Means over the seeds. The time to the best epoch includes any warm-up."""
+        facts = pl.DataFrame([result.facts for result in self.trained])
+        warmup = np.mean([result.table("epochs")["seconds"].sum() for result in self.warmups])
+        return facts.select(
+            pl.mean("epochs", "best_epoch"),
+            per_epoch=pl.sum("seconds") / pl.sum("epochs"),
+            to_best=pl.mean("seconds_to_best") + warmup,
+        ).row(0, named=True)
+
+    def visited_later(self) -> float | None:
+        """The share of drawn negatives that the user visits later, over all epochs and seeds."""
+        shares = pl.concat(result.table("diagnostics") for result in self.trained)
+        later = shares.filter(name="visited_later")["share"].to_numpy()
+        return float(later.mean()) if len(later) else None
+
+    def rank_fifths(self) -> list[float]:
+        fifths = self.stacked("rank_buckets").group_by("fifth").agg(pl.mean("share"))
+        return fifths.sort("fifth")["share"].to_list()
+
+    def score_buckets(self, kind: str) -> Floats:
+        """[epochs, 5] the lowest seed's shares of `drawn` or `nearby` items, from easy to hard."""
+        shares = self.trained[0].table("diagnostics").filter(pl.col("name").str.starts_with(kind))
+        return shares.sort("epoch", "name")["share"].to_numpy().reshape(-1, 5)
+
+
+def entries(standings: list[Standing]) -> list[Entry]:
+    """The experiments with a fresh seed: baselines first, then by their validation figure."""
+    found = []
+    fresh = (standing for standing in standings if standing.state == "fresh")
+    for name, group in groupby(fresh, key=lambda standing: standing.experiment):
+        own = list(group)
+        assert own[0].task is not None
+        results = (
+            [_intact(standing, stage) for standing in own]
+            for stage in (TARGET_ENCODER, TRAINED_MODEL, EVALUATION)
+        )
+        found.append(Entry(name, own[0].task.recipe, [each.seed for each in own], *results))
+    return sorted(found, key=_place)
+
+
+def _place(entry: Entry) -> tuple[bool, float]:
+    valid = entry.mean(part="valid") or 0
+    return (False, valid) if entry.recipe.model.baseline else (True, -valid)
+
+
+def _intact(standing: Standing, stage: Stage) -> Result:
+    result = standing.result(stage)
+    if result is None or result.damaged_files():
+        if result:
+            result.reject("It was found damaged when the report was written.")
+        raise NextstopError(
+            f"{stage.name} of {standing.experiment}, seed {standing.seed}, is missing or damaged. "
+            f"Run it again with -e {standing.experiment} --seeds {standing.seed + 1}."
+        )
+    return result

@@ -1,0 +1,126 @@
+"""The report's page, filled in from a template."""
+
+from collections.abc import Iterable
+from importlib.metadata import version
+from pathlib import Path
+
+import jinja2
+import polars as pl
+import tomli_w
+
+from ...models.metrics import SLICES, headline
+from ..stage import Task
+from ..stages import DATASET_PROFILE, FILTERED_SEQUENCES, SPLITS
+from ..standings import Standing
+from ..store import Facts
+from ..studies import StudyRun
+from ..workspace import Dataset
+from . import charts
+from .comparison import Comparison
+from .entries import Entry
+
+_MISSING = "–"
+
+
+def render(
+    task: Task,
+    comparison: Comparison,
+    standings: list[Standing],
+    studies: list[StudyRun],
+    tables: dict[str, pl.DataFrame],
+    facts: Facts,
+) -> str:
+    entries = list(comparison.entries.values())
+    trained = [entry for entry in entries if entry.recipe.sampler]
+    in_studies = {arm.experiment for study in studies for arm in study.arms}
+    in_studies -= set(task.dataset.settings.experiment_names())
+    apart = ((e.recipe.model.name, e.name, e) for e in trained if e.name not in in_studies)
+    return _template().render(
+        **facts,
+        **_data(task),
+        name=task.dataset.name,
+        version=version("nextstop"),
+        comparison=comparison,
+        leaderboard=tables["leaderboard"].to_dicts(),
+        entries=entries,
+        trained=trained,
+        left_out=[standing for standing in standings if standing.state != "fresh"],
+        notes=_notes(entries),
+        slices=SLICES,
+        tops={s: max((e.mean(slice=s) or 0 for e in entries), default=0) for s in SLICES},
+        costs={entry.name: entry.cost() for entry in trained},
+        curves=_curves(comparison, apart),
+        studies=[_study(study, comparison, tables["studies"]) for study in studies],
+        buckets={kind: _buckets(trained, kind) for kind in ("drawn", "nearby")},
+        colours=charts.BUCKETS,
+    )
+
+
+def _data(task: Task) -> Facts:
+    profile, settings = DATASET_PROFILE.require(task), task.dataset.settings
+    places, distances = profile.table("places").drop_nulls("latitude"), profile.table("distances")
+    return {
+        "simulated": settings.simulated,
+        "headline": headline(settings.allows_repeats),
+        "settings": _shown_settings(task.dataset),
+        "profile": profile.facts,
+        "split": SPLITS.require(task).facts,
+        "funnel": FILTERED_SEQUENCES.require(task).table("funnel").to_dicts(),
+        "map": charts.map_of(places) if len(places) else None,
+        "distances": charts.distances(distances) if len(distances) else None,
+    }
+
+
+def _shown_settings(dataset: Dataset) -> Facts:
+    """The page is made to be sent on, so it names the files without their folders."""
+    return dataset.settings.spelt_out() | {"files": [path.name for path in dataset.files]}
+
+
+def _study(study: StudyRun, comparison: Comparison, table: pl.DataFrame) -> Facts:
+    ran = ((arm, comparison.entries.get(arm.experiment)) for arm in study.arms)
+    lines = ((arm.model, arm.label, entry) for arm, entry in ran if entry and entry.recipe.sampler)
+    return {
+        "name": study.name,
+        "question": study.question,
+        "labels": {arm.experiment: arm.label for arm in study.arms},
+        "rows": table.filter(study=study.name).to_dicts(),
+        "curves": _curves(comparison, lines),
+    }
+
+
+def _curves(comparison: Comparison, lines: Iterable[tuple[str, str, Entry]]) -> str | None:
+    groups: dict[str, dict[str, Entry]] = {}
+    for title, label, entry in lines:
+        if entry.mean(part="valid") is not None:
+            groups.setdefault(title, {})[label] = entry
+    reference = comparison.entries.get(comparison.reference or "")
+    baseline = reference if reference and reference.recipe.model.baseline else None
+    return charts.learning_curves(groups, baseline) if groups else None
+
+
+def _buckets(trained: list[Entry], kind: str) -> str | None:
+    """σ(score) is a probability only under BCE, so other losses get no chart."""
+    by_name = sorted((e for e in trained if e.recipe.loss == "bce"), key=lambda e: e.name)
+    shares = {e.name: table for e in by_name if len(table := e.score_buckets(kind))}
+    return charts.score_buckets(shares) if shares else None
+
+
+def _notes(entries: list[Entry]) -> list[tuple[str, str]]:
+    notes = {(e.recipe.model.name, note) for e in entries for note in e.trained[0].facts["notes"]}
+    return sorted(notes)
+
+
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"shown": _shown, "toml": tomli_w.dumps}
+    return environment.get_template("page.html")
+
+
+def _shown(number: float | None, spec: str = ".4f") -> str:
+    return _MISSING if number is None else format(number, spec).replace("-", "−")

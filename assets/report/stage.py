@@ -1,0 +1,75 @@
+"""The report as a stage: what makes it stale, what it stores, and where it is published."""
+
+import shutil
+from pathlib import Path
+
+from ...models.files import replacing, sha256
+from ...models.metrics import headline
+from ..checks import Check
+from ..stage import Stage, Task
+from ..stages import DATASET_PROFILE, EVALUATION
+from ..standings import standings
+from ..store import Facts, Result
+from ..studies import StudyRun
+from .comparison import Comparison, Leaderboard, Studies
+from .entries import entries
+from .verdict import verdict
+
+_PAGE = "index.html"
+
+
+def _inputs(task: Task) -> object:
+    dataset = task.dataset
+    results = [
+        [s.experiment, s.seed, s.reason, result.fingerprint if result else s.state]
+        for s in standings(dataset)
+        for result in [s.result(EVALUATION)]
+    ]
+    studies = [[study.name, study.question, study.arms] for study in StudyRun.remembered(dataset)]
+    files = [path.name for path in dataset.files]
+    return [dataset.name, dataset.settings.model_dump(exclude={"files"}), files, results, studies]
+
+
+def _build(task: Task, folder: Path) -> Facts:
+    from .page import render  # Matplotlib is slow to load, and planning does not need it.
+
+    dataset, settings = task.dataset, task.dataset.settings
+    known, studies = standings(dataset), StudyRun.remembered(dataset)
+    comparison = Comparison(entries(known))
+    tables = {"leaderboard": comparison.leaderboard(), "studies": comparison.study_tables(studies)}
+    for name, table in tables.items():
+        table.write_parquet(folder / f"{name}.parquet")
+    label = " (simulated data)" if settings.simulated else ""
+    facts = {
+        "title": f"{dataset.name}{label}: test events, slice {headline(settings.allows_repeats)}",
+        "verdict": verdict(comparison),
+        "warnings": DATASET_PROFILE.require(task).facts["warnings"],
+        "stale": [f"{s.experiment}, seed {s.seed}" for s in known if s.state == "stale"],
+    }
+    page = render(task, comparison, known, studies, tables, facts)
+    (folder / _PAGE).write_text(page, encoding="utf-8")
+    return facts
+
+
+def _publish(task: Task, result: Result) -> None:
+    with replacing(task.dataset.workspace.report_path(task.dataset.name)) as draft:
+        shutil.copyfile(result.folder / _PAGE, draft)
+
+
+def is_published(task: Task, result: Result) -> bool:
+    """Whether `reports/NAME/index.html` is this result's page."""
+    path = task.dataset.workspace.report_path(task.dataset.name)
+    return path.is_file() and sha256(path) == result.digests[_PAGE]
+
+
+REPORT = Stage(
+    name="report",
+    description="One page that compares the dataset's fresh experiments, and names the others.",
+    version=1,
+    upstream=(DATASET_PROFILE,),
+    inputs=_inputs,
+    build=_build,
+    checks=(Check("leaderboard", "leaderboard", Leaderboard), Check("studies", "studies", Studies)),
+    previews=("leaderboard",),
+    publish=_publish,
+)

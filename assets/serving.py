@@ -1,0 +1,166 @@
+"""Top-k lists from a stored model, for any user and any history."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from ..models import Fitted, NextstopError, SettingError, Timeline, top_k
+from ..models.errors import unknown
+from .numbering import Numbering
+from .reading.events import read_events
+from .stage import Stage, Task
+from .stages import RAW_EVENTS, RECOMMENDATIONS, TRAINED_MODEL
+from .stages.filtered_sequences import in_order
+from .stages.training import MODEL
+from .store import Key, Result
+from .workspace import Dataset, find_files
+
+MAX_ENTRIES = 50_000_000
+
+
+@dataclass(frozen=True)
+class Served:
+    """`lists` has `user_id, rank, item_id, score, fallback`, then the item's own columns."""
+
+    lists: pl.DataFrame
+    warnings: list[str]
+
+
+def recommend(
+    dataset: Dataset,
+    experiment: str,
+    *,
+    users: Sequence[str] = (),
+    history: Path | None = None,
+    k: int = 10,
+    new_only: bool = False,
+    device: str = "auto",
+) -> Served:
+    """Lists from the last good model of `experiment`, at its lowest seed.
+
+    Args:
+        users: Whose lists. By default those in `history`, or else all who were in training.
+            Someone with no event at a known item gets the most popular ones, as a `fallback`.
+        history: A file laid out like the dataset's, read in place of the stored events.
+        new_only: Leave out visited items, as is always done where `repeats` is false.
+    """
+    if k < 1:
+        raise SettingError(f"k must be at least 1, not {k}.")
+    key, trained, warnings = _last_good(dataset, experiment)
+    numbering, asked = (
+        Numbering.read(trained),
+        pl.Series([user.strip() for user in users], dtype=pl.String),
+    )
+    if trained.facts["has_weights"]:
+        events = _events(dataset, history)
+        everyone = events if history else numbering.users
+        log, ids = numbering.log(
+            events,
+            repeats=trained.facts["repeats"],
+            user_ids=asked if users else everyone["user_id"],
+        )
+        if len(ids) * min(k, log.catalogue.items) > MAX_ENTRIES:
+            raise SettingError(
+                f"{len(ids):,} lists of {k:,} pass the limit of {MAX_ENTRIES:,} rows."
+            )
+        model = Fitted.load(trained.folder / MODEL, device).model
+        found = top_k(
+            model, Timeline(log, model.popularity.device), k, new_only=new_only or not log.repeats
+        )
+        fallback = np.diff(log.offsets) == 0
+        lists = numbering.name_lists(found, ids).with_columns(fallback=fallback[found.sequence])
+        warnings += _unknowns(
+            events.filter(pl.col("user_id").is_in(ids.implode())) if history else None,
+            numbering,
+            ids.filter(fallback),
+        )
+    else:
+        lists = _stored_lists(dataset, key, asked, k, plain=not (history or new_only))
+    own = [c for c in ("latitude", "longitude", "category") if numbering.items[c].count()]
+    items = numbering.items.select("item_id", *own)
+    return Served(lists.join(items, on="item_id", how="left", maintain_order="left"), warnings)
+
+
+def _last_good(dataset: Dataset, experiment: str) -> tuple[Key, Result, list[str]]:
+    """The lowest fresh seed, or else the lowest stored one with a warning."""
+    store = dataset.workspace.store
+    keys = store.keys(dataset.name, TRAINED_MODEL.name)
+    stored = {key: result for key in keys if (result := store.current(key))}
+    own = {key: result for key, result in stored.items() if key.experiment == experiment}
+    if not own:
+        error = unknown("trained experiment", experiment, {str(key.experiment) for key in stored})
+        raise NextstopError(f"{error} Train it with `nextstop run {dataset.name} -e {experiment}`.")
+    fresh = [key for key in own if _is_fresh(dataset, key)]
+    key = (fresh or list(own))[0]
+    warning = (
+        f"{experiment} on {dataset.name} is stale: its data or settings have changed. These lists "
+        f"are from the last good model; `nextstop run {dataset.name} -e {experiment}` renews it."
+    )
+    return key, _intact(key, own[key]), [] if fresh else [warning]
+
+
+def _is_fresh(dataset: Dataset, key: Key) -> bool:
+    try:
+        task = Task(dataset, dataset.experiment(str(key.experiment)), key.seed or 0)
+        return TRAINED_MODEL.fresh(task) is not None
+    except NextstopError:  # its file or its settings are gone
+        return False
+
+
+def _intact(key: Key, result: Result | None) -> Result:
+    if result is None or result.rejected or result.damaged_files():
+        if result:
+            result.reject("It was found damaged when it was read.")
+        raise NextstopError(f"{key} is missing or damaged. `nextstop run` rebuilds it.")
+    return result
+
+
+def _stored(dataset: Dataset, stage: Stage, like: Key | None = None) -> Result:
+    key = replace(like or Key(dataset.name, ""), asset=stage.name)
+    return _intact(key, dataset.workspace.store.current(key))
+
+
+def _events(dataset: Dataset, history: Path | None) -> pl.DataFrame:
+    if history is None:
+        return in_order(_stored(dataset, RAW_EVENTS).table("events"))
+    # An item's position and category are the model's, so a history need not repeat them.
+    columns = dataset.settings.columns.model_copy(
+        update=dict.fromkeys(("latitude", "longitude", "category"))
+    )
+    settings = dataset.settings.model_copy(update={"columns": columns})
+    return in_order(read_events(find_files([str(history)], Path.cwd()), settings)[0])
+
+
+def _unknowns(
+    history: pl.DataFrame | None, numbering: Numbering, strangers: pl.Series
+) -> list[str]:
+    warnings = []
+    if history is not None and len(lost := history.join(numbering.items, on="item_id", how="anti")):
+        warnings.append(
+            f"{len(lost):,} event(s) of the history are at items that the model does not know, "
+            f"such as {lost['item_id'][0]!r}, and were passed over."
+        )
+    if len(strangers):
+        warnings.append(
+            f"{len(strangers):,} user(s), such as {strangers[0]!r}, have no event at a known item, "
+            "and get the most popular ones."
+        )
+    return warnings
+
+
+def _stored_lists(
+    dataset: Dataset, key: Key, users: pl.Series, k: int, *, plain: bool
+) -> pl.DataFrame:
+    """All that a model without weights can give."""
+    stored = _stored(dataset, RECOMMENDATIONS, key)
+    lists = stored.table("recommendations").filter(pl.col("rank") <= k)
+    if not plain or k > stored.facts["k"] or not users.is_in(lists["user_id"].implode()).all():
+        raise NextstopError(
+            f"{key.experiment} came from a pack without its weights, so there are only the stored "
+            f"lists of {stored.facts['k']} for the dataset's own users."
+        )
+    wanted = lists.filter(pl.col("user_id").is_in(users.implode())) if len(users) else lists
+    return wanted.with_columns(fallback=False)

@@ -1,0 +1,1 @@
+"""The TOML files of a workspace: datasets, experiments and studies."""

@@ -1,0 +1,121 @@
+"""Experiments, from `experiments/NAME.toml` or from a name such as `sasrec+dop@negatives=5`."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+from pydantic import Field
+
+from ...models import MODELS, SAMPLERS, Recipe, SettingError, Training
+from ...models.errors import unknown
+from ...models.losses import LossName
+from ...models.samplers import DrawConfig
+from .toml import Table, located, parse_value, read_toml, require_name, validate
+
+T = TypeVar("T")
+Tables = dict[str, dict[str, Any]]
+
+_OVERRIDE = re.compile(r"([a-z_]+\.)?([a-z_]+)=([A-Za-z0-9._-]+)")
+_LONGEST_NAME = 200
+
+
+@dataclass(frozen=True)
+class Experiment:
+    name: str
+    recipe: Recipe
+    seeds: tuple[int, ...]
+
+
+class _File(Table):
+    seeds: Annotated[list[Annotated[int, Field(ge=0, lt=2**31)]], Field(min_length=1)] = [0]
+    model: dict[str, Any]
+    sampler: dict[str, Any] = Field(default_factory=dict)
+    loss: dict[str, Any] = Field(default_factory=dict)
+    training: dict[str, Any] = Field(default_factory=dict)
+
+
+class _Loss(Table):
+    name: LossName
+
+
+def load_experiment(name: str, folder: Path) -> Experiment:
+    """The experiment called `name`. A file in `folder` wins over the short form."""
+    base, *overrides = name.split("@")
+    path = folder / f"{require_name('an experiment', base)}.toml"
+    with located(path if path.is_file() else f"Experiment {name}"):
+        if len(name) > _LONGEST_NAME:
+            raise SettingError(f"the name is over {_LONGEST_NAME} characters. Use a file.")
+        file = validate(_File, read_toml(path) if path.is_file() else _short_form(base, folder))
+        tables = file.model_dump(exclude={"seeds"})
+        for override in overrides:
+            _apply(override, tables)
+        return Experiment(name, _recipe(tables), tuple(sorted(set(file.seeds))))
+
+
+def _short_form(name: str, folder: Path) -> Tables:
+    model, plus, sampler = name.partition("+")
+    if not plus and model not in MODELS:
+        raise unknown("experiment", model, [*MODELS, *(p.stem for p in folder.glob("*.toml"))])
+    tables: Tables = {"model": {"name": model}}
+    if plus:
+        tables["sampler"] = {"name": sampler.removesuffix("-revisits")}
+        if sampler.endswith("-revisits") and issubclass(_sampler(tables), DrawConfig):
+            tables["sampler"]["exclude"] = "none"
+    return tables
+
+
+def _apply(override: str, tables: Tables) -> None:
+    """Set `KEY=VALUE`. The key needs its table's name only where two tables have it."""
+    match = _OVERRIDE.fullmatch(override)
+    if not match:
+        raise SettingError(f"@{override} should have the form @KEY=VALUE, as in @epochs=40.")
+    table, key, value = (match[1] or "").rstrip("."), match[2], parse_value(match[3])
+    if (table, key) == ("", "loss"):
+        table, key = "loss", "name"
+    if not table:
+        configs: dict[str, Any] = {"model": _registered("model", MODELS, tables["model"])}
+        if configs["model"].default_sampler:
+            configs |= {"sampler": _sampler(tables), "training": Training}
+        keys = {role: [f.name for f in fields(config)] for role, config in configs.items()}
+        owners = [role for role in keys if key in keys[role]]
+        if not owners:
+            raise unknown("setting", key, {name for names in keys.values() for name in names})
+        if len(owners) > 1:
+            raise SettingError(f"write {' or '.join(f'{role}.{key}' for role in owners)}.")
+        table = owners[0]
+    if table not in tables:
+        raise unknown("table", table, tables)
+    tables[table][key] = value
+
+
+def _recipe(tables: Tables) -> Recipe:
+    model = validate(_registered("model", MODELS, tables["model"]), _own(tables["model"]), "model")
+    if model.default_sampler is None:
+        if tables["sampler"] or tables["loss"] or tables["training"]:
+            raise SettingError(f"{model.name} fits itself: it takes no sampler, loss or training.")
+        return Recipe(model)
+    sampler = validate(_sampler(tables), _own(tables["sampler"]), "sampler")
+    usual_loss = {"name": "bce" if isinstance(sampler, DrawConfig) else "softmax"}
+    loss = validate(_Loss, usual_loss | tables["loss"], "loss")
+    training = {**model.training_defaults, **sampler.training_defaults, **tables["training"]}
+    return Recipe(model, sampler, loss.name, validate(Training, training, "training"))
+
+
+def _sampler(tables: Tables) -> Any:
+    usual = _registered("model", MODELS, tables["model"]).default_sampler
+    return _registered("sampler", SAMPLERS, {"name": usual} | tables["sampler"])
+
+
+def _registered(kind: str, registry: Mapping[str, T], table: dict[str, Any]) -> T:
+    name = table.get("name")
+    if not isinstance(name, str):
+        raise SettingError(f"{kind}.name must be one of {', '.join(registry)}.")
+    if name not in registry:
+        raise unknown(kind, name, registry)
+    return registry[name]
+
+
+def _own(table: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in table.items() if key != "name"}

@@ -1,0 +1,101 @@
+"""Reading settings, with messages that name the file, the key and the nearest known one."""
+
+import json
+import re
+import tomllib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
+
+from ...models.errors import SettingError, unknown
+
+T = TypeVar("T")
+
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._+-]{0,79}")
+
+
+class Table(BaseModel):
+    """A table of a settings file."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+def is_name(name: str) -> bool:
+    """Whether `name` is safe as a file name and as a partition key."""
+    return bool(_NAME.fullmatch(name))
+
+
+def require_name(kind: str, name: str) -> str:
+    if not is_name(name):
+        raise SettingError(
+            f"{name!r} cannot name {kind}. Use up to 80 letters, digits and . _ + -, "
+            "starting with a letter or a digit."
+        )
+    return name
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise SettingError(f"this is not TOML in UTF-8: {error}") from error
+
+
+def parse_value(text: str) -> Any:
+    """A TOML value, or else the text itself."""
+    try:
+        return tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        return text
+
+
+def parse_assignments(assignments: list[str]) -> dict[str, Any]:
+    values = {}
+    for assignment in assignments:
+        key, equals, value = assignment.partition("=")
+        if not (key.strip() and equals):
+            raise SettingError(f"{assignment!r} should have the form KEY=VALUE.")
+        values[key.strip()] = parse_value(value.strip())
+    return values
+
+
+def validate(kind: type[T], values: Mapping[str, Any], table: str = "") -> T:
+    """Build a `Table` or a dataclass from `values`, which lie in the TOML table `table`."""
+    adapter, prefix = TypeAdapter(kind), f"{table}." if table else ""
+    schema = adapter.json_schema()
+    _refuse_unknown(values, schema, schema.get("$defs", {}), prefix)
+    try:
+        # As JSON, strict mode takes a list for a tuple and 1 for 1.0, but not "1" or true.
+        return adapter.validate_json(json.dumps(values, default=str), strict=True)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        key = prefix + ".".join(map(str, fault["loc"]))
+        if fault["type"] == "value_error":
+            message = str(fault["ctx"]["error"])
+            raise SettingError(f"{key.rstrip('.')}: {message}" if key else message) from None
+        given = "" if fault["type"] == "missing" else f", not {fault['input']!r}"
+        raise SettingError(f"{key}: {fault['msg']}{given}.") from None
+
+
+@contextmanager
+def located(where: object) -> Iterator[None]:
+    """Say which file or name a refused setting came from."""
+    try:
+        yield
+    except SettingError as error:
+        raise SettingError(f"{where}: {error}") from None
+
+
+def _refuse_unknown(
+    values: Mapping[str, Any], schema: dict[str, Any], shared: dict[str, Any], prefix: str
+) -> None:
+    known = schema.get("properties", {})
+    for key, value in values.items():
+        if key not in known:
+            raise unknown("setting", prefix + key, (prefix + name for name in known))
+        if "$ref" in known[key] and isinstance(value, Mapping):
+            inner = shared[known[key]["$ref"].rsplit("/", 1)[1]]
+            _refuse_unknown(value, inner, shared, f"{prefix}{key}.")

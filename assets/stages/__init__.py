@@ -1,0 +1,26 @@
+"""The stages, in the order in which they run. The report is in `nextstop.assets.report`."""
+
+from .dataset_profile import DATASET_PROFILE
+from .evaluation import EVALUATION
+from .filtered_sequences import FILTERED_SEQUENCES
+from .raw_events import RAW_EVENTS
+from .recommendations import RECOMMENDATIONS
+from .splits import SPLITS
+from .training import SOURCE_ENCODER, TARGET_ENCODER, TRAINED_MODEL
+
+DATA_STAGES = (RAW_EVENTS, FILTERED_SEQUENCES, SPLITS, DATASET_PROFILE)
+EXPERIMENT_STAGES = (SOURCE_ENCODER, TARGET_ENCODER, TRAINED_MODEL, EVALUATION, RECOMMENDATIONS)
+
+__all__ = [
+    "DATASET_PROFILE",
+    "DATA_STAGES",
+    "EVALUATION",
+    "EXPERIMENT_STAGES",
+    "FILTERED_SEQUENCES",
+    "RAW_EVENTS",
+    "RECOMMENDATIONS",
+    "SOURCE_ENCODER",
+    "SPLITS",
+    "TARGET_ENCODER",
+    "TRAINED_MODEL",
+]

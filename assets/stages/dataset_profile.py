@@ -1,0 +1,98 @@
+"""`dataset_profile`: what a reader should know of the data before trusting a figure."""
+
+from pathlib import Path
+
+import numpy as np
+import pandera.polars as pa
+import polars as pl
+import torch
+
+from ...models import Log
+from ...models.geo import distance_km, places
+from ..checks import Check, Schema
+from ..stage import Stage, Task
+from ..store import Facts
+from .raw_events import RAW_EVENTS, Located, counts
+from .splits import SPLITS, load_log
+
+_BIN_KM, _BINS = 5, 9
+_FEW_KEPT = 0.2
+_MANY_TIES = 0.1
+
+
+class Places(Located):
+    """Each item stands once, with its number of events."""
+
+    item_id: str = pa.Field(unique=True)
+    events: int = pa.Field(gt=0)
+
+
+class Distances(Schema):
+    """The shares of consecutive check-ins by their distance add up to 1."""
+
+    km: str = pa.Field(unique=True)
+    pairs: int = pa.Field(ge=0)
+    share: float = pa.Field(ge=0, le=1)
+
+    @pa.dataframe_check(error="shares that add up to 1")
+    def whole(cls, data: pa.PolarsData) -> pl.LazyFrame:
+        return data.lazyframe.select((pl.len() == 0) | ((pl.col("share").sum() - 1).abs() < 1e-9))
+
+
+def consecutive_distances(log: Log) -> pl.DataFrame:
+    """Pairs of a user's consecutive events by distance: none, nine bins of 5 km, and beyond."""
+    schema = {"km": pl.String, "pairs": pl.Int64, "share": pl.Float64}
+    first = np.flatnonzero(np.diff(log.sequence) == 0)
+    if log.catalogue.coordinates is None or not len(first):
+        return pl.DataFrame(schema=schema)
+    points, items = places(log.catalogue), torch.tensor(log.item)
+    km = distance_km(points[items[first]], points[items[first + 1]]).numpy()
+    bins = np.where(km == 0, 0, 1 + np.minimum(km // _BIN_KM, _BINS).astype(int))
+    pairs = np.bincount(bins, minlength=_BINS + 2)
+    edges = range(0, _BINS * _BIN_KM, _BIN_KM)
+    labels = ["0", *(f"{low}–{low + _BIN_KM}" for low in edges), f"{_BINS * _BIN_KM}+"]
+    return pl.DataFrame([labels, pairs, pairs / len(km)], schema=schema, orient="col")
+
+
+def _warnings(facts: Facts, read: Facts) -> list[str]:
+    warnings = [
+        f"The filter keeps only {facts[what]:,} of {read[what]:,} {what}. Results say little about "
+        "the rest; lower filter.min_length or filter.core to keep more."
+        for what in ("users", "events")
+        if facts[what] < _FEW_KEPT * read[what]
+    ][:1]
+    if facts["tied_share"] > _MANY_TIES:
+        warnings.append(
+            f"{facts['tied_share']:.0%} of events have the same time as the user's event before, "
+            "so their order is the file's."
+        )
+    return warnings
+
+
+def _build(task: Task, folder: Path) -> Facts:
+    splits = SPLITS.require(task)
+    events = splits.table("splits")
+    sizes = events.group_by("item_id").agg(events=pl.len().cast(pl.Int64))
+    items = splits.table("items").join(sizes, on="item_id", maintain_order="left")
+    items.write_parquet(folder / "places.parquet")
+    consecutive_distances(load_log(splits)).write_parquet(folder / "distances.parquet")
+    time, revisit = pl.col("timestamp"), ~pl.struct("user_id", "item_id").is_first_distinct()
+    facts = counts(events) | events.select(
+        first=time.min().dt.to_string("%Y-%m-%d"),
+        last=time.max().dt.to_string("%Y-%m-%d"),
+        repeat_share=revisit.filter(pl.col("part") == "test").mean(),
+        tied_share=((pl.col("position") > 0) & (time == time.shift())).mean(),
+    ).row(0, named=True)
+    return facts | {"warnings": _warnings(facts, RAW_EVENTS.require(task).facts)}
+
+
+DATASET_PROFILE = Stage(
+    name="dataset_profile",
+    description="Sizes, the share of repeat visits, the places, and distances between check-ins.",
+    version=1,
+    upstream=(SPLITS,),
+    inputs=lambda task: None,
+    build=_build,
+    checks=(Check("places", "places", Places), Check("distances", "distances", Distances)),
+    previews=("distances",),
+)

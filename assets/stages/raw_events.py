@@ -1,0 +1,72 @@
+"""`raw_events`: all that the files hold, less exact duplicates."""
+
+from pathlib import Path
+from typing import Annotated
+
+import pandera.polars as pa
+import polars as pl
+from pandera.engines.polars_engine import DateTime
+
+from ...models.errors import NextstopError
+from ..checks import Check, CheckError, Outcome, Schema
+from ..reading.events import BadValuesError, read_events
+from ..stage import Stage, Task
+from ..store import Facts
+from ..workspace import file_digest
+
+
+class Timed(Schema):
+    user_id: str = pa.Field(str_length={"min_value": 1})
+    item_id: str = pa.Field(str_length={"min_value": 1})
+    timestamp: Annotated[DateTime, False, "UTC", "us"]
+    hour_of_week: int = pa.Field(ge=0, le=167)
+
+    @pa.dataframe_check(error="the same user, item and time only once")
+    def no_duplicates(cls, data: pa.PolarsData) -> pl.LazyFrame:
+        event = pl.struct("user_id", "item_id", "timestamp")
+        return data.lazyframe.select(event.is_first_distinct())
+
+
+class Located(Schema):
+    latitude: float = pa.Field(ge=-90, le=90, nullable=True)
+    longitude: float = pa.Field(ge=-180, le=180, nullable=True)
+    category: str = pa.Field(nullable=True)
+
+
+class Events(Timed, Located):
+    """Each event has a user, an item and a time, lies on the globe, and stands only once."""
+
+
+def _inputs(task: Task) -> object:
+    reading = {"encoding", "columns", "time"}
+    settings = task.dataset.settings.model_dump(include=reading, exclude_defaults=True)
+    return [task.dataset.digests, settings]
+
+
+def _build(task: Task, folder: Path) -> Facts:
+    dataset = task.dataset
+    try:
+        events, duplicates = read_events(dataset.files, dataset.settings)
+    except BadValuesError as error:
+        raise CheckError([Outcome("events", str(error))]) from error
+    if [file_digest(path) for path in dataset.files] != dataset.digests:
+        raise NextstopError(f"A file of {dataset.name} changed while it was read. Run again.")
+    events.write_parquet(folder / "events.parquet")
+    return {**counts(events), "duplicates": duplicates, "files": len(dataset.files)}
+
+
+def counts(events: pl.DataFrame) -> dict[str, int]:
+    users, items = events["user_id"].n_unique(), events["item_id"].n_unique()
+    return {"events": len(events), "users": users, "items": items}
+
+
+RAW_EVENTS = Stage(
+    name="raw_events",
+    description="All events of the dataset's files, less exact duplicates.",
+    version=1,
+    upstream=(),
+    inputs=_inputs,
+    build=_build,
+    checks=(Check("events", "events", Events),),
+    previews=("events",),
+)

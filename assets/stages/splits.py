@@ -1,0 +1,140 @@
+"""`splits`: the part that each event belongs to, and the catalogue."""
+
+from fractions import Fraction
+from pathlib import Path
+
+import pandera.polars as pa
+import polars as pl
+
+from ...models import Log, NextstopError
+from ..checks import Check, Schema
+from ..numbering import PARTS, Numbering
+from ..settings.dataset import Split
+from ..stage import Stage, Task
+from ..store import Facts, Result
+from .filtered_sequences import FILTERED_SEQUENCES, Ordered
+from .raw_events import Located
+
+_ORDER = pl.col("part").replace_strict(PARTS, default=None)
+
+
+class Splits(Ordered):
+    """Each event stands once, in one known part."""
+
+    part: str = pa.Field(isin=list(PARTS))
+    global_time: bool
+
+
+class NoLeakage(pa.DataFrameModel):
+    """Training comes before validation, and that before test: for all users if cut by time."""
+
+    part: str
+
+    @pa.dataframe_check(error="each user's parts in the order train, valid, test")
+    def parts_in_order(cls, data: pa.PolarsData) -> pl.LazyFrame:
+        return data.lazyframe.select((pl.col("position") == 0) | (_ORDER.diff() >= 0))
+
+    @pa.dataframe_check(error="no event in two parts")
+    def parts_disjoint(cls, data: pa.PolarsData) -> pl.LazyFrame:
+        return data.lazyframe.select(
+            (_ORDER.min() == _ORDER.max()).over("user_id", "item_id", "timestamp")
+        )
+
+    @pa.dataframe_check(error="under global-time, each part ends before the next begins")
+    def parts_apart_in_time(cls, data: pa.PolarsData) -> pl.LazyFrame:
+        time = pl.col("timestamp")
+        spans = data.lazyframe.filter("global_time").group_by(order=_ORDER)
+        spans_in_order = spans.agg(first=time.min(), last=time.max()).sort("order")
+        return spans_in_order.select((pl.col("first") > pl.col("last").shift()).all())
+
+
+class Items(Located):
+    """Each item stands once, on the globe."""
+
+    item_id: str = pa.Field(unique=True)
+
+
+class Users(Schema):
+    """Each user with training rows stands once."""
+
+    user_id: str = pa.Field(unique=True)
+
+
+def assign_parts(sequences: pl.DataFrame, split: Split) -> pl.DataFrame:
+    """Add `part` to events that are in order and have a `position`."""
+    shares = [Fraction(str(ratio)) for ratio in split.ratios]
+    ends = [(sum(shares[:n], Fraction()) / sum(shares)).limit_denominator(10**6) for n in (1, 2)]
+    place, length = pl.col("position"), pl.len().over("user_id").cast(pl.Int64)
+    if split.method == "global-time":
+        times = sequences["timestamp"].sort()
+        held_out = [
+            pl.col("timestamp") >= times[min(int(len(times) * end), len(times) - 1)] for end in ends
+        ]
+    elif split.method == "leave-one-out":
+        held_out = [(length >= 3) & (place >= length - last) for last in (2, 1)]
+    else:
+        held_out = [place >= length * end.numerator // end.denominator for end in ends]
+    part = pl.when(held_out[1]).then(pl.lit("test")).when(held_out[0]).then(pl.lit("valid"))
+    return sequences.with_columns(part=part.otherwise(pl.lit("train")))
+
+
+def describe_items(events: pl.DataFrame) -> pl.DataFrame:
+    """Each item's commonest position and category, from its training rows where it has any."""
+    items = events.select("item_id").unique()
+    for columns in (["latitude", "longitude"], ["category"]):
+        votes = (
+            events.drop_nulls(columns)
+            .group_by("item_id", *columns, trains=pl.col("part") == "train")
+            .len()
+            .sort("trains", "len", *columns, descending=True)
+            .unique("item_id", keep="first")
+        )
+        items = items.join(votes.select("item_id", *columns), on="item_id", how="left")
+    return items.sort("item_id")
+
+
+def load_log(splits: Result) -> Log:
+    """A stored split as the library's arrays."""
+    return Numbering.read(splits).log(splits.table("splits"), repeats=splits.facts["repeats"])[0]
+
+
+def _inputs(task: Task) -> object:
+    settings = task.dataset.settings
+    return [settings.split.model_dump(exclude_defaults=True), settings.allows_repeats]
+
+
+def _build(task: Task, folder: Path) -> Facts:
+    settings = task.dataset.settings
+    events = assign_parts(FILTERED_SEQUENCES.require(task).table("sequences"), settings.split)
+    sizes = {part: int((events["part"] == part).sum()) for part in ("train", "valid", "test")}
+    if not (sizes["train"] and sizes["test"]):
+        raise NextstopError(
+            f"The {settings.split.method} split of {task.dataset.name} has {sizes['train']:,} "
+            f"training and {sizes['test']:,} test events, and needs both. Change split.method or "
+            "split.ratios, or raise filter.min_length."
+        )
+    users = events.filter(pl.col("part") == "train").select("user_id").unique(maintain_order=True)
+    Numbering(describe_items(events), users).write(folder)
+    rows = events.drop("latitude", "longitude", "category")
+    rows.with_columns(global_time=settings.split.method == "global-time").write_parquet(
+        folder / "splits.parquet"
+    )
+    return {"method": settings.split.method, **sizes, "repeats": settings.allows_repeats}
+
+
+NUMBERING_CHECKS = (Check("items", "items", Items), Check("users", "users", Users))
+
+SPLITS = Stage(
+    name="splits",
+    description="Training, validation and test events, and the catalogue of items.",
+    version=1,
+    upstream=(FILTERED_SEQUENCES,),
+    inputs=_inputs,
+    build=_build,
+    checks=(
+        Check("splits", "splits", Splits),
+        Check("no_leakage", "splits", NoLeakage),
+        *NUMBERING_CHECKS,
+    ),
+    previews=("splits", "items"),
+)

@@ -1,0 +1,172 @@
+"""SQL over the stored results."""
+
+import glob
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import duckdb
+import polars as pl
+
+from ..models import NextstopError
+from . import stages
+from .database import connect
+from .stage import Stage, Task
+from .standings import standings
+from .store import Key
+from .workspace import Dataset, Workspace
+
+_TYPES = {
+    "VARCHAR": "dataset experiment user_id item_id category part slice metric name km step",
+    "BIGINT": "seed position epoch targets k n pairs fifth events users items",
+    "DOUBLE": "latitude longitude loss valid_ndcg seconds value score share unseen_rank",
+    "TIMESTAMPTZ": "timestamp",
+    "BOOLEAN": "is_repeat",
+}
+_TYPE = {column: kind for kind, columns in _TYPES.items() for column in columns.split()}
+
+
+@dataclass(frozen=True)
+class View:
+    """A stage's table, after `dataset` and, for an experiment, `experiment` and `seed`.
+
+    Attributes:
+        lowest_seed: Show one seed of each experiment, and no `seed` column.
+        rank_type: Ranks of events may be halves; ranks in a list are whole.
+    """
+
+    stage: Stage
+    table: str
+    columns: str
+    lowest_seed: bool = False
+    rank_type: str = "DOUBLE"
+
+    def sql(self, name: str, sources: list[tuple[Key, str]]) -> str:
+        labels = ["dataset", "experiment", "seed"][
+            : 1 + self.stage.per_experiment * (2 - self.lowest_seed)
+        ]
+        columns = self.columns.split()
+        empty = ", ".join(
+            f'NULL::{_TYPE.get(c, self.rank_type)} AS "{c}"' for c in labels + columns
+        )
+        selects = [f"SELECT {empty} WHERE false"]
+        for key, path in sources:
+            values = [str(duckdb.ConstantExpression(getattr(key, label))) for label in labels]
+            listed = ", ".join(values + [f'"{column}"' for column in columns])
+            file = duckdb.ConstantExpression(glob.escape(path))
+            selects.append(f"SELECT {listed} FROM read_parquet({file}, hive_partitioning = false)")
+        return f'CREATE VIEW "{name}" AS {" UNION ALL ".join(selects)}'
+
+
+VIEWS = {
+    "events": View(
+        stages.RAW_EVENTS, "events", "user_id item_id timestamp latitude longitude category"
+    ),
+    "funnel": View(stages.FILTERED_SEQUENCES, "funnel", "step events users items"),
+    "splits": View(stages.SPLITS, "splits", "user_id item_id timestamp position part"),
+    "items": View(stages.SPLITS, "items", "item_id latitude longitude category"),
+    "distances": View(stages.DATASET_PROFILE, "distances", "km pairs share"),
+    "epochs": View(stages.TRAINED_MODEL, "epochs", "epoch loss valid_ndcg seconds targets"),
+    "diagnostics": View(stages.TRAINED_MODEL, "diagnostics", "epoch name share"),
+    "ranks": View(
+        stages.EVALUATION, "ranks", "user_id position item_id rank is_repeat unseen_rank"
+    ),
+    "metrics": View(stages.EVALUATION, "metrics", "part slice metric k value n"),
+    "rank_buckets": View(stages.EVALUATION, "rank_buckets", "fifth users share"),
+    "recommendations": View(
+        stages.RECOMMENDATIONS,
+        "recommendations",
+        "user_id rank item_id score",
+        lowest_seed=True,
+        rank_type="BIGINT",
+    ),
+}
+
+
+class Database:
+    """The views of a workspace, in memory over its Parquet files.
+
+    Attributes:
+        warnings: What is out of date, or is left out because it is stale or has failed.
+    """
+
+    def __init__(self, workspace: Workspace) -> None:
+        self.warnings: list[str] = []
+        self._store = workspace.store
+        self._sources: dict[str, list[tuple[Key, str]]] = {name: [] for name in VIEWS}
+        self._stale: list[tuple[str, str, int, str, str]] = []
+        for name in workspace.names("datasets"):
+            self._add_data(name)
+            try:
+                dataset = workspace.dataset(name)
+                self._add_experiments(dataset)
+                self.warnings += _outdated(dataset)
+            except NextstopError as error:
+                self.warnings.append(str(error))
+
+    def query(self, sql: str) -> pl.DataFrame:
+        with connect() as database:
+            for name, view in VIEWS.items():
+                database.execute(view.sql(name, self._sources[name]))
+            database.execute(_STALE_TABLE)
+            if self._stale:
+                database.executemany("INSERT INTO stale VALUES (?, ?, ?, ?, ?)", self._stale)
+            try:
+                relation = database.sql(sql)
+                return pl.DataFrame() if relation is None else _collect(relation)
+            except duckdb.Error as error:
+                raise NextstopError(
+                    f"{error}\nThe views are {', '.join(VIEWS)} and stale."
+                ) from error
+
+    def _add_data(self, dataset: str) -> None:
+        for name, view in VIEWS.items():
+            key = Key(dataset, view.stage.name)
+            if not view.stage.per_experiment and (result := self._store.current(key)):
+                if result.rejected:
+                    self.warnings.append(f"{key} failed a check, and is left out of {name}.")
+                else:
+                    self._sources[name].append((key, str(result.path(view.table))))
+
+    def _add_experiments(self, dataset: Dataset) -> None:
+        shown = set()
+        for standing in standings(dataset):
+            experiment, seed = standing.experiment, standing.seed
+            if standing.state != "fresh":
+                self._stale.append(
+                    (dataset.name, experiment, seed, standing.state, standing.reason)
+                )
+                self.warnings.append(
+                    f"{experiment}, seed {seed}, on {dataset.name} is left out as {standing.state}."
+                )
+            for name, view in VIEWS.items():
+                result = standing.result(view.stage) if view.stage.per_experiment else None
+                if result and not (view.lowest_seed and (name, experiment) in shown):
+                    key = Key(dataset.name, view.stage.name, experiment, seed)
+                    self._sources[name].append((key, str(result.path(view.table))))
+                    shown.add((name, experiment))
+
+
+_STALE_TABLE = (
+    "CREATE TABLE stale (dataset TEXT, experiment TEXT, seed BIGINT, state TEXT, reason TEXT)"
+)
+
+
+def _outdated(dataset: Dataset) -> Iterator[str]:
+    task = Task(dataset)
+    if task.store.current(stages.SPLITS.key(task)) and not stages.SPLITS.fresh(task):
+        yield (
+            f"The files or settings of {dataset.name} have changed, so what is shown is stale: it "
+            "is from the last good run. `nextstop run` brings it up to date."
+        )
+
+
+def _collect(relation: duckdb.DuckDBPyRelation) -> pl.DataFrame:
+    """The result, with integer sums as integers and repeated column names told apart."""
+    named = relation.query("result", "FROM result")
+    columns = [
+        duckdb.SQLExpression(f"#{number}" + ("::BIGINT" if kind.id == "hugeint" else "")).alias(
+            name
+        )
+        for number, (name, kind) in enumerate(zip(named.columns, named.types, strict=True), 1)
+    ]
+    return pl.DataFrame(named.select(*columns))

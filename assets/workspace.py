@@ -1,0 +1,107 @@
+"""The folder that holds settings, stored results, reports and Dagster's state."""
+
+import glob
+import os
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Self
+
+from ..models.errors import NextstopError, unknown
+from ..models.files import sha256
+from .settings.dataset import DatasetSettings
+from .settings.experiment import Experiment, load_experiment
+from .settings.study import Study, load_study
+from .settings.toml import is_name, located, read_toml, require_name, validate
+from .store import Store
+
+HOME_VARIABLE = "NEXTSTOP_HOME"
+
+
+@dataclass(frozen=True)
+class Workspace:
+    root: Path
+
+    @classmethod
+    def open(cls, home: str | Path | None = None) -> Self:
+        """The workspace at `home`, else at `$NEXTSTOP_HOME`, else at `./data`, made if need be."""
+        root = Path(home or os.environ.get(HOME_VARIABLE) or "data").expanduser().resolve()
+        for folder in ("datasets", "experiments", "studies"):
+            (root / folder).mkdir(parents=True, exist_ok=True)
+        return cls(root)
+
+    @property
+    def store(self) -> Store:
+        return Store(self.root / "store")
+
+    def report_path(self, dataset: str) -> Path:
+        return self.root / "reports" / dataset / "index.html"
+
+    def dataset_path(self, name: str) -> Path:
+        return self.root / "datasets" / f"{require_name('a dataset', name)}.toml"
+
+    def names(self, folder: str) -> list[str]:
+        """The names of the files in `datasets`, `experiments` or `studies`."""
+        stems = (path.stem for path in (self.root / folder).glob("*.toml"))
+        return sorted(stem for stem in stems if not stem.startswith("."))
+
+    def dataset(self, name: str) -> "Dataset":
+        if name not in self.names("datasets"):
+            raise unknown("dataset", name, filter(is_name, self.names("datasets")))
+        path = self.dataset_path(name)
+        with located(path):
+            return Dataset(self, name, validate(DatasetSettings, read_toml(path)))
+
+    def experiment(self, name: str) -> Experiment:
+        return load_experiment(name, self.root / "experiments")
+
+    def study(self, name: str) -> Study:
+        return load_study(name, self.root / "studies")
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """A dataset's settings and files, as they were when it was loaded."""
+
+    workspace: Workspace
+    name: str
+    settings: DatasetSettings
+
+    @cached_property
+    def files(self) -> list[Path]:
+        return find_files(self.settings.files, self.workspace.root)
+
+    @cached_property
+    def digests(self) -> list[str]:
+        return [file_digest(path) for path in self.files]
+
+    def experiment(self, name: str) -> Experiment:
+        """The experiment called `name`, refused if this dataset cannot serve it."""
+        experiment = self.workspace.experiment(name)
+        with located(f"Experiment {name} on {self.name}"):
+            experiment.recipe.require(self.settings.offers())
+        return experiment
+
+
+def find_files(patterns: list[str], start: Path) -> list[Path]:
+    """The files that paths or globs name, in order, each once. Relative ones begin at `start`."""
+    files: list[Path] = []
+    for pattern in (str(Path(pattern).expanduser()) for pattern in patterns):
+        matches = [pattern] if (start / pattern).is_file() else []
+        matches = matches or sorted(glob.glob(pattern, root_dir=start, recursive=True))  # noqa: PTH207
+        found = [start / match for match in matches if (start / match).is_file()]
+        if not found:
+            raise NextstopError(f"No file matches {start / pattern}. Check the dataset's `files`.")
+        files += found
+    return list(dict.fromkeys(files))
+
+
+def file_digest(path: Path) -> str:
+    """The SHA-256 of a data file. A process reads it again only once it has been touched."""
+    stat = path.stat()
+    return _digest(path, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+
+
+@lru_cache(maxsize=4096)
+def _digest(path: Path, *stamp: int) -> str:
+    return sha256(path)

@@ -1,0 +1,8 @@
+telemetry:
+  enabled: false
+nux:
+  enabled: false
+concurrency:
+  runs:
+    # One training run uses every core. Raise this if you have cores or GPUs to spare.
+    max_concurrent_runs: 1
