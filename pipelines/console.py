@@ -137,9 +137,8 @@ def print_added(name: str, added: Added) -> None:
 def print_checks(outcomes: dict[Key, list[Outcome]]) -> None:
     for key, checks in outcomes.items():
         faults = sum(outcome.fault is not None for outcome in checks)
-        print(
-            f"{'FAILED' if faults else 'ok':6}  {key} ({len(checks) - faults} of {len(checks)} checks)"
-        )
+        state = "FAILED" if faults else "ok"
+        print(f"{state:6}  {key} ({len(checks) - faults} of {len(checks)} checks)")
 
 
 def _cell(value: object) -> str:

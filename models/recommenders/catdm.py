@@ -30,6 +30,7 @@ class CatDMConfig(NetworkConfig):
     """Ranks places by their distance, in one space, from the user, the hour and an LSTM's state.
 
     Attributes:
+        offset: Starts above 0, since a negated distance never is.
         filter: Whether to train the first stage, and rank the places that it rejects last.
         category_share: The share of categories that the filter keeps (the paper: 130 of 233).
         radius_km: The filter keeps places nearer than this to the last check-in.
@@ -38,6 +39,7 @@ class CatDMConfig(NetworkConfig):
     name = "catdm"
     training_defaults = {"learning_rate": 1e-2}
 
+    offset: float = bounded(4.0, -100, 100)
     width: int = bounded(64, 1, 4096)
     dropout: float = bounded(0.3, 0, 0.99)
     filter: bool = False

@@ -1,0 +1,25 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: run test ui lint install
+
+run: install
+	$(BIN)/nextstop run
+
+test: install
+	$(BIN)/pytest
+
+ui: install
+	$(BIN)/nextstop ui
+
+lint: install
+	scripts/lint
+
+install: .venv/installed
+
+# torch goes in first and by itself, so that pip takes whichever build it is set up to find.
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet torch==2.13.0
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@

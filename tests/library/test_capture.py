@@ -1,0 +1,60 @@
+"""A step can be captured as a CUDA graph."""
+
+import pytest
+import torch
+from support import NETWORKS, random_log, small
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from nextstop.models import SAMPLERS, Recipe, Timeline, Training
+from nextstop.models.samplers import Epoch
+from nextstop.models.step import Step
+
+CASES = [("sasrec", name) for name in SAMPLERS]
+CASES += [
+    (variant, name) for variant in NETWORKS if variant != "sasrec" for name in ("dop", "full")
+]
+
+
+def make_step(variant, name, device, **settings):
+    torch.manual_seed(0)
+    log, sampler = random_log().training(), SAMPLERS[name]()
+    training = Training(min_steps=2, warmup_epochs=int(sampler.guided))
+    recipe = Recipe(
+        small(variant, **settings), sampler, "softmax" if name == "full" else "bce", training
+    )
+    model, guide = (recipe.model.build(log.catalogue) for _ in range(2))
+    model.fit(log)
+    step = Step(recipe, model.to(device), Timeline(log, device))
+    if step.sampler:
+        step.sampler.start_epoch(Epoch([], lambda: iter(()), guide.to(device).eval().encode))
+    return step
+
+
+class NoUploads(TorchDispatchMode):
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        on_host = [a for a in args if isinstance(a, torch.Tensor) and a.is_cpu and a.dim()]
+        assert not on_host, f"{function} reads a tensor on the host"
+        return function(*args, **kwargs or {})
+
+
+@pytest.mark.parametrize(("variant", "name"), CASES)
+def test_a_step_needs_no_value_on_the_host(variant, name):
+    """Meta tensors have shapes and no values, so reading one, or a shape that needs one, raises."""
+    step = make_step(variant, name, "meta")
+    numbers = step.shuffled_batches()[0]
+    with NoUploads():
+        step.total_loss(step.targets(numbers)).backward()
+    assert any(parameter.grad is not None for parameter in step.model.parameters())
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+@pytest.mark.parametrize(("variant", "name"), CASES)
+def test_the_captured_step_agrees_with_the_eager_one(variant, name):
+    losses = []
+    for captured in (False, True):
+        step = make_step(variant, name, "cuda", dropout=0.0)
+        batches = step.shuffled_batches().repeat(4, 1)
+        learn = step.capture() if captured else step
+        torch.cuda.manual_seed(1)
+        losses.append(torch.stack([learn(batch) for batch in batches]))
+    torch.testing.assert_close(*losses, rtol=0.02, atol=0.02)

@@ -1,0 +1,106 @@
+"""Each fast path against a plain, slow version."""
+
+import math
+from collections import Counter
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from hypothesis import given
+from hypothesis import strategies as st
+from support import make_log
+from torch.testing import assert_close
+
+from nextstop.models.candidates import candidate_logits
+from nextstop.models.geo import distance_km, farthest_km, pairwise_km, unit_vectors
+from nextstop.models.recommenders.layers import Dropout
+from nextstop.models.softmax import softmax_loss
+from nextstop.models.visits import Visits
+from nextstop.models.windows import query_windows, training_windows
+
+histories = st.lists(st.lists(st.integers(0, 5), min_size=1, max_size=30), min_size=1, max_size=4)
+
+
+def assert_same_value_and_gradients(fast, plain, inputs):
+    assert_close(fast, plain, rtol=1e-4, atol=1e-4)
+    weights = torch.randn_like(plain)
+    gradients = [torch.autograd.grad(value, inputs, weights) for value in (fast, plain)]
+    assert_close(*gradients, rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize("scale", [1, 30])
+def test_the_blocked_softmax(scale):
+    query, table = (
+        (torch.randn(300, 8) * scale).requires_grad_(),
+        torch.randn(50, 8, requires_grad=True),
+    )
+    positives, mask = torch.randint(50, (300,)), torch.rand(300) < 0.8
+    plain = F.cross_entropy((query @ table.T)[mask], positives[mask], reduction="sum")
+    assert_same_value_and_gradients(
+        softmax_loss(query, table, positives, mask), plain, (query, table)
+    )
+
+
+def test_candidate_logits():
+    query, table = torch.randn(900, 64, requires_grad=True), torch.randn(70, 64, requires_grad=True)
+    items = torch.randint(3, 60, (900, 11))  # with repeats, and rows that nobody asks for
+    plain = (query @ table.T).gather(1, items)
+    assert_same_value_and_gradients(candidate_logits(query, table, items), plain, (query, table))
+
+
+def test_dropout_has_the_rate_and_keeps_the_mean():
+    layer, ones = Dropout(0.3), torch.ones(333, 301)
+    assert (layer(ones) == 0).float().mean() == pytest.approx(0.3, abs=0.005)
+    assert layer(ones).mean() == pytest.approx(1, abs=0.01)
+    assert torch.equal(layer.eval()(ones), ones)
+
+
+def haversine(a, b):
+    (north_a, east_a), (north_b, east_b) = np.deg2rad([a, b])
+    across = math.cos(north_a) * math.cos(north_b) * math.sin((east_a - east_b) / 2) ** 2
+    return 2 * 6371 * math.asin(math.sqrt(math.sin((north_a - north_b) / 2) ** 2 + across))
+
+
+def test_distances_hold_from_ten_metres_to_across_the_date_line():
+    degrees = [(40.7, -74), (40.7001, -74), (51.5, 0), (0, 179.9), (0, -179.9), (-33.9, 151.2)]
+    points = unit_vectors(torch.tensor(degrees, dtype=torch.float64)).float()
+    plain = torch.tensor([[haversine(a, b) for b in degrees] for a in degrees])
+    assert_close(pairwise_km(points, points), plain, rtol=1e-4, atol=1e-3)
+    assert_close(distance_km(points[:, None], points), plain, rtol=1e-4, atol=1e-3)
+    assert_close(farthest_km(points), plain.amax(1), rtol=1e-4, atol=1e-3)
+
+
+@given(histories, st.integers(1, 9))
+def test_every_event_but_the_first_is_a_target_once(histories, width):
+    log = make_log(histories)
+    windows = training_windows(log, width)
+    targets = [row + 1 for _, start, length in windows for row in range(start, start + length)]
+    assert sorted(targets) == sorted(set(range(len(log.item))) - set(log.offsets))
+    assert (windows[:, 2] <= width).all()
+
+
+@given(histories, st.integers(1, 9))
+def test_a_query_sees_half_a_window_and_its_cut_depends_on_no_other(histories, width):
+    log = make_log(histories)
+    rows = np.setdiff1d(np.arange(len(log.item)), log.offsets)
+    windows, window, slot = query_windows(log, log.sequence[rows], rows, width)
+    for query, row in enumerate(rows):
+        sequence, start, length = windows[window[query]]
+        assert start + slot[query] == row - 1 and slot[query] < length <= width
+        assert row - start >= min(width / 2, row - log.offsets[sequence])
+        assert query_windows(log, log.sequence[[row]], rows[[query]], width)[0][0, 1] == start
+
+
+@given(histories)
+def test_the_index_of_visits(histories):
+    log = make_log(histories)
+    rows = torch.arange(len(log.item))
+    visited = Visits(log, torch.device("cpu")).before(torch.tensor(log.sequence), rows)
+    plain = []
+    for row, sequence in enumerate(log.sequence):
+        past = log.item[log.offsets[sequence] : row].tolist()
+        plain += [
+            [row, item, n, past[::-1].index(item)] for item, n in sorted(Counter(past).items())
+        ]
+    assert torch.stack(visited, 1).tolist() == plain

@@ -1,0 +1,162 @@
+"""What every registered model must do."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from support import NETWORKS, VARIANTS, fitted_at_random, make_log, random_log, small
+from torch.testing import assert_close
+
+from nextstop.models import (
+    SAMPLERS,
+    UNKNOWN_USER,
+    Fitted,
+    Part,
+    Recipe,
+    Timeline,
+    Training,
+    rank,
+    top_k,
+    train,
+)
+from nextstop.models.ranking import score_blocks
+from nextstop.models.timeline import Targets
+
+every_model = pytest.mark.parametrize("variant", VARIANTS)
+every_network = pytest.mark.parametrize("variant", NETWORKS)
+CLOSE = {"atol": 3e-4, "rtol": 1e-4}
+
+
+def scores_before(model, log, rows, batch_size=64):
+    """[Q, V] the evaluator's scores for the events at `rows`."""
+    scores = torch.zeros(len(rows), log.catalogue.items, dtype=torch.float64)
+    for queries, block in score_blocks(model, Timeline(log), log.sequence[rows], rows, batch_size):
+        scores[queries] = block.double()
+    return scores
+
+
+def two_windows(log):
+    windows = torch.tensor([[0, 0, 12], [1, log.offsets[1], 7]])
+    return Timeline(log).batch(windows, 12)
+
+
+@every_model
+@pytest.mark.parametrize("cut", [1, 5, 11, 20])
+def test_later_events_never_change_an_earlier_score(variant, cut):
+    log = random_log()
+    model, rows = fitted_at_random(variant, log), np.arange(1, 30)
+    later = (np.arange(len(log.item)) >= cut) & (log.sequence == 0)
+    other = replace(
+        log,
+        item=np.where(later, (log.item + 7) % 40, log.item),
+        time=log.time + later * 90_000,
+        hour=(log.hour + later * 25) % 168,
+    )
+    before, after = scores_before(model, log, rows), scores_before(model, other, rows)
+    # The query for the event at `cut` is among them: it sees nothing of its own event.
+    assert_close(before[:cut], after[:cut], **CLOSE)
+    assert variant == "popular" or not torch.allclose(before[cut:], after[cut:], **CLOSE)
+
+
+@every_model
+def test_padding_and_batch_size_change_nothing(variant):
+    log = random_log()
+    model, rows = fitted_at_random(variant, log), log.rows(Part.TEST)
+    alone = torch.cat([scores_before(model, log, rows[n : n + 1]) for n in range(len(rows))])
+    for batch_size in (1, 3, 64):
+        assert_close(scores_before(model, log, rows, batch_size), alone, **CLOSE)
+
+
+@every_network
+def test_candidate_and_pool_scores_equal_full_scores(variant):
+    log = random_log()
+    scorer = fitted_at_random(variant, log).encode(two_windows(log))
+    full = scorer.catalogue(torch.arange(24)).view(2, 12, 40)
+    own, shared = torch.randint(40, (2, 12, 5)), torch.randint(40, (2, 9))
+    assert_close(scorer.candidates(own), full.gather(-1, own), **CLOSE)
+    assert_close(scorer.pool(shared), full.gather(-1, shared[:, None].expand(2, 12, 9)), **CLOSE)
+
+
+@every_network
+def test_the_softmax_loss_is_the_plain_cross_entropy(variant):
+    log = random_log()
+    model, targets = fitted_at_random(variant, log).train(), Targets.after(two_windows(log))
+    scorer = model.encode(targets.batch)
+    logits = scorer.catalogue(torch.arange(24))[targets.mask.flatten()]
+    plain = F.cross_entropy(logits, targets.item[targets.mask], reduction="sum")
+    assert_close(scorer.softmax_loss(targets), plain, **CLOSE)
+
+
+@every_network
+def test_every_weight_gets_a_gradient(variant):
+    log = random_log()
+    model, targets = fitted_at_random(variant, log).train(), Targets.after(two_windows(log))
+    logits = model.encode(targets.batch).candidates(torch.randint(40, (2, 12, 3)))
+    (logits.square().sum() + model.own_loss(targets)).backward()
+    silent = [name for name, p in model.named_parameters() if p.grad is None or not p.grad.any()]
+    assert silent == []
+
+
+@every_model
+def test_save_and_load_round_trip(variant, tmp_path):
+    log, config = random_log(), small(variant)
+    recipe = (
+        Recipe(config)
+        if not config.default_sampler
+        else Recipe(config, SAMPLERS["uniform"](), training=Training(epochs=1, min_steps=2))
+    )
+    fitted = train(recipe, log, device="cpu")
+    fitted.save(tmp_path)
+    loaded, rows = Fitted.load(tmp_path), log.rows(Part.TEST)
+    assert (loaded.recipe, loaded.epochs) == (recipe, fitted.epochs)
+    assert torch.equal(
+        scores_before(loaded.model, log, rows), scores_before(fitted.model, log, rows)
+    )
+    assert {path.suffix for path in tmp_path.iterdir()} == {".json", ".safetensors"}
+
+
+@every_model
+def test_strangers_and_histories_of_length_0_1_and_50(variant):
+    known = random_log()
+    model = fitted_at_random(variant, known)
+    log = make_log([[], [3], np.arange(50) % 40], 40)
+    log = replace(log, catalogue=known.catalogue, user=np.array([0, UNKNOWN_USER, UNKNOWN_USER]))
+    lists = top_k(model, Timeline(log), 5)
+    assert lists.sequence.tolist() == [0] * 5 + [1] * 5 + [2] * 5
+    assert np.isfinite(lists.score).all()
+    popular = np.argsort(-known.training().counts(), kind="stable")[:5]
+    assert lists.item[:5].tolist() == popular.tolist()
+
+
+@every_model
+def test_a_held_out_rank_equals_the_exported_list_for_that_history(variant):
+    log, row = random_log(), 27
+    model = fitted_at_random(variant, log)
+    columns = {name: getattr(log, name)[:row] for name in ("item", "part", "time", "hour")}
+    history = replace(log, offsets=np.array([0, row]), user=log.user[:1], **columns)
+    exported = top_k(model, Timeline(history), 40)
+    own = exported.score[exported.item == log.item[row]]
+    expected = (exported.score > own).sum() + ((exported.score == own).sum() + 1) / 2
+    assert rank(model, Timeline(log), np.array([row, 28, 29])).rank[0] == expected
+
+
+def hit_rate(variant, histories):
+    log = make_log(histories, 24, held_out=(4, 4))
+    training = Training(epochs=30, patience=0, min_steps=8, learning_rate=0.02)
+    keep_all = {"category_share": 1.0} if variant == "catdm-filter" else {}
+    config = small(variant, window=4, dropout=0.0, **keep_all)
+    recipe = Recipe(config, SAMPLERS["uniform"](exclude="none"), training=training)
+    model = train(recipe, log, device="cpu").model
+    return (rank(model, Timeline(log), log.rows(Part.TEST)).rank <= 2).mean()
+
+
+@every_network
+def test_a_planted_pattern_is_learnt(variant):
+    """Everyone walks one ring of 24 places, so neither popularity nor habit tells what is next."""
+    assert hit_rate(variant, [(start + 5 * np.arange(56)) % 24 for start in range(24)]) > 0.8
+
+
+def test_noise_is_not_learnt():
+    assert hit_rate("sasrec", np.random.default_rng(0).integers(24, size=(24, 56))) < 0.2

@@ -1,0 +1,82 @@
+"""What every registered sampler must do."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from support import NETWORKS, constant_scorer, make_log, random_log, small, whole_histories
+
+from nextstop.models import SAMPLERS, Recipe, Training, train
+from nextstop.models.samplers import DrawConfig, Epoch
+
+CONFIGS = {name: config() for name, config in SAMPLERS.items() if issubclass(config, DrawConfig)}
+CONFIGS |= {
+    f"dop-{'-'.join(map(str, settings.values()))}": SAMPLERS["dop"](**settings)
+    for settings in (
+        {"shortlist": 0},
+        {"shortlist_by": "distance"},
+        {"scale": "global"},
+        *({"choose": key} for key in ("far", "score", "distance", "sigmoid")),
+    )
+}
+every_sampler = pytest.mark.parametrize("name", CONFIGS)
+
+
+def draw(config, log, seed=0):
+    torch.manual_seed(seed)
+    targets = whole_histories(log)
+    scorer = constant_scorer(targets, torch.linspace(-3, 3, log.catalogue.items))
+    sampler = config.build(targets.batch.timeline)
+    sampler.start_epoch(Epoch([], lambda: iter(()), lambda batch: scorer))
+    return targets, sampler.draw(scorer, targets)
+
+
+@every_sampler
+@pytest.mark.parametrize("exclude", ["prefix", "train", "none"])
+def test_it_draws_only_what_the_rule_allows(name, exclude):
+    log = random_log(items=70).training()
+    targets, (items, weight) = draw(replace(CONFIGS[name], exclude=exclude), log)
+    assert items.shape == weight.shape == (*targets.item.shape, 10)
+    revisits = 0
+    for window, slot in targets.mask.nonzero().tolist():
+        history = log.item[log.offsets[window] : log.offsets[window + 1]].tolist()
+        banned = {"prefix": history[: slot + 1], "train": history, "none": []}[exclude]
+        drawn = items[window, slot][weight[window, slot] > 0].tolist()
+        assert len(drawn) >= (8 if name == "nearest" else 10)
+        assert not set(drawn) & {history[slot + 1], *banned}
+        assert name in ("popularity", "nearest") or len(set(drawn)) == 10
+        revisits += len(set(drawn) & set(history[: slot + 1]))
+    assert (revisits > 0) == (exclude == "none")
+
+
+@every_sampler
+def test_slots_stay_empty_when_the_catalogue_runs_out(name):
+    _, (items, weight) = draw(CONFIGS[name], make_log([[0, 1, 2, 3]], 4))
+    drawn = [set(row[used > 0].tolist()) for row, used in zip(items[0], weight[0], strict=True)]
+    assert drawn[0] <= {2, 3}
+    assert drawn[1:] == [{3}, set()]
+    assert weight.isfinite().all()
+
+
+@every_sampler
+def test_the_seed_decides_the_draw(name):
+    log = random_log(items=600).training()
+    first, again, other = (
+        draw(CONFIGS[name], log, seed)[1].items.sort().values for seed in (0, 0, 1)
+    )
+    assert torch.equal(first, again)
+    assert torch.equal(first, other) == (name in ("hardest", "easiest"))
+
+
+@pytest.mark.parametrize("variant", NETWORKS)
+@pytest.mark.parametrize("name", SAMPLERS)
+def test_every_model_trains_with_every_sampler(variant, name):
+    sampler = SAMPLERS[name]()
+    training = Training(
+        epochs=3, min_steps=2, learning_rate=0.01, warmup_epochs=int(sampler.guided)
+    )
+    recipe = Recipe(small(variant), sampler, "softmax" if name == "full" else "bce", training)
+    losses = [epoch.loss for epoch in train(recipe, random_log(), device="cpu").epochs]
+    assert np.isfinite(losses).all()
+    assert losses[-1] < losses[0]

@@ -1,0 +1,109 @@
+"""Small logs and files for the tests. All of them are made up."""
+
+import os
+from dataclasses import fields
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from nextstop.models import MODELS, Catalogue, Log, Part, Timeline
+from nextstop.models.recommenders import Model
+from nextstop.models.scoring import DotScorer, Ranker
+from nextstop.models.timeline import Targets
+
+REAL_DATA = Path(os.environ.get("NEXTSTOP_TEST_DATA", Path(__file__).parents[2] / "shared/data"))
+
+_SMALL = {"window": 12, "hidden": 16, "feed_forward": 16, "width": 16}
+_SMALL |= {"place_width": 16, "category_width": 8, "user_width": 8}
+
+# Every registered model, and the options that change an architecture.
+VARIANTS = {name: (name, {}) for name in MODELS} | {
+    "catdm-filter": ("catdm", {"filter": True, "radius_km": 50.0}),
+    "geosan-decoder": ("geosan", {"decoder": True}),
+}
+NETWORKS = [variant for variant, (name, _) in VARIANTS.items() if MODELS[name].default_sampler]
+
+
+def real_file(name):
+    if not (path := REAL_DATA / f"{name}.csv.gz").exists():
+        pytest.skip(f"needs the real dataset {path.name}; set NEXTSTOP_TEST_DATA to its folder")
+    return path
+
+
+def small(variant, **settings):
+    """A model's settings at a size that trains in a moment."""
+    name, options = VARIANTS[variant]
+    sizes = {f.name: _SMALL[f.name] for f in fields(MODELS[name]) if f.name in _SMALL}
+    return MODELS[name](**sizes | options | settings)
+
+
+def make_log(histories, items=None, held_out=(0, 0), repeats=True, coordinates=None):
+    """A log of item numbers. Each history ends in `held_out` validation and test events."""
+    random = np.random.default_rng(0)
+    item = np.array([each for history in histories for each in history], dtype=np.int64)
+    items = items or int(item.max()) + 1
+    if coordinates is None:
+        coordinates = random.normal([40.7, -74.0], 0.03, (items, 2))
+    ending = [Part.VALID] * held_out[0] + [Part.TEST] * held_out[1]
+    parts = [part for h in histories for part in [Part.TRAIN] * (len(h) - len(ending)) + ending]
+    time = 1_300_000_000 + np.cumsum(random.choice([600, 7200, 30_000, 100_000], len(item)))
+    return Log(
+        Catalogue(items, len(histories), np.array(coordinates, float), np.arange(items) % 4),
+        offsets=np.cumsum([0, *map(len, histories)]),
+        user=np.arange(len(histories)),
+        item=item,
+        part=np.array(parts, dtype=np.int64),
+        time=time,
+        hour=time // 3600 % 168,
+        repeats=repeats,
+    )
+
+
+def random_log(seed=0, lengths=(30, 9, 17, 8, 41, 12, 25), items=40, **options):
+    random = np.random.default_rng(seed)
+    histories = [random.integers(items, size=length) for length in lengths]
+    return make_log(histories, items, **{"held_out": (3, 3)} | options)
+
+
+def fitted_at_random(variant, log):
+    """An untrained model whose weights are all shaken, so that no branch is silent."""
+    torch.manual_seed(0)
+    model = small(variant).build(log.catalogue)
+    model.fit(log.training())
+    with torch.no_grad():
+        for parameter in model.parameters():
+            parameter.add_(torch.randn_like(parameter) * 0.1)
+    return model.eval()
+
+
+def whole_histories(log):
+    """The targets of one window for each history."""
+    lengths = np.diff(log.offsets) - 1
+    windows = np.stack([np.arange(len(lengths)), log.offsets[:-1], lengths], 1)
+    return Targets.after(Timeline(log).batch(torch.tensor(windows), int(lengths.max())))
+
+
+def constant_scorer(targets, logits):
+    """Gives every slot the same `logits` [V]."""
+    return DotScorer(torch.ones(*targets.item.shape, 1), torch.as_tensor(logits).float()[:, None])
+
+
+class FixedScores(Model):
+    """A model that gives the same scores whatever it has seen."""
+
+    def __init__(self, log, scores):
+        super().__init__(log.catalogue)
+        self.scores = torch.as_tensor(scores, dtype=torch.float64)
+
+    def encode(self, batch):
+        return _Fixed(self.scores)
+
+
+class _Fixed(Ranker):
+    def __init__(self, scores):
+        self.scores = scores
+
+    def catalogue(self, slots):
+        return self.scores.repeat(len(slots), 1)
