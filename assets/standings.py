@@ -20,7 +20,7 @@ class Standing:
 
     experiment: str
     seed: int
-    state: Literal["fresh", "stale", "failed"]
+    state: Literal["fresh", "stale", "failed", "unfinished"]
     reason: str = ""
     task: Task | None = None
 
@@ -54,4 +54,4 @@ def _standing(task: Task, name: str, seed: int) -> Standing:
     if stored := task.store.current(EVALUATION.key(task)):
         reason = "It failed a check." if stored.rejected else "Its data or settings have changed."
         return replace(standing, state="stale", reason=reason)
-    return replace(standing, state="stale", reason="It has not finished.")
+    return replace(standing, state="unfinished", reason="It is running, or was stopped.")

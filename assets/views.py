@@ -22,6 +22,7 @@ _TYPES = {
     "TIMESTAMPTZ": "timestamp",
     "BOOLEAN": "is_repeat",
 }
+_CASTS = {"hugeint": "::BIGINT", "interval": "::VARCHAR"}
 _TYPE = {column: kind for kind, columns in _TYPES.items() for column in columns.split()}
 
 
@@ -113,7 +114,7 @@ class Database:
             try:
                 relation = database.sql(sql)
                 return pl.DataFrame() if relation is None else _collect(relation)
-            except duckdb.Error as error:
+            except (duckdb.Error, pl.exceptions.PolarsError) as error:
                 raise NextstopError(
                     f"{error}\nThe views are {', '.join(VIEWS)} and stale."
                 ) from error
@@ -161,12 +162,11 @@ def _outdated(dataset: Dataset) -> Iterator[str]:
 
 
 def _collect(relation: duckdb.DuckDBPyRelation) -> pl.DataFrame:
-    """The result, with integer sums as integers and repeated column names told apart."""
+    """The result, in types that Polars has, with repeated column names told apart."""
     named = relation.query("result", "FROM result")
+    assert named is not None
     columns = [
-        duckdb.SQLExpression(f"#{number}" + ("::BIGINT" if kind.id == "hugeint" else "")).alias(
-            name
-        )
+        duckdb.SQLExpression(f"#{number}{_CASTS.get(kind.id, '')}").alias(name)
         for number, (name, kind) in enumerate(zip(named.columns, named.types, strict=True), 1)
     ]
     return pl.DataFrame(named.select(*columns))

@@ -13,7 +13,7 @@ def candidate_logits(query: Tensor, table: Tensor, items: Tensor) -> Tensor:
     """[N, K] query[n] · table[items[n, k]], from `query` [N, D] and `table` [V, D]."""
     if not query.is_cpu:
         return _gathered(query, table, items)
-    logits: Tensor = _InCache.apply(query.contiguous(), table.contiguous(), items)
+    logits: Tensor = _InCache.apply(query.contiguous(), table.contiguous(), items)  # type: ignore[no-untyped-call]
     return logits
 
 

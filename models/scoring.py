@@ -24,13 +24,22 @@ class Ranker(ABC):
 class Scorer(Ranker):
     """Also scores chosen items, as logits with gradients. All three forms agree."""
 
+    @property
+    def pools(self) -> int:
+        """How many different pools it scores at little cost.
+
+        With one, a window would push the same few items down at every slot, and that noise costs
+        hard negatives most of their gain.
+        """
+        return 10
+
     @abstractmethod
     def candidates(self, items: Tensor) -> Tensor:
         """[B, L, K] logits of a few `items` [B, L, K] that are each slot's own."""
 
     @abstractmethod
     def pool(self, items: Tensor) -> Tensor:
-        """[B, L, M] logits of many `items` [B, M] that a window's slots share."""
+        """[B, L, M] logits of G pools, `items` [G, M]. In every window, slot t has pool t mod G."""
 
     @abstractmethod
     def softmax_loss(self, targets: Targets) -> Tensor:
@@ -40,8 +49,12 @@ class Scorer(Ranker):
 class AttentiveScorer(Scorer):
     """A scorer in which each candidate looks back over the window.
 
-    All slots of a window share that work, so the catalogue is scored as one pool per window.
+    An item costs as much to score at one slot of a window as at all of them.
     """
+
+    @property
+    def pools(self) -> int:
+        return 4
 
     @property
     @abstractmethod
@@ -52,13 +65,24 @@ class AttentiveScorer(Scorer):
     def cut(self, window: int, length: int) -> Self:
         """The scorer of one window's first slots."""
 
+    @abstractmethod
+    def at_every_slot(self, items: Tensor) -> Tensor:
+        """[B, L, M] logits of `items` [M]."""
+
+    def pool(self, items: Tensor) -> Tensor:
+        logits = self.at_every_slot(items[0])
+        for number in range(1, len(items)):
+            own = slice(number, None, len(items))
+            logits[:, own] = self.at_every_slot(items[number])[:, own]
+        return logits
+
     def catalogue(self, slots: Tensor) -> Tensor:
         _, width, items = self.shape
-        everything = torch.arange(items, device=slots.device).unsqueeze(0)
+        everything = torch.arange(items, device=slots.device)
         ordered, order = slots.sort()
         windows, counts = (ordered // width).unique_consecutive(return_counts=True)
         rows = [
-            self.cut(window, int(own[-1]) + 1).pool(everything)[0, own]
+            self.cut(window, int(own[-1]) + 1).at_every_slot(everything)[0, own]
             for window, own in zip(
                 windows.tolist(), (ordered % width).split(counts.tolist()), strict=True
             )
@@ -66,9 +90,8 @@ class AttentiveScorer(Scorer):
         return torch.cat(rows)[order.argsort()]
 
     def softmax_loss(self, targets: Targets) -> Tensor:
-        windows, _, items = self.shape
-        everything = torch.arange(items, device=targets.item.device).expand(windows, -1)
-        logits = self.pool(everything).flatten(0, 1).float()
+        everything = torch.arange(self.shape[2], device=targets.item.device)
+        logits = self.at_every_slot(everything).flatten(0, 1).float()
         losses = F.cross_entropy(logits, targets.item.flatten(), reduction="none")
         return (losses * targets.mask.flatten()).sum()
 
@@ -93,7 +116,11 @@ class DotScorer(Scorer):
         return candidate_logits(query, self.table, items.flatten(0, 1)).view(items.shape)
 
     def pool(self, items: Tensor) -> Tensor:
-        return self.query @ F.embedding(items, self.table).mT
+        windows, length, width = self.query.shape
+        pools, size = items.shape
+        query = F.pad(self.query, (0, 0, 0, -length % pools)).view(-1, pools, width)
+        logits = query.transpose(0, 1) @ F.embedding(items, self.table).mT
+        return logits.transpose(0, 1).reshape(windows, -1, size)[:, :length]
 
     def softmax_loss(self, targets: Targets) -> Tensor:
         query, mask = self.query.flatten(0, 1), targets.mask.flatten()
@@ -107,6 +134,10 @@ class Shifted(Scorer):
     inner: Scorer
     offset: Tensor
 
+    @property
+    def pools(self) -> int:
+        return self.inner.pools
+
     def catalogue(self, slots: Tensor) -> Tensor:
         return self.inner.catalogue(slots).add_(self.offset)
 
@@ -118,3 +149,11 @@ class Shifted(Scorer):
 
     def softmax_loss(self, targets: Targets) -> Tensor:
         return self.inner.softmax_loss(targets)
+
+
+def per_slot(pools: Tensor, length: int) -> Tensor:
+    """`pools` [..., G, M] as each of `length` slots has them, in a form that broadcasts."""
+    count = pools.shape[-2]
+    if count in (1, length):
+        return pools
+    return pools.index_select(-2, torch.arange(length, device=pools.device) % count)

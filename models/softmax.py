@@ -25,7 +25,8 @@ def softmax_loss(query: Tensor, table: Tensor, positives: Tensor, mask: Tensor) 
         real = mask.nonzero().squeeze(1)
         query, positives, mask = query.index_select(0, real), positives[real], mask[real]
         block = min(block, _CPU_BLOCK_ROWS)
-    loss: Tensor = _BlockSoftmax.apply(query.float(), table.float(), positives, mask, block)
+    inputs = (query.float(), table.float(), positives, mask, block)
+    loss: Tensor = _BlockSoftmax.apply(*inputs)  # type: ignore[no-untyped-call]
     return loss
 
 

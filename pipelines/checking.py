@@ -1,6 +1,6 @@
 """`check`: the checks of all that is stored, with no training."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import dagster as dg
@@ -11,6 +11,7 @@ from ..assets.stage import Stage
 from ..assets.stages import DATA_STAGES, EXPERIMENT_STAGES
 from ..assets.store import Key
 from ..assets.workspace import Workspace
+from .jobs import QUIET
 from .partitions import partition_key
 from .plan import data_work
 from .request import Request
@@ -44,6 +45,8 @@ def check(
             for stage in (*DATA_STAGES, *EXPERIMENT_STAGES, REPORT):
                 for key in store.keys(dataset.name, stage.name):
                     _check_stored(runner, stage, key, checked)
+    if not all(map(passed, checked.outcomes.values())):
+        _show_in_ui(runner.dagster(), checked.outcomes)
     return checked
 
 
@@ -57,15 +60,28 @@ def _check_stored(runner: Runner, stage: Stage, key: Key, checked: Checked) -> N
     result.reject(str(CheckError(outcomes)))
     again = f"nextstop run {key.dataset}" + (f" -e {key.experiment}" if key.experiment else "")
     checked.failures.append(f"{key}: {CheckError(outcomes)}\n`{again}` rebuilds it.")
-    for name, fault in outcomes:
-        if fault:
-            runner.dagster().report_runless_asset_event(
-                dg.AssetCheckEvaluation(
-                    dg.AssetKey(key.asset),
-                    name,
-                    passed=False,
-                    metadata={"fault": dg.MetadataValue.text(fault)},
-                    blocking=True,
-                    partition=partition_key(key.dataset, key.experiment),
-                )
+
+
+def _show_in_ui(instance: dg.DagsterInstance, outcomes: dict[Key, list[Outcome]]) -> None:
+    """Record failed checks in a run. Without one, Dagster takes each check's result only once."""
+
+    @dg.op(out={})
+    def failed_checks() -> Iterator[dg.AssetCheckEvaluation]:
+        # Dagster keeps one result for each partition, so of several seeds the last one stands.
+        faults = {
+            (key.asset, name, partition_key(key.dataset, key.experiment)): fault
+            for key, checks in outcomes.items()
+            for name, fault in checks
+            if fault
+        }
+        for (asset, name, partition), fault in faults.items():
+            metadata = {"fault": dg.MetadataValue.text(fault)}
+            yield dg.AssetCheckEvaluation(
+                dg.AssetKey(asset), name, False, metadata, partition=partition
             )
+
+    @dg.job
+    def check_stored() -> None:
+        failed_checks()
+
+    check_stored.execute_in_process(QUIET, instance)

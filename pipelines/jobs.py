@@ -17,6 +17,7 @@ from .stage_assets import DATA_ASSETS, EXPERIMENT_ASSETS, REPORT_ASSET
 
 PARTITION_TAG = "nextstop/partition"
 FINGERPRINT_TAG = "nextstop/fingerprint"
+QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 JOBS = [
     dg.define_asset_job("prepare_data", DATA_ASSETS, description="Read, filter and split."),
@@ -82,11 +83,10 @@ def execute(
     """Do `work` in this process, as a run that the UI shows. Returns why it failed, if it did."""
     add_partitions(instance, [work.dataset], [work.experiment] if work.experiment else [])
     request = run_request(work, **options)
-    quiet = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
     job = asset_definitions().resolve_job_def(work.job)
     with listening(on_epoch):
         result = job.execute_in_process(
-            run_config={**request.run_config, **quiet},
+            run_config={**request.run_config, **QUIET},
             instance=instance,
             partition_key=request.partition_key,
             asset_selection=request.asset_selection,
@@ -97,11 +97,12 @@ def execute(
 
 
 def _cause(result: dg.ExecuteInProcessResult) -> str:
+    """Why a run failed. Dagster also turns Ctrl-C into a failure, so that is raised again."""
+    if result.dagster_run.tags.get("dagster/failure_reason") == "UNEXPECTED_TERMINATION":
+        raise KeyboardInterrupt
     for event in result.get_step_failure_events():
         failure = event.step_failure_data
         if failure.user_failure_data:
             return str(failure.user_failure_data.description)
-        if failure.error and failure.error.cls_name == "DagsterExecutionInterruptedError":
-            raise KeyboardInterrupt
         return failure.error_display_string
     return str(result.all_events[-1].message)

@@ -15,7 +15,7 @@ from ..models.config import Component
 
 def inventory(workspace: Workspace) -> dict[str, pl.DataFrame]:
     """Tables of the datasets, experiments, studies, models and samplers."""
-    datasets, experiments = [], []
+    datasets, experiments = [], list[tuple[str, str, str, str]]()
     for name in workspace.names("datasets"):
         try:
             dataset = workspace.dataset(name)

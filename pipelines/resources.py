@@ -33,7 +33,8 @@ class Options(dg.ConfigurableResource):  # type: ignore[type-arg]
 
     @contextmanager
     def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator["Options"]:
-        with _run_lock(self.workspace(), str(context.run_id)):
+        assert context.run is not None
+        with _run_lock(self.workspace(), context.run.run_id):
             yield self
 
     def workspace(self) -> Workspace:

@@ -1,6 +1,9 @@
 import pytest
 import torch
 from hypothesis import settings
+from town import Town, command_line
+
+from nextstop.assets.workspace import Workspace
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
@@ -12,3 +15,18 @@ def _isolated(monkeypatch, tmp_path):
     monkeypatch.setenv("NEXTSTOP_HOME", str(tmp_path / "home"))
     monkeypatch.setenv("DAGSTER_DISABLE_TELEMETRY", "1")
     torch.manual_seed(0)
+
+
+@pytest.fixture
+def workspace():
+    return Workspace.open()
+
+
+@pytest.fixture
+def town(workspace, tmp_path):
+    return Town(workspace, tmp_path)
+
+
+@pytest.fixture
+def nextstop(monkeypatch, capsys):
+    return command_line(monkeypatch, capsys)

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
+from statistics import fmean
 
-import numpy as np
 import polars as pl
 
 from ...models import NextstopError, Recipe
@@ -47,7 +47,7 @@ class Entry:
     def mean(self, metric: str = "ndcg", k: int = 10, **where: str) -> float | None:
         """The mean of `values`, or None where the slice has no events."""
         values = self.values(metric, k, **where)
-        return float(np.mean(values)) if values else None
+        return fmean(values) if values else None
 
     def events(self, slice: str) -> int:
         return sum(self._metrics.filter(part="test", slice=slice)["n"].head(1))
@@ -64,7 +64,7 @@ class Entry:
     def cost(self) -> dict[str, float]:
         """Means over the seeds. The time to the best epoch includes any warm-up."""
         facts = pl.DataFrame([result.facts for result in self.trained])
-        warmup = np.mean([result.table("epochs")["seconds"].sum() for result in self.warmups])
+        warmup = fmean(sum(result.table("epochs")["seconds"]) for result in self.warmups)
         return facts.select(
             pl.mean("epochs", "best_epoch"),
             per_epoch=pl.sum("seconds") / pl.sum("epochs"),

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from ..config import Need, bounded
 from ..data import Catalogue, Log
 from ..geo import distance_km, pairwise_km, places
-from ..scoring import DotScorer, Scorer
+from ..scoring import DotScorer, Scorer, per_slot
 from ..timeline import Batch, Targets
 from .base import Model, Network, NetworkConfig
 from .categories import categories, substitute_notes
@@ -167,18 +167,20 @@ class _Filtered(Scorer):
         return self._lowered(self.ranker.catalogue(slots), rejected, km)
 
     def candidates(self, items: Tensor) -> Tensor:
-        rejected = self.rejected.gather(-1, self.stage.category[items])
-        km = distance_km(self.here.unsqueeze(2), self.stage.points[items])
-        return self._lowered(self.ranker.candidates(items), rejected, km)
+        return self._filtered(self.ranker.candidates(items), items)
 
     def pool(self, items: Tensor) -> Tensor:
-        kinds = self.stage.category[items].unsqueeze(1).expand(-1, self.here.shape[1], -1)
-        km = pairwise_km(self.here, self.stage.points[items])
-        return self._lowered(self.ranker.pool(items), self.rejected.gather(-1, kinds), km)
+        own = per_slot(items, self.here.shape[1]).expand(*self.here.shape[:2], -1)
+        return self._filtered(self.ranker.pool(items), own)
 
     def softmax_loss(self, targets: Targets) -> Tensor:
         """The ranker's own: the filter takes no part in its training."""
         return self.ranker.softmax_loss(targets)
+
+    def _filtered(self, scores: Tensor, items: Tensor) -> Tensor:
+        rejected = self.rejected.gather(-1, self.stage.category[items])
+        km = distance_km(self.here.unsqueeze(2), self.stage.points[items])
+        return self._lowered(scores, rejected, km)
 
     def _lowered(self, scores: Tensor, rejected: Tensor, km: Tensor) -> Tensor:
         return scores - _FILTERED * (rejected | (km >= self.stage.radius_km))

@@ -130,9 +130,9 @@ class _Decoder(AttentiveScorer):
         scores: Tensor = (vectors * self.norm(self.states.unsqueeze(2) + context)).sum(-1)
         return scores
 
-    def pool(self, items: Tensor) -> Tensor:
+    def at_every_slot(self, items: Tensor) -> Tensor:
         """The same without a [B, L, M, D] context, whose norm follows from the Gram matrix."""
-        vectors = F.embedding(items, self.table)
+        vectors = F.embedding(items.unsqueeze(0), self.table)
         weights = self._affinity(vectors)
         total = weights.cumsum(1)
         centred = self.states - self.states.mean(-1, keepdim=True)
@@ -141,8 +141,9 @@ class _Decoder(AttentiveScorer):
         context = (weights * (2 * cross - weights * own)).cumsum(1) / total.square()
         variance = (own + 2 * cross / total + context).clamp(min=0) / centred.shape[-1]
         match = centred @ (vectors * self.norm.weight).mT
-        scores = (match + (weights * match).cumsum(1) / total) * (variance + self.norm.eps).rsqrt()
-        return scores + (vectors @ self.norm.bias).unsqueeze(1)
+        spread = torch.sqrt(variance + self.norm.eps)
+        scores = (match + (weights * match).cumsum(1) / total) / spread
+        return torch.add(scores, (vectors @ self.norm.bias).unsqueeze(1))
 
     def _affinity(self, vectors: Tensor) -> Tensor:
         """[B, L, M] unnormalised attention. The first slot, which all see, sets its scale."""

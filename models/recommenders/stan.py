@@ -91,14 +91,15 @@ class _Match(AttentiveScorer):
         by_time = replace(self.by_time, query=self.by_time.query[part])
         return type(self)(by_time, self.by_distance[part], self.here[part], self.points)
 
-    def pool(self, items: Tensor) -> Tensor:
-        return self.by_time.pool(items) + self._terms(items).cumsum(1)
+    def at_every_slot(self, items: Tensor) -> Tensor:
+        shared = items.unsqueeze(0)
+        return self.by_time.pool(shared) + self._terms(shared).cumsum(1)
 
     def candidates(self, items: Tensor) -> Tensor:
-        terms = self._terms(items.flatten(1)).unflatten(2, items.shape[1:])
+        terms: Tensor = self._terms(items.flatten(1)).unflatten(2, items.shape[1:])
         return self.by_time.candidates(items) + (terms * causal(items).T.unsqueeze(-1)).sum(1)
 
     def _terms(self, items: Tensor) -> Tensor:
-        """[B, L, M] what check-in i adds to the score of each of `items` [B, M] by distance."""
+        """[B, L, M] what check-in i adds to the score of `items` [B or 1, M] by distance."""
         km = pairwise_km(self.here, F.embedding(items, self.points))
-        return DotScorer(self.by_distance, self.by_time.table).pool(items) * km
+        return self.by_distance @ F.embedding(items, self.by_time.table).mT * km

@@ -70,8 +70,8 @@ class ASK(Sampler):
         self.guide = epoch.guide
 
     def draw(self, scorer: Scorer, targets: Targets) -> Negatives:
-        pool = self.draw_pool(targets, self.config.pool)
-        allowed = ~self.excluded(targets, pool.unsqueeze(1))
+        pool = self.draw_pools(1, self.config.pool)  # each slot takes its own sample of it
+        allowed = ~self.excluded(targets, pool)
         near = pairwise_km(self.places[targets.item], self.places[pool]) <= self.config.radius_km
         columns = torch.arange(pool.shape[1], device=pool.device)
         where, filled = take_uniform(columns, allowed & near, max(_SAMPLE, self.negatives))
@@ -84,6 +84,4 @@ class ASK(Sampler):
         outside, spare = take_uniform(columns, allowed & ~near, self.negatives)
         keys = torch.cat([race + filled.log(), _TOP_UP + spare.log()], -1)
         chosen = torch.cat([where.gather(-1, order), outside], -1)
-        return top_negatives(
-            keys, pool.gather(1, chosen.flatten(1)).view_as(chosen), self.negatives
-        )
+        return top_negatives(keys, pool[0, chosen], self.negatives)

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from ..config import Component, bounded
-from ..scoring import Scorer
+from ..scoring import Scorer, per_slot
 from ..timeline import Batch, Targets, Timeline
 
 Exclusion = Literal["prefix", "train", "none"]
@@ -89,34 +89,39 @@ class Sampler(nn.Module, ABC):
     def draw(self, scorer: Scorer, targets: Targets) -> Negatives:
         """Choose negatives for every slot. It is called without gradients."""
 
-    def draw_pool(self, targets: Targets, size: int) -> Tensor:
-        """[B, M] distinct uniform items for each window, or the whole catalogue if it is smaller.
+    def draw_pools(self, count: int, size: int) -> Tensor:
+        """[count, M] pools of distinct uniform items, or of the whole catalogue if it is smaller.
 
-        A pool is a stretch of the epoch's shuffled catalogue, so its cost does not grow with V.
+        They are stretches of the epoch's shuffled catalogue, so their cost does not grow with V.
         """
         items, device = len(self.shuffled), self.shuffled.device
-        start = torch.randint(items, (len(targets.item), 1), device=device)
-        return self.shuffled[(start + torch.arange(min(size, items), device=device)) % items]
+        size = min(size, items)
+        steps = torch.arange(count * size, device=device).view(count, size)
+        return self.shuffled[(torch.randint(items, (1,), device=device) + steps) % items]
 
     def excluded(self, targets: Targets, items: Tensor) -> Tensor:
-        """[B, L, K] which of `items`, [B, L, K] or a pool [B, 1, K], may not be negatives."""
-        positive = items == targets.item.unsqueeze(-1)
+        """[B, L, K] which of `items` may not be negatives.
+
+        They are each slot's own [B, L, K], each window's [B, 1, K], or pools [G, K].
+        """
+        length = targets.item.shape[1]
+        positive = per_slot(items, length) == targets.item.unsqueeze(-1)
         if self.exclude == "none":
             return positive
         first = self.visits.first_row(targets.batch.sequence[:, None, None], items)
         if self.exclude == "train":
-            return (first < self.visits.events).expand_as(positive)
-        return positive | (first < targets.rows.unsqueeze(-1))
+            return per_slot(first < self.visits.events, length).expand_as(positive)
+        return positive | (per_slot(first, length) < targets.rows.unsqueeze(-1))
 
-    def eligible_scores(self, scores: Tensor, targets: Targets, pool: Tensor) -> Tensor:
-        """`scores` [B, L, M] of `pool` [B, M], set to −∞ in place where an item is excluded."""
-        return scores.float().masked_fill_(self.excluded(targets, pool.unsqueeze(1)), -torch.inf)
+    def eligible_scores(self, scores: Tensor, targets: Targets, pools: Tensor) -> Tensor:
+        """`scores` [B, L, M] of `pools` [G, M], set to −∞ in place where an item is excluded."""
+        return scores.float().masked_fill_(self.excluded(targets, pools), -torch.inf)
 
 
 def best(keys: Tensor, items: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """The `count` largest `keys` [B, L, K] and their `items`, [B, L, K] or a pool [B, 1, K]."""
+    """The `count` largest `keys` [B, L, K] and their `items`, [B, L, K] or pools [G, K]."""
     values, where = keys.topk(min(count, keys.shape[-1]), sorted=False)
-    return values, items.expand_as(keys).gather(-1, where)
+    return values, per_slot(items, keys.shape[1]).expand_as(keys).gather(-1, where)
 
 
 def top_negatives(keys: Tensor, items: Tensor, count: int) -> Negatives:

@@ -14,7 +14,7 @@ class PoolConfig(DrawConfig):
     """The settings of a sampler that chooses among a uniform pool.
 
     Attributes:
-        pool: The pool's size, M. A window's slots share one pool.
+        pool: The pool's size, M. A step draws a few pools, and a window's slots take them in turn.
     """
 
     pool: int = bounded(500, 1, 32_768)
@@ -41,6 +41,6 @@ class DNS(Sampler):
         self.config = config
 
     def draw(self, scorer: Scorer, targets: Targets) -> Negatives:
-        pool = self.draw_pool(targets, self.config.pool)
-        scores = self.eligible_scores(scorer.pool(pool), targets, pool)
-        return top_negatives(scores, pool.unsqueeze(1), self.negatives)
+        pools = self.draw_pools(scorer.pools, self.config.pool)
+        scores = self.eligible_scores(scorer.pool(pools), targets, pools)
+        return top_negatives(scores, pools, self.negatives)

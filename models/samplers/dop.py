@@ -14,7 +14,7 @@ from torch import Tensor
 from ..config import Need, bounded
 from ..errors import SettingError
 from ..geo import distance_km, farthest_km, pairwise_km, places
-from ..scoring import Scorer
+from ..scoring import Scorer, per_slot
 from ..timeline import Targets, Timeline
 from .base import Negatives, Sampler, best, top_negatives
 from .dns import PoolConfig
@@ -72,22 +72,23 @@ class DoP(Sampler):
         self.register_buffer("farthest", farthest, persistent=False)
 
     def draw(self, scorer: Scorer, targets: Targets) -> Negatives:
-        pool = self.draw_pool(targets, self.config.pool)
-        scores = self.eligible_scores(scorer.pool(pool), targets, pool)
-        items, scores, km = self._shortlist(pool, scores, F.embedding(targets.item, self.places))
+        pools = self.draw_pools(scorer.pools, self.config.pool)
+        scores = self.eligible_scores(scorer.pool(pools), targets, pools)
+        anchor = F.embedding(targets.item.unsqueeze(-1), self.places)
+        items, scores, km = self._shortlist(pools, scores, anchor)
         reach = None if self.farthest is None else self.farthest[targets.item].unsqueeze(-1)
         keys = positiveness(scores, km, self.config.choose, reach)
         return top_negatives(keys, items, self.negatives)
 
     def _shortlist(
-        self, pool: Tensor, scores: Tensor, anchor: Tensor
+        self, pools: Tensor, scores: Tensor, anchor: Tensor
     ) -> tuple[Tensor, Tensor, Tensor]:
         """The shortlist's items, logits and distances from the positive (Eq. 2 and 3)."""
-        size, items = self.config.shortlist, pool.unsqueeze(1)
+        size, items = self.config.shortlist, per_slot(pools, scores.shape[1])
         if size and self.config.shortlist_by == "score":
             scores, items = best(scores, items, size)
-            return items, scores, distance_km(F.embedding(items, self.places), anchor.unsqueeze(2))
-        km = pairwise_km(anchor, F.embedding(pool, self.places))
+            return items, scores, distance_km(F.embedding(items, self.places), anchor)
+        km = pairwise_km(anchor, F.embedding(items, self.places)).squeeze(2)
         if not size:
             return items, scores, km
         closeness = (-km).masked_fill_(scores == -torch.inf, -torch.inf)

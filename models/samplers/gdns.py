@@ -60,7 +60,7 @@ class GDNS(Sampler):
             self.before[users] = now
 
     def draw(self, scorer: Scorer, targets: Targets) -> Negatives:
-        shared = self.draw_pool(targets, ample(targets, self.config.pool)).unsqueeze(1)
+        shared = self.draw_pools(len(targets.item), ample(targets, self.config.pool)).unsqueeze(1)
         pool, filled = take_uniform(shared, ~self.excluded(targets, shared), self.config.pool)
         gains = self.gain[targets.batch.sequence[:, None, None], pool]
         return top_negatives(gains + filled.log(), pool, self.negatives)

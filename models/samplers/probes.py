@@ -38,8 +38,8 @@ class Extremes(Sampler):
 
     def draw(self, scorer: Scorer, targets: Targets) -> Negatives:
         finalists = []
-        for pool in self.shuffled.expand(len(targets.item), -1).split(_BLOCK, 1):
+        for pool in self.shuffled.unsqueeze(0).split(_BLOCK, 1):
             keys = self.eligible_scores(self.sign * scorer.pool(pool), targets, pool)
-            finalists.append(best(keys, pool.unsqueeze(1), self.negatives))
+            finalists.append(best(keys, pool, self.negatives))
         keys, items = (torch.cat(column, -1) for column in zip(*finalists, strict=True))
         return top_negatives(keys, items, self.negatives)

@@ -22,7 +22,7 @@ class UniformConfig(DrawConfig):
 
 class Uniform(Sampler):
     def draw(self, scorer: Scorer, targets: Targets) -> Negatives:
-        pool = self.draw_pool(targets, ample(targets, self.negatives)).unsqueeze(1)
+        pool = self.draw_pools(len(targets.item), ample(targets, self.negatives)).unsqueeze(1)
         return take_uniform(pool, ~self.excluded(targets, pool), self.negatives)
 
 

@@ -74,9 +74,12 @@ def test_candidate_and_pool_scores_equal_full_scores(variant):
     log = random_log()
     scorer = fitted_at_random(variant, log).encode(two_windows(log))
     full = scorer.catalogue(torch.arange(24)).view(2, 12, 40)
-    own, shared = torch.randint(40, (2, 12, 5)), torch.randint(40, (2, 9))
+    own = torch.randint(40, (2, 12, 5))
     assert_close(scorer.candidates(own), full.gather(-1, own), **CLOSE)
-    assert_close(scorer.pool(shared), full.gather(-1, shared[:, None].expand(2, 12, 9)), **CLOSE)
+    for count in (1, 5, 12, 13):
+        pools = torch.randint(40, (count, 9))
+        plain = torch.stack([full[:, t, pools[t % count]] for t in range(12)], 1)
+        assert_close(scorer.pool(pools), plain, **CLOSE)
 
 
 @every_network

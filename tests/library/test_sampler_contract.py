@@ -50,6 +50,15 @@ def test_it_draws_only_what_the_rule_allows(name, exclude):
     assert (revisits > 0) == (exclude == "none")
 
 
+@pytest.mark.parametrize("name", ["dns", "dop"])
+def test_neighbouring_slots_choose_from_different_pools_by_the_rule(name):
+    log = random_log(lengths=[400], items=600, held_out=(0, 0))
+    _, (items, weight) = draw(replace(CONFIGS[name], pool=50), log)
+    assert not set(items[0, 0].tolist()) & set(items[0, 1].tolist())
+    for slot in range(399):
+        assert not set(items[0, slot][weight[0, slot] > 0].tolist()) & set(log.item[: slot + 2])
+
+
 @every_sampler
 def test_slots_stay_empty_when_the_catalogue_runs_out(name):
     _, (items, weight) = draw(CONFIGS[name], make_log([[0, 1, 2, 3]], 4))

@@ -1,0 +1,102 @@
+"""A workspace with one small, simulated dataset, and ways to drive it."""
+
+import csv
+import io
+import sys
+from typing import NamedTuple
+
+import tomli_w
+
+from nextstop.assets.adding import add_dataset
+from nextstop.assets.demo import simulate_city
+from nextstop.assets.report import REPORT
+from nextstop.assets.settings.toml import read_toml
+from nextstop.assets.stage import Task
+from nextstop.assets.stages import DATA_STAGES, EXPERIMENT_STAGES
+from nextstop.assets.views import Database
+from nextstop.pipelines.cli import main
+
+TINY = """
+[model]
+name = "sasrec"
+width = 8
+feed_forward = 8
+window = 16
+[sampler]
+name = "dop"
+[training]
+epochs = 3
+min_steps = 2
+"""
+
+
+class Town:
+    def __init__(self, workspace, folder, name="town"):
+        self.workspace, self.name, self.file = workspace, name, folder / f"{name}.csv"
+        self.events = simulate_city(residents=12, places=40, days=20)
+        self.events.write_csv(self.file)
+        (workspace.root / "experiments/tiny.toml").write_text(TINY)
+        settings = {"filter.min_length": 10, "filter.core": 2, "experiments": ["popular", "tiny"]}
+        add_dataset(workspace, name, [self.file], settings=settings)
+
+    @property
+    def dataset(self):
+        return self.workspace.dataset(self.name)
+
+    def task(self, experiment=None, seed=0, **options):
+        dataset = self.dataset
+        return Task(dataset, experiment and dataset.experiment(experiment), seed, "cpu", **options)
+
+    def build(self, *experiments, seed=0, **options):
+        """Materialize the data and `experiments`, without Dagster."""
+        plan = [(DATA_STAGES, None), *((EXPERIMENT_STAGES, name) for name in experiments)]
+        for stages, name in plan:
+            task = self.task(name, seed, **options)
+            for stage in stages:
+                if not stage.fresh(task):
+                    stage.materialize(task)
+
+    def report(self):
+        result = REPORT.materialize(self.task()).result
+        return result, self.workspace.report_path(self.name).read_text(encoding="utf-8")
+
+    def stale(self, experiment="popular"):
+        task = self.task(experiment)
+        return [s.name for s in (*DATA_STAGES, *EXPERIMENT_STAGES) if not s.fresh(task)]
+
+    def configure(self, **tables):
+        path = self.workspace.dataset_path(self.name)
+        path.write_text(tomli_w.dumps(read_toml(path) | tables))
+
+    def append(self, line):
+        with self.file.open("a") as file:
+            file.write(line + "\n")
+
+    def query(self, sql):
+        return Database(self.workspace).query(sql)
+
+
+GOOD_ROW = "sim-user-000,sim-place-001,Café,0.01,-30.0,2024-03-01T10:00:00Z"
+BAD_ROW = GOOD_ROW.replace("0.01", "200")
+
+
+class Ran(NamedTuple):
+    code: int
+    out: str
+    err: str
+
+    @property
+    def rows(self):
+        return list(csv.DictReader(io.StringIO(self.out)))
+
+
+def command_line(monkeypatch, capsys):
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["nextstop", *map(str, arguments)])
+        try:
+            main()
+        except SystemExit as exit:
+            return Ran(exit.code, *capsys.readouterr())
+        raise AssertionError("The command line always exits.")
+
+    return run
