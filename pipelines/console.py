@@ -35,7 +35,7 @@ def warn(messages: list[str]) -> None:
 
 
 def print_csv(frame: pl.DataFrame) -> None:
-    """Text that a spreadsheet would take for a formula gets a leading apostrophe."""
+    """In UTF-8. Text that a spreadsheet would take for a formula gets a leading apostrophe."""
     nested = [
         name
         for name, kind in frame.schema.items()
@@ -48,7 +48,7 @@ def print_csv(frame: pl.DataFrame) -> None:
     text = pl.col(pl.String)
     risky = text.str.contains(_FORMULA) & ~text.str.contains(_NUMBER)
     safe = frame.with_columns(pl.when(risky).then(text.str.replace("^", "'")).otherwise(text))
-    sys.stdout.write(safe.write_csv() if frame.width else "")
+    sys.stdout.buffer.write(safe.write_csv().encode() if frame.width else b"")
 
 
 def print_table(frame: pl.DataFrame, title: str | None = None) -> None:

@@ -73,7 +73,7 @@ def learning_curves(groups: Mapping[str, Mapping[str, Entry]], baseline: Entry |
                 panel.axhline(level, color="#8a94a3", dashes=(4, 3), lw=1, label=baseline.name)
             panel.set(title=title, xlabel="epoch", ylabel="validation NDCG@10")
             panel.xaxis.set_major_locator(MaxNLocator(integer=True))
-            panel.legend(loc="lower right", ncols=1 + (len(lines) > 6))
+            panel.legend(loc="best", ncols=1 + (len(lines) > 6))
     return chart.address
 
 
@@ -96,13 +96,14 @@ def _curves(panel: Axes, entry: Entry, label: str, number: int) -> None:
 
 
 def score_buckets(shares: Mapping[str, Floats]) -> str:
-    """One stack of five shares by epoch for each name, the easiest at the bottom."""
+    """One stack of five shares by epoch for each name, the hardest at the bottom."""
+    top = min(1.1 * max(table[:, 1:].sum(1).max() for table in shares.values()) + 0.01, 1)
     with _chart(len(shares), 4, 1.75, sharey=True) as chart:
         for panel, (name, table) in zip(chart.panels, shares.items(), strict=True):
             # Each epoch is a step, so that a single one shows too.
             edges, steps = np.arange(len(table) + 1), np.vstack([table, table[-1:]])
-            panel.stackplot(edges, steps.T, colors=BUCKETS, step="post", linewidth=0)
-            panel.set(xlim=(0, len(table)), ylim=(0, 1), yticks=[0, 0.5, 1])
+            panel.stackplot(edges, steps.T[::-1], colors=BUCKETS[::-1], step="post", linewidth=0)
+            panel.set(xlim=(0, len(table)), ylim=(0, top))
             panel.set_title(fill(name.replace("@", " @"), 34), fontsize=8.5)
             panel.xaxis.set_major_locator(MaxNLocator(4, integer=True))
             panel.yaxis.set_major_formatter(PercentFormatter(1))
