@@ -11,7 +11,7 @@ from ..assets.stage import Stage
 from ..assets.stages import DATA_STAGES, EXPERIMENT_STAGES
 from ..assets.store import Key
 from ..assets.workspace import Workspace
-from .jobs import QUIET
+from .jobs import log_level
 from .partitions import partition_key
 from .plan import data_work
 from .request import Request
@@ -84,4 +84,4 @@ def _show_in_ui(instance: dg.DagsterInstance, outcomes: dict[Key, list[Outcome]]
     def check_stored() -> None:
         failed_checks()
 
-    check_stored.execute_in_process(QUIET, instance)
+    check_stored.execute_in_process(log_level("CRITICAL"), instance)

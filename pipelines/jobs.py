@@ -17,7 +17,6 @@ from .stage_assets import DATA_ASSETS, EXPERIMENT_ASSETS, REPORT_ASSET
 
 PARTITION_TAG = "nextstop/partition"
 FINGERPRINT_TAG = "nextstop/fingerprint"
-QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 JOBS = [
     dg.define_asset_job("prepare_data", DATA_ASSETS, description="Read, filter and split."),
@@ -65,9 +64,14 @@ def run_request(work: Work, **options: Any) -> dg.RunRequest:
         job_name=work.job,
         partition_key=key,
         asset_selection=[dg.AssetKey(name) for name in work.assets],
-        run_config={"resources": {"options": {"config": config}}},
+        run_config={"resources": {"options": {"config": config}}, **log_level("INFO")},
         tags=run_tags(work),
     )
+
+
+def log_level(level: str) -> dict[str, Any]:
+    """Run config for what reaches the terminal. The UI shows every event whatever it says."""
+    return {"loggers": {"console": {"config": {"log_level": level}}}}
 
 
 def run_tags(work: Work) -> dict[str, str]:
@@ -86,7 +90,7 @@ def execute(
     job = asset_definitions().resolve_job_def(work.job)
     with listening(on_epoch):
         result = job.execute_in_process(
-            run_config={**request.run_config, **QUIET},
+            run_config={**request.run_config, **log_level("CRITICAL")},
             instance=instance,
             partition_key=request.partition_key,
             asset_selection=request.asset_selection,
