@@ -42,7 +42,7 @@ def verdict(comparison: Comparison) -> str:
 def _against(comparison: Comparison, subject: str, name: str, other: str, called: str) -> str:
     step, gain, low, high = comparison.differences[name, other]
     size = f"{abs(step):.4f}" + ("" if gain is None else f" ({abs(gain):.1%})")
-    sure = "a clear difference" if Interval(low, high).sign else "which may be chance"
+    sure = "a clear difference" if Interval(low, high).sign else "a difference that may be chance"
     return (
         f"{subject} is {size} {'behind' if step < 0 else 'ahead of'} {called}: {sure} "
         f"(95% interval {low:+.4f} to {high:+.4f})."
