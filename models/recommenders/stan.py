@@ -95,6 +95,14 @@ class _Match(AttentiveScorer):
         shared = items.unsqueeze(0)
         return self.by_time.pool(shared) + self._terms(shared).cumsum(1)
 
+    def pool(self, items: Tensor) -> Tensor:
+        """Only the terms in distance are needed at every slot; their sums are not."""
+        logits, so_far = self.by_time.pool(items), causal(self.here).float()
+        for number, pool in enumerate(items.split(1)):
+            own = slice(number, None, len(items))
+            logits[:, own] += so_far[own] @ self._terms(pool)
+        return logits
+
     def candidates(self, items: Tensor) -> Tensor:
         terms: Tensor = self._terms(items.flatten(1)).unflatten(2, items.shape[1:])
         return self.by_time.candidates(items) + (terms * causal(items).T.unsqueeze(-1)).sum(1)
