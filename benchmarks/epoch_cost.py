@@ -1,4 +1,4 @@
-"""Each model's seconds per epoch with DoP and with uniform negatives, and their ratio."""
+"""Each model's seconds per epoch with hard and with uniform negatives, and their ratio."""
 
 import argparse
 
@@ -12,17 +12,19 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("dataset", help="a dataset of the workspace")
     parser.add_argument("--model", action="append", help="default: all that train")
+    parser.add_argument("--sampler", default="dop", help="the one to hold against uniform")
     parser.add_argument("--epochs", type=int, default=2)
     parser.add_argument("--device", default="auto")
     given, workspace = parser.parse_args(), Workspace.open()
     log = dataset_log(workspace, given.dataset)
-    print("| Model | Uniform, s | DoP, s | Ratio |\n|---|---|---|---|")
-    for model in given.model or [name for name in MODELS if MODELS[name].default_sampler]:
-        uniform, dop = (
+    print(f"| Model | uniform, s | {given.sampler}, s | Ratio |\n|---|---|---|---|")
+    usable = (n for n, c in MODELS.items() if c.default_sampler and c().needs() <= log.offers())
+    for model in given.model or usable:
+        uniform, hard = (
             epoch_seconds(workspace, log, f"{model}+{sampler}", given.epochs, given.device)
-            for sampler in ("uniform", "dop")
+            for sampler in ("uniform", given.sampler)
         )
-        print(f"| `{model}` | {uniform:.2f} | {dop:.2f} | {dop / uniform:.2f} |", flush=True)
+        print(f"| `{model}` | {uniform:.2f} | {hard:.2f} | {hard / uniform:.2f} |", flush=True)
 
 
 if __name__ == "__main__":

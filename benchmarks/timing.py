@@ -19,5 +19,9 @@ def dataset_log(workspace: Workspace, name: str) -> Log:
 
 def epoch_seconds(workspace: Workspace, log: Log, name: str, epochs: int, device: str) -> float:
     """The median over `epochs` epochs of an experiment, after one that is not counted."""
-    recipe = workspace.experiment(f"{name}@epochs={epochs + 1}@patience=0").recipe
+    two_domains = "two domains" in log.offers()
+    name += f"@epochs={epochs + 1}@patience=0"
+    # An epoch costs the same however long its encoders were trained.
+    name += "@pretrain_epochs=1@warmup_epochs=1" * two_domains
+    recipe = workspace.experiment(name, two_domains=two_domains).recipe
     return median(epoch.seconds for epoch in train(recipe, log, device=device).epochs[1:])

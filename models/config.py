@@ -7,7 +7,8 @@ from typing import Any, ClassVar, Literal, TypeVar, get_args, get_origin
 
 from .errors import SettingError
 
-Need = Literal["times", "coordinates", "categories"]
+Need = Literal["times", "coordinates", "categories", "two domains"]
+Domain = Literal["target", "source", "both"]
 Number = TypeVar("Number", int, float)
 
 
@@ -49,11 +50,13 @@ class Component(Config):
         name: What experiments call it.
         version: Raised when the same settings give other results, as when a default changes.
         training_defaults: Its own defaults for `Training`.
+        two_domain_defaults: Those of its settings that have another default on two domains.
     """
 
     name: ClassVar[str]
     version: ClassVar[int] = 1
     training_defaults: ClassVar[Mapping[str, Any]] = {}
+    two_domain_defaults: ClassVar[Mapping[str, Any]] = {}
 
     def needs(self) -> set[Need]:
         """What a dataset must have to serve these settings."""

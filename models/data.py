@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from .config import Need
+from .config import Domain, Need
 from .errors import NextstopError
 
 Ints = NDArray[np.int64]
@@ -35,27 +35,41 @@ class Catalogue:
         users: The number of users who have training rows.
         coordinates: [V, 2] latitude and longitude in degrees.
         category: [V] each item's category.
+        source_items: How many items, the last ones, are the source domain's. The others are the
+            target's, and only they are recommended. With one domain, all are the target's.
     """
 
     items: int
     users: int
     coordinates: Floats | None = None
     category: Ints | None = None
+    source_items: int = 0
+
+    @property
+    def target_items(self) -> int:
+        return self.items - self.source_items
+
+    def span(self, domain: Domain) -> slice:
+        """The numbers of a domain's items."""
+        start = self.target_items if domain == "source" else 0
+        return slice(start, self.target_items if domain == "target" else self.items)
 
     def arrays(self) -> Arrays:
         """A form that safetensors can store."""
-        sizes = np.array([self.items, self.users])
+        sizes = np.array([self.items, self.users, self.source_items])
         return _present(sizes=sizes, coordinates=self.coordinates, category=self.category)
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> Self:
-        items, users = arrays["sizes"].tolist()
-        return cls(items, users, arrays.get("coordinates"), arrays.get("category"))
+        items, users, source_items = arrays["sizes"].tolist()
+        return cls(items, users, arrays.get("coordinates"), arrays.get("category"), source_items)
 
 
 @dataclass(frozen=True)
 class Log:
     """S histories laid end to end, N events in all, each history in time order.
+
+    With two domains, a history holds the events of both.
 
     Attributes:
         offsets: [S + 1] history s is rows offsets[s] to offsets[s + 1]. It may be empty.
@@ -82,6 +96,8 @@ class Log:
             raise NextstopError("A log needs one value per event, and one user per history.")
         if np.any((self.item < 0) | (self.item >= self.catalogue.items)):
             raise NextstopError(f"Items must be numbered from 0 to {self.catalogue.items - 1}.")
+        if np.any(self.within("source") & np.isin(self.part, [Part.VALID, Part.TEST])):
+            raise NextstopError("Source events are never scored: mark held-out ones as HISTORY.")
 
     @property
     def sequence(self) -> Ints:
@@ -93,6 +109,7 @@ class Log:
             "times": self.time,
             "coordinates": self.catalogue.coordinates,
             "categories": self.catalogue.category,
+            "two domains": self.catalogue.source_items or None,
         }
         return {need for need, array in held.items() if array is not None}
 
@@ -103,14 +120,27 @@ class Log:
         """[V] how many events each item has."""
         return np.bincount(self.item, minlength=self.catalogue.items)
 
+    def within(self, domain: Domain) -> NDArray[np.bool_]:
+        """[N] which events are in `domain`."""
+        span = self.catalogue.span(domain)
+        return np.asarray((self.item >= span.start) & (self.item < span.stop))
+
+    def only(self, domain: Domain) -> Self:
+        """Every history, with one domain's events alone."""
+        rows = np.flatnonzero(self.within(domain))
+        return self._select(rows, np.searchsorted(rows, self.offsets), self.user)
+
     def training(self) -> Self:
         """The training rows alone, without the histories that have none."""
         rows = self.rows(Part.TRAIN)
         kept, lengths = np.unique(self.sequence[rows], return_counts=True)
+        return self._select(rows, np.concatenate([[0], np.cumsum(lengths)]), self.user[kept])
+
+    def _select(self, rows: Ints, offsets: Ints, user: Ints) -> Self:
         return replace(
             self,
-            offsets=np.concatenate([[0], np.cumsum(lengths)]),
-            user=self.user[kept],
+            offsets=offsets,
+            user=user,
             item=self.item[rows],
             part=self.part[rows],
             time=None if self.time is None else self.time[rows],

@@ -45,11 +45,12 @@ class Probe:
         if self.step.sampler is None:
             return {}
         targets = self.targets
-        items, weight = self.step.sampler.eval().draw(scorer, targets)
+        items, weight, _ = self.step.sampler.eval().draw(scorer, targets)
         real = (weight > 0) & targets.mask.unsqueeze(-1)
         last = self.step.train.visits.last_row(targets.batch.sequence[:, None, None], items)
         later = (last > targets.rows.unsqueeze(-1))[real]
         shares = bucket_shares("drawn", scorer.candidates(items)[real])
+        shares |= self.step.sampler.schedule()
         return shares | ({"visited_later": later.float().mean().item()} if len(later) else {})
 
 
@@ -73,5 +74,6 @@ def _nearby_unvisited(targets: Targets) -> tuple[Tensor, Tensor, Tensor]:
     sequence = targets.batch.sequence[slots // targets.rows.shape[1]]
     visited = timeline.visits.before(sequence, targets.rows.flatten()[slots] + 1)
     km[visited.query, visited.item] = torch.inf
-    nearest, items = km.topk(min(NEARBY, len(points)), largest=False)
-    return slots, items, nearest.isfinite()
+    km = km[:, targets.among]
+    nearest, items = km.topk(min(NEARBY, km.shape[1]), largest=False)
+    return slots, items + targets.among.start, nearest.isfinite()

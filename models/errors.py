@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+_LISTED = 50
+
 
 class NextstopError(Exception):
     """A failure whose message gives the cause and the remedy. It is shown without a traceback."""
@@ -17,4 +19,5 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> SettingError:
     names = sorted(known)
     nearest = get_close_matches(name.lower(), names, n=1, cutoff=0.4)
     hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
-    return SettingError(f"Unknown {kind} {name!r}.{hint} Known: {', '.join(names) or 'none'}.")
+    shown = ", ".join(names[:_LISTED]) + " and more" * (len(names) > _LISTED)
+    return SettingError(f"Unknown {kind} {name!r}.{hint} Known: {shown or 'none'}.")

@@ -1,5 +1,6 @@
 """A trained model with its history, and the folder that stores it."""
 
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Self
@@ -30,7 +31,7 @@ class EpochLog:
         valid_ndcg: Validation NDCG@10 in the headline slice, if there are such events.
         seconds: The time of training alone.
         targets: How many were real, not padding.
-        diagnostics: See `diagnostics.Probe.measure`.
+        diagnostics: See `diagnostics.Probe.measure` and `Sampler.schedule`.
     """
 
     epoch: int
@@ -84,7 +85,7 @@ class Fitted:
         try:
             catalogue = Catalogue.from_arrays(safetensors.numpy.load_file(folder / CATALOGUE))
             with seeded(choose_device("cpu"), 0):
-                model = recipe.model.build(catalogue)
+                model = recipe.build(catalogue)
             model.load_state_dict(safetensors.torch.load_file(folder / WEIGHTS))
         except (OSError, SafetensorError, RuntimeError) as error:
             raise NextstopError(f"The model in {folder} cannot be loaded: {error}") from error
@@ -93,3 +94,8 @@ class Fitted:
         return cls(
             recipe, manifest["seed"], manifest["device"], model, epochs, manifest["best_epoch"]
         )
+
+
+def load_encoders(folders: Mapping[str, Path]) -> dict[str, Fitted]:
+    """Those that still have their weights. The trainer repeats the others."""
+    return {name: Fitted.load(at) for name, at in folders.items() if (at / WEIGHTS).exists()}

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .data import Floats, Ints, Log
-from .ranking import Ranks
+from .data import Floats, Ints, Log, Part
+from .ranking import Lists, Ranks
 
 CUTOFFS = (1, 5, 10, 20)
 SLICES = ("all", "repeat", "new", "unseen")
@@ -14,7 +14,9 @@ METRICS: dict[str, Callable[[Floats], Floats]] = {
     "hr": np.ones_like,
     "ndcg": lambda rank: 1 / np.log2(rank + 1),
     "mrr": lambda rank: 1 / rank,
+    "recall": np.ones_like,  # a query has one target, so this is HR under its other name
 }
+LIST_METRICS = ("iou", "coverage")
 
 
 class Figure(NamedTuple):
@@ -50,12 +52,32 @@ def figures(ranks: Ranks) -> Iterator[Figure]:
                 yield Figure(name, metric, k, float(gains(rank, metric, k).mean()), len(rank))
 
 
+def list_figures(lists: Lists, log: Log) -> Iterator[Figure]:
+    """How the latest `lists` of the users with test events lean towards popular items.
+
+    `iou` is a list's overlap with the k target items that have the most training events,
+    |R ∩ Pop| / |R ∪ Pop|, averaged over the users. `coverage` is the share of the target's items
+    that are in some list.
+    """
+    items, histories = log.catalogue.target_items, len(log.user)
+    place = np.argsort(np.argsort(-log.training().counts()[:items], kind="stable"))
+    tested, name = np.unique(log.sequence[log.rows(Part.TEST)]), headline(log.repeats)
+    theirs = np.isin(lists.sequence, tested)
+    for k in CUTOFFS:
+        shown = theirs & (lists.rank <= k)
+        sequence, item = lists.sequence[shown], lists.item[shown]
+        both = np.bincount(sequence, place[item] < k, histories)[tested]
+        either = np.bincount(sequence, minlength=histories)[tested] + min(k, items) - both
+        yield Figure(name, "iou", k, float((both / either).mean()), len(tested))
+        yield Figure(name, "coverage", k, len(np.unique(item)) / items, len(tested))
+
+
 def rank_buckets(ranks: Ranks, log: Log) -> Ints:
     """[5] users by the fifth of the ranking in which their last event came, the top fifth first.
 
     As in DoP's probes, the event is ranked among the unvisited items, and ties count against it.
     """
-    last = np.isin(ranks.row + 1, log.offsets)
+    last = np.diff(log.sequence[ranks.row], append=-1) != 0
     worst = ranks.unseen_rank[last] + ranks.unseen_ties[last] / 2
     fifth = 5 * (worst - 1) // (ranks.unseen_items[last] + 1)
     return np.bincount(fifth.astype(np.int64), minlength=5)

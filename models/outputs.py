@@ -10,6 +10,7 @@ from safetensors.numpy import load_file, save_file
 from .data import Arrays, Log, Part
 from .errors import NextstopError
 from .files import replacing
+from .metrics import CUTOFFS
 from .ranking import Lists, Ranks, rank, top_k
 from .recommenders import Model
 from .timeline import Timeline
@@ -30,6 +31,7 @@ def latest_lists(model: Model, log: Log, k: int) -> Lists:
 
 
 def save_outputs(folder: Path, model: Model, log: Log, k: int) -> None:
+    k = max(k, *CUTOFFS)
     groups: dict[str, Ranks | Lists] = {
         **held_out_ranks(model, log),
         "lists": latest_lists(model, log, k),

@@ -20,7 +20,7 @@ from safetensors.numpy import load_file, save_file
 from .data import Log
 from .errors import NextstopError
 from .files import read_manifest, replacing, sha256, write_manifest
-from .fitted import WEIGHTS, EpochLog, Fitted
+from .fitted import WEIGHTS, EpochLog, load_encoders
 from .outputs import save_outputs
 from .recipe import Recipe
 from .trainer import train
@@ -33,11 +33,11 @@ class Job:
     """One model to train.
 
     Attributes:
-        id: Made of the fingerprint that its result will have in the workspace.
+        id: A digest of its data, recipe and seed.
         log: The name of its arrays.
         recipe: `Recipe.tables`.
-        pretrained: The id of its warm-up's job.
-        top_k: The length of its lists, or None for a warm-up, which is not evaluated.
+        pretrained: The ids of the jobs of its recipe's encoders, by name.
+        top_k: The length of its lists, or None for an encoder, which is not evaluated.
     """
 
     id: str
@@ -46,7 +46,7 @@ class Job:
     seed: int
     log: str
     recipe: dict[str, dict[str, Any]]
-    pretrained: str | None = None
+    pretrained: dict[str, str]
     top_k: int | None = None
 
 
@@ -142,13 +142,13 @@ def _run_job(folder: Path, job: Job, device: str, deadline: float, weights: bool
         if last + took > deadline:
             raise _OutOfTimeError
 
-    warmed = result_folder(folder, job.pretrained) if job.pretrained else None
+    encoders = {name: result_folder(folder, first) for name, first in job.pretrained.items()}
     fitted = train(
         Recipe.from_tables(job.recipe),
         log,
         seed=job.seed,
         device=device,
-        pretrained=Fitted.load(warmed) if warmed and (warmed / WEIGHTS).exists() else None,
+        pretrained=load_encoders(encoders),
         checkpoint=checkpoint,
         on_epoch=on_epoch,
     )

@@ -1,4 +1,4 @@
-"""The one evaluator: ranks among the whole catalogue, and top-k lists from the same scores."""
+"""The one evaluator: ranks among all the target's items, and top-k lists from the same scores."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,7 +10,8 @@ from torch import Tensor
 
 from .data import Floats, Ints
 from .errors import NextstopError
-from .recommenders import Model
+from .recommenders import Model, Network
+from .scoring import Ranker, Scorer, Vectors
 from .timeline import Timeline
 from .windows import query_windows
 
@@ -49,22 +50,15 @@ class Lists:
     score: Floats
 
 
-@torch.no_grad()
-def score_blocks(
-    model: Model, timeline: Timeline, sequence: Ints, row: Ints, batch_size: int = 64
-) -> Iterator[tuple[Tensor, Tensor]]:
-    """Score the catalogue for queries that have seen their `sequence` up to before `row`.
-
-    Yields (query numbers [q], scores [q, V]), in blocks of bounded size and in no set order.
-    A query with no history gets the training counts.
-    """
+def _encoded(
+    model: Model, timeline: Timeline, sequence: Ints, row: Ints, batch_size: int
+) -> Iterator[tuple[Ranker | None, Ints]]:
+    """Batches, each with its queries [q, 2] as (number, slot). None: those with nothing to read."""
     model.eval()
-    device, log = timeline.device, timeline.log
-    cells = _CPU_BLOCK_CELLS if device.type == "cpu" else _GPU_BLOCK_CELLS
-    block = max(cells // log.catalogue.items, 16)
+    timeline, row = timeline.view(model.reads, row)
+    log, device = timeline.log, timeline.device
     has_history = row > log.offsets[sequence]
-    for queries in _blocks(np.flatnonzero(~has_history), block, device):
-        yield queries, model.popularity.double().repeat(len(queries), 1)
+    yield None, np.argwhere(~has_history[:, None])
     asked = np.flatnonzero(has_history)
     windows, window, slot = query_windows(log, sequence[asked], row[asked], model.window)
     by_length = np.argsort(windows[:, 2], kind="stable")  # so that batches need little padding
@@ -76,23 +70,59 @@ def score_blocks(
         ranker = model.encode(timeline.batch(torch.tensor(cut, device=device), width))
         low, high = np.searchsorted(place, [start, start + batch_size], sorter=order)
         inside = order[low:high]
-        pairs = np.stack([asked[inside], (place[inside] - start) * width + slot[inside]], axis=1)
-        for pair in _blocks(pairs, block, device):
-            scores = ranker.catalogue(pair[:, 1])
+        yield ranker, np.stack([asked[inside], (place[inside] - start) * width + slot[inside]], 1)
+
+
+@torch.no_grad()
+def score_blocks(
+    model: Model, timeline: Timeline, sequence: Ints, row: Ints, batch_size: int = 64
+) -> Iterator[tuple[Tensor, Tensor]]:
+    """Score the target's items for queries that have seen their `sequence` up to before `row`.
+
+    Yields (query numbers [q], scores [q, V]), in blocks of bounded size and in no set order.
+    A query with no history that the model reads gets the training counts.
+    """
+    device, items = timeline.device, timeline.catalogue.span("target")
+    cells = _CPU_BLOCK_CELLS if device.type == "cpu" else _GPU_BLOCK_CELLS
+    for ranker, pairs in _encoded(model, timeline, sequence, row, batch_size):
+        for pair in _blocks(pairs, max(cells // items.stop, 16), device):
+            if ranker is None:
+                scores = model.popularity[items].double().repeat(len(pair), 1)
+            else:
+                scores = ranker.among(pair[:, 1], items)
             if not scores.sum().isfinite():
                 raise NextstopError("The model gave a score that is NaN or infinite.")
             yield pair[:, 0], scores
 
 
+@torch.no_grad()
+def item_vectors(model: Network, timeline: Timeline) -> Tensor:
+    """[V, D] a copy of the table that the model's queries are multiplied with."""
+    empty = torch.zeros(1, 3, dtype=torch.int64, device=timeline.device)
+    return model.eval().encode(timeline.batch(empty, 1)).vectors().table.detach().clone()
+
+
+@torch.no_grad()
+def query_vectors(model: Network, timeline: Timeline, sequence: Ints, row: Ints) -> Vectors:
+    """The vectors behind `score_blocks`. A query with no history that the model reads is zero."""
+    table = item_vectors(model, timeline)
+    queries = table.new_zeros(len(row), table.shape[1])
+    for scorer, pairs in _encoded(model, timeline, sequence, row, batch_size=256):
+        if isinstance(scorer, Scorer):
+            numbers, slots = torch.tensor(pairs, device=timeline.device).unbind(1)
+            queries[numbers] = scorer.vectors().query.flatten(0, 1)[slots]
+    return Vectors(queries, table)
+
+
 def rank(model: Model, timeline: Timeline, rows: Ints, batch_size: int = 64) -> Ranks:
     """Rank the events at `rows`, each given all earlier events of its history."""
-    log, device = timeline.log, timeline.device
+    log, device, items = timeline.log, timeline.device, timeline.catalogue.target_items
     sequence = log.sequence[rows]
     queries = torch.tensor(np.stack([sequence, rows, log.item[rows]], axis=1), device=device)
     sums = torch.zeros(len(rows), 5, dtype=torch.float64, device=device)
     for numbers, scores in score_blocks(model, timeline, sequence, rows, batch_size):
         histories, before, target = queries[numbers].unbind(1)
-        visited = timeline.visits.before(histories, before)
+        visited = timeline.visits.before(histories, before).below(items)
         # Summed signs are (items above − items below), which is all that a mid-rank needs.
         signs = (scores - scores.gather(1, target.unsqueeze(1))).sign_()
         overall = signs.sum(1)
@@ -102,10 +132,10 @@ def rank(model: Model, timeline: Timeline, rows: Ints, batch_size: int = 64) -> 
         columns = [overall, signs.sum(1), signs.abs_().sum(1), seen, repeat]
         sums[numbers] = torch.stack([column.double() for column in columns], 1)
     overall_lead, unseen_lead, untied, visits, repeats = sums.cpu().numpy().T
-    others = log.catalogue.items - 1 - visits + repeats
+    others = items - 1 - visits + repeats
     return Ranks(
         row=rows,
-        rank=(log.catalogue.items + 1 + overall_lead) / 2,
+        rank=(items + 1 + overall_lead) / 2,
         is_repeat=repeats > 0,
         unseen_rank=(others + 2 + unseen_lead) / 2,
         unseen_items=others.astype(np.int64),
@@ -116,13 +146,13 @@ def rank(model: Model, timeline: Timeline, rows: Ints, batch_size: int = 64) -> 
 def top_k(model: Model, timeline: Timeline, k: int, *, new_only: bool = False) -> Lists:
     """The k best items after each whole history. Equal scores go by item number."""
     log, device = timeline.log, timeline.device
-    k, histories = min(k, log.catalogue.items), len(log.user)
+    k, histories = min(k, log.catalogue.target_items), len(log.user)
     ends = torch.tensor(log.offsets[1:], device=device)
     items = torch.zeros(histories, k, dtype=torch.int64, device=device)
     values = torch.zeros(histories, k, dtype=torch.float64, device=device)
     for numbers, scores in score_blocks(model, timeline, np.arange(histories), log.offsets[1:]):
         if new_only:
-            visited = timeline.visits.before(numbers, ends[numbers])
+            visited = timeline.visits.before(numbers, ends[numbers]).below(scores.shape[1])
             scores[visited.query, visited.item] = -torch.inf
         items[numbers] = _largest(scores, k)
         values[numbers] = scores.gather(1, items[numbers]).double()

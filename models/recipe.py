@@ -4,12 +4,18 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal, Self
 
-from .config import Component, Config, Need, bounded
+from .config import Component, Config, Domain, Need, bounded
+from .data import Catalogue
 from .errors import SettingError, unknown
 from .losses import LOSSES, LossName
-from .recommenders import MODELS, ModelConfig
+from .recommenders import MODELS, Model, ModelConfig
 from .samplers import SAMPLERS, DrawConfig, SamplerConfig
+from .samplers.full import FullConfig
 from .samplers.uniform import UniformConfig
+
+# What is trained before a recipe's own model. See `Recipe.encoders`.
+MERGED, SOURCE, TARGET, WARMUP = "merged", "source", "target", "warmup"
+_INHERITED = ("pretrain_epochs", "batch_size", "min_steps", "learning_rate", "weight_decay")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,7 +26,11 @@ class Training(Config):
         epochs: The most epochs, after any warm-up.
         patience: Stop after this many epochs without a better validation NDCG@10. 0: never.
         keep: Keep the weights of the `best` epoch on validation, or of the `last`.
-        warmup_epochs: Epochs with uniform negatives that pretrain the encoder.
+        predicts: With two domains, whose events are learnt. The target's alone are evaluated.
+        pretrain_epochs: The most epochs on both domains' merged timeline, which come first.
+        source_epochs: Epochs that continue that encoder on source events alone.
+        warmup_epochs: Epochs with uniform negatives on the target. After pretraining they are
+            the most, and validation picks among them.
         warm_start: Whether training continues from that encoder, or only the sampler uses it.
         batch_size: Windows in a batch, at most.
         min_steps: On a small log, batches shrink so that an epoch has about this many.
@@ -29,12 +39,19 @@ class Training(Config):
     epochs: int = bounded(100, 1)
     patience: int = bounded(10, 0)
     keep: Literal["best", "last"] = "best"
+    predicts: Domain = "target"
+    pretrain_epochs: int = bounded(0, 0)
+    source_epochs: int = bounded(0, 0)
     warmup_epochs: int = bounded(0, 0)
     warm_start: bool = True
     batch_size: int = bounded(32, 1, 65_536)
     min_steps: int = bounded(24, 1)
     learning_rate: float = bounded(2e-3, 0)
     weight_decay: float = bounded(0.01, 0)
+
+    def needs(self) -> set[Need]:
+        crosses = self.pretrain_epochs or self.source_epochs or self.predicts != "target"
+        return {"two domains"} if crosses else set()
 
 
 @dataclass(frozen=True)
@@ -60,23 +77,75 @@ class Recipe:
             raise SettingError(f"{name} needs a sampler, such as {self.model.default_sampler}.")
         elif not isinstance(self.sampler, DrawConfig) and self.loss != "softmax":
             raise SettingError(f"{self.sampler.name} takes the loss softmax, not {self.loss}.")
-        elif self.sampler.guided and not self.training.warmup_epochs:
-            raise SettingError(f"{self.sampler.name} needs training.warmup_epochs of 1 or more.")
+        else:
+            self._require_support(self.sampler)
+
+    def _require_support(self, sampler: SamplerConfig) -> None:
+        name, training = sampler.name, self.training
+        if sampler.guided and not training.warmup_epochs:
+            raise SettingError(f"{name} needs training.warmup_epochs of 1 or more.")
+        if sampler.reads_vectors and not self.model.has_vectors:
+            raise SettingError(f"{name} needs dot-product scores, which {self.model.name} lacks.")
+        if training.predicts != "target" and not isinstance(sampler, UniformConfig | FullConfig):
+            raise SettingError(f"{name} draws from the target alone: leave training.predicts out.")
 
     def needs(self) -> set[Need]:
-        return {need for component in self._components().values() for need in component.needs()}
+        return self.training.needs().union(*(c.needs() for c in self._components().values()))
 
     def require(self, offered: set[Need]) -> None:
-        """Refuse a dataset that lacks something which the model or the sampler needs."""
-        for component in self._components().values():
-            if missing := component.needs() - offered:
-                needs = " and ".join(sorted(missing))
-                raise SettingError(f"{component.name} needs {needs}, which this dataset lacks.")
+        """Refuse a dataset that lacks something which the model, sampler or training needs."""
+        parts = {component.name: component.needs() for component in self._components().values()}
+        for name, needs in (parts | {"pretraining": self.training.needs()}).items():
+            if missing := " and ".join(sorted(needs - offered)):
+                raise SettingError(f"{name} needs {missing}, which this dataset lacks.")
+        guided = self.training.source_epochs or (self.sampler and self.sampler.reads_source)
+        if guided and not self.training.pretrain_epochs:
+            raise SettingError("a source encoder needs training.pretrain_epochs of 1 or more.")
 
-    def warmup(self) -> Self | None:
-        """The pretraining that comes first. Recipes that differ in the sampler alone share it."""
-        if not self.training.warmup_epochs:
-            return None
+    @property
+    def reads(self) -> Domain:
+        """The domain whose events are the model's input."""
+        return self.model.reads if self.training.predicts == "target" else self.training.predicts
+
+    def build(self, catalogue: Catalogue) -> Model:
+        """An untrained model."""
+        model = self.model.build(catalogue)
+        model.reads = self.reads
+        return model
+
+    def encoders(self) -> dict[str, Self]:
+        """All that is trained first, in order. Each one's own encoders are among those before it.
+
+        merged: On both domains' merged timeline.
+        source: That, continued on source events. Where it is absent, `merged` serves.
+        target: For a model that is built of encoders, `merged` fine-tuned on the target.
+        warmup: The model itself, with uniform negatives on the target.
+
+        Recipes that differ in the sampler alone share them. After pretraining, so do those that
+        differ in the loss or in their own epochs.
+        """
+        training = self.training
+        if not training.pretrain_epochs:
+            return {WARMUP: self._warmup()} if training.warmup_epochs else {}
+        encoder, most = self.model.encoder(), training.pretrain_epochs
+        merged = replace(encoder, reads="target")
+        found = {MERGED: self._shared(merged, most, predicts="both", pretrain_epochs=0)}
+        if training.source_epochs:
+            epochs = training.source_epochs
+            found[SOURCE] = self._shared(merged, epochs, predicts="source", patience=0, keep="last")
+        if encoder != self.model:
+            found[TARGET] = self._shared(encoder, most)
+        if training.warmup_epochs:
+            built_of = {"source_epochs": training.source_epochs} if encoder != self.model else {}
+            found[WARMUP] = self._shared(self.model, training.warmup_epochs, **built_of)
+        return found
+
+    def _shared(self, model: ModelConfig, epochs: int, **settings: Any) -> Self:
+        own = {name: getattr(self.training, name) for name in _INHERITED}
+        training = Training(epochs=epochs, **own | settings)
+        return type(self)(model, UniformConfig(negatives=1, exclude="none"), "bpr", training)
+
+    def _warmup(self) -> Self:
         uniform = UniformConfig(exclude="none")
         if isinstance(self.sampler, DrawConfig):
             uniform = UniformConfig(negatives=self.sampler.negatives, exclude=self.sampler.exclude)

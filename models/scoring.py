@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import torch
 import torch.nn.functional as F
@@ -13,12 +13,23 @@ from .softmax import softmax_loss
 from .timeline import Targets
 
 
+class Vectors(NamedTuple):
+    """Copies of some `queries` [Q, D] and of the item `table` [V, D]."""
+
+    queries: Tensor
+    table: Tensor
+
+
 class Ranker(ABC):
     """Scores the whole catalogue. That is all that a model which fits itself has to offer."""
 
     @abstractmethod
     def catalogue(self, slots: Tensor) -> Tensor:
         """[Q, V] finite scores at `slots` [Q], which count through the batch as b·L + t."""
+
+    def among(self, slots: Tensor, items: slice) -> Tensor:
+        """Some columns of `catalogue`."""
+        return self.catalogue(slots)[:, items]
 
 
 class Scorer(Ranker):
@@ -43,7 +54,11 @@ class Scorer(Ranker):
 
     @abstractmethod
     def softmax_loss(self, targets: Targets) -> Tensor:
-        """The cross-entropy over the whole catalogue, summed over the real targets."""
+        """The cross-entropy over all of `targets.among`, summed over the real targets."""
+
+    def vectors(self) -> "DotScorer":
+        """The queries and item vectors, without the offset, of a model that `has_vectors`."""
+        raise NotImplementedError
 
 
 class AttentiveScorer(Scorer):
@@ -90,9 +105,9 @@ class AttentiveScorer(Scorer):
         return torch.cat(rows)[order.argsort()]
 
     def softmax_loss(self, targets: Targets) -> Tensor:
-        everything = torch.arange(self.shape[2], device=targets.item.device)
+        everything = torch.arange(self.shape[2], device=targets.item.device)[targets.among]
         logits = self.at_every_slot(everything).flatten(0, 1).float()
-        losses = F.cross_entropy(logits, targets.item.flatten(), reduction="none")
+        losses = F.cross_entropy(logits, targets.numbers(), reduction="none")
         return (losses * targets.mask.flatten()).sum()
 
 
@@ -109,7 +124,10 @@ class DotScorer(Scorer):
     table: Tensor
 
     def catalogue(self, slots: Tensor) -> Tensor:
-        return self.query.flatten(0, 1).index_select(0, slots) @ self.table.T
+        return self.among(slots, slice(None))
+
+    def among(self, slots: Tensor, items: slice) -> Tensor:
+        return self.query.flatten(0, 1).index_select(0, slots) @ self.table[items].T
 
     def candidates(self, items: Tensor) -> Tensor:
         query = self.query.flatten(0, 1)
@@ -124,7 +142,15 @@ class DotScorer(Scorer):
 
     def softmax_loss(self, targets: Targets) -> Tensor:
         query, mask = self.query.flatten(0, 1), targets.mask.flatten()
-        return softmax_loss(query, self.table, targets.item.flatten(), mask)
+        return softmax_loss(query, self.table[targets.among], targets.numbers(), mask)
+
+    def vectors(self) -> Self:
+        return self
+
+    def overall(self, items: Tensor, mask: Tensor) -> Tensor:
+        """[B, K] the mean logit of each window's `items` [B, K] over its slots in `mask` [B, L]."""
+        query = (self.query * mask.unsqueeze(-1)).sum(1) / mask.sum(1, keepdim=True).clamp(min=1)
+        return candidate_logits(query, self.table, items).float()
 
 
 @dataclass(frozen=True)
@@ -139,7 +165,10 @@ class Shifted(Scorer):
         return self.inner.pools
 
     def catalogue(self, slots: Tensor) -> Tensor:
-        return self.inner.catalogue(slots).add_(self.offset)
+        return self.among(slots, slice(None))
+
+    def among(self, slots: Tensor, items: slice) -> Tensor:
+        return self.inner.among(slots, items).add_(self.offset)
 
     def candidates(self, items: Tensor) -> Tensor:
         return self.inner.candidates(items).float() + self.offset
@@ -149,6 +178,9 @@ class Shifted(Scorer):
 
     def softmax_loss(self, targets: Targets) -> Tensor:
         return self.inner.softmax_loss(targets)
+
+    def vectors(self) -> DotScorer:
+        return self.inner.vectors()
 
 
 def per_slot(pools: Tensor, length: int) -> Tensor:

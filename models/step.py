@@ -5,11 +5,15 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from .errors import NextstopError
 from .losses import LOSSES
+from .ranking import item_vectors
 from .recipe import Recipe
 from .recommenders import Network
 from .timeline import Targets, Timeline
-from .windows import training_windows
+from .windows import training_windows, with_targets
+
+_SHORTEST_PIECE = 8
 
 
 class Step:
@@ -22,12 +26,21 @@ class Step:
     def __init__(self, recipe: Recipe, model: Network, train: Timeline) -> None:
         assert recipe.sampler is not None
         self.model, self.train, self.loss = model, train, LOSSES[recipe.loss]
+        predicted = train.log.within(recipe.training.predicts)
+        windows, self.targets_per_epoch = with_targets(
+            training_windows(train.log, model.window), predicted
+        )
+        if not len(windows):
+            raise NextstopError(
+                "No user has two training events to learn from, so there is no next one to predict."
+            )
+        self.width = int(windows[:, 2].max())
+        self.in_pieces = train.device.type == "cpu" and windows[:, 2].mean() < self.width / 2
         self.sampler = recipe.sampler.build(train)
         if self.sampler is not None:
+            if recipe.sampler.reads_vectors:
+                self.sampler.allocate(item_vectors(model, train).shape[1])
             self.sampler.to(train.device)
-        windows = training_windows(train.log, model.window)
-        self.width = int(windows[:, 2].max())
-        self.targets_per_epoch = int(windows[:, 2].sum())
         # One more, empty window fills up the last batches.
         self.windows = torch.tensor([*windows.tolist(), [0, 0, 0]], device=train.device)
         settings = recipe.training
@@ -53,6 +66,16 @@ class Step:
     def targets(self, numbers: Tensor) -> Targets:
         return Targets.after(self.train.batch(self.windows[numbers], self.width))
 
+    def pieces(self, numbers: Tensor) -> list[Targets]:
+        """A batch, whole or by length: a CPU pays for padding, and needs no fixed shapes."""
+        if not self.in_pieces:
+            return [self.targets(numbers)]
+        windows = self.windows[numbers]
+        windows = windows[windows[:, 2] > 0]
+        size = windows[:, 2].clamp(min=_SHORTEST_PIECE).log2().ceil()
+        groups = (windows[size == each] for each in size.unique())
+        return [Targets.after(self.train.batch(own, int(own[:, 2].max()))) for own in groups]
+
     def total_loss(self, targets: Targets) -> Tensor:
         """The loss summed over the real targets."""
         scorer = self.model.encode(targets.batch)
@@ -63,17 +86,21 @@ class Step:
                 negatives = self.sampler.draw(scorer, targets)
             items = torch.cat([targets.item.unsqueeze(-1), negatives.items], -1)
             logits = scorer.candidates(items).float()
-            losses = self.loss(logits[..., 0], logits[..., 1:], negatives.weight)
+            positive, negative = logits[..., 0], logits[..., 1:]
+            if negatives.mix is not None:
+                negative = negative.lerp(logits[..., :1], negatives.mix)
+            losses = self.loss(positive, negative, negatives.weight)
             total = (losses * targets.mask).sum()
         return total + self.model.own_loss(targets)
 
     def __call__(self, numbers: Tensor) -> Tensor:
         """Learn from the windows `numbers` [B], and return their summed loss."""
         self.optimizer.zero_grad()
-        targets = self.targets(numbers)
+        pieces = self.pieces(numbers)
         with torch.autocast("cuda", torch.bfloat16, enabled=self.on_gpu, cache_enabled=False):
-            total = self.total_loss(targets)
-        (total / targets.mask.sum().clamp(min=1)).backward()
+            total = torch.stack([self.total_loss(targets) for targets in pieces]).sum()
+        count = torch.stack([targets.mask.sum() for targets in pieces]).sum()
+        (total / count.clamp(min=1)).backward()
         self.optimizer.step()
         return total.detach()
 

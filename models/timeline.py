@@ -2,19 +2,29 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from .data import Log
+from .config import Domain
+from .data import Ints, Log
 from .visits import Visits
 
 
 class Timeline:
-    """The tensors of a `Log`, so that assembling a batch is indexing and nothing else."""
+    """The tensors of a `Log`, so that assembling a batch is indexing and nothing else.
 
-    def __init__(self, log: Log, device: torch.device | str = "cpu") -> None:
+    Attributes:
+        predicted: The items whose events are training targets. Negatives come from them too.
+    """
+
+    def __init__(
+        self, log: Log, device: torch.device | str = "cpu", predicts: Domain = "target"
+    ) -> None:
         self.log = log
         self.catalogue = log.catalogue
+        self.predicted = log.catalogue.span(predicts)
+        self._views: dict[Domain, tuple[Timeline, Ints]] = {}
         self.device = torch.device(device)
         self.user = torch.tensor(log.user, device=device)
         self.visits = Visits(log, self.device)
@@ -24,6 +34,17 @@ class Timeline:
             for name, values in columns.items()
             if values is not None
         }
+
+    def view(self, domain: Domain, row: Ints) -> tuple["Timeline", Ints]:
+        """One domain's events alone, and where among them those before each `row` end."""
+        if domain not in self._views:
+            within = self.log.within(domain)
+            if within.all():
+                return self, row
+            earlier = np.concatenate([[0], np.cumsum(within)])
+            self._views[domain] = Timeline(self.log.only(domain), self.device), earlier
+        timeline, earlier = self._views[domain]
+        return timeline, earlier[row]
 
     def batch(self, windows: Tensor, width: int) -> "Batch":
         """The batch of `windows` [B, 3], each (history, first row, length), padded to `width`."""
@@ -78,18 +99,25 @@ class Targets:
     Attributes:
         rows: [B, L] the targets' rows in the training timeline.
         item: [B, L] the positives.
+        mask: [B, L] false for padding, and where the next event is in a domain that is only read.
     """
 
     batch: Batch
     rows: Tensor
     item: Tensor
+    mask: Tensor
 
     @classmethod
     def after(cls, batch: Batch) -> "Targets":
-        rows = batch.rows + 1
-        return cls(batch, rows, batch.timeline.columns["item"][rows])
+        rows, among = batch.rows + 1, batch.timeline.predicted
+        item = batch.timeline.columns["item"][rows]
+        return cls(batch, rows, item, batch.mask & (item >= among.start) & (item < among.stop))
 
     @property
-    def mask(self) -> Tensor:
-        """[B, L] false for padding."""
-        return self.batch.mask
+    def among(self) -> slice:
+        """The items that a positive competes with."""
+        return self.batch.timeline.predicted
+
+    def numbers(self) -> Tensor:
+        """[B·L] each positive's place in `among`, or 0 where it is masked."""
+        return (self.item.sub(self.among.start) * self.mask).flatten()

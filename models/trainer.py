@@ -1,7 +1,7 @@
 """The one trainer."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
@@ -20,11 +20,11 @@ from .diagnostics import Probe
 from .errors import NextstopError
 from .files import replacing
 from .fitted import EpochLog, Fitted
+from .guidance import Guidance
 from .metrics import gains, headline, sliced
-from .ranking import rank, score_blocks
-from .recipe import Recipe
+from .ranking import rank
+from .recipe import WARMUP, Recipe
 from .recommenders import Model, Network
-from .samplers import Epoch
 from .step import Step
 from .timeline import Timeline
 
@@ -40,14 +40,14 @@ def train(
     *,
     seed: int = 0,
     device: str = "auto",
-    pretrained: Fitted | None = None,
+    pretrained: Mapping[str, Fitted] | None = None,
     checkpoint: Path | None = None,
     on_epoch: OnEpoch | None = None,
 ) -> Fitted:
     """Fit a model to the log's training rows, picking the epoch on its validation rows.
 
     Args:
-        pretrained: The result of `recipe.warmup()`. If it is needed and not given, it is trained.
+        pretrained: The results of `recipe.encoders()`. Any that is not given is trained.
         checkpoint: A file that is written after each epoch, and resumed from if it exists.
             It must belong to this recipe, log and seed.
         on_epoch: Called after each epoch has been saved. It may raise to stop the training.
@@ -56,22 +56,29 @@ def train(
     chosen, rows = choose_device(device), log.training()
     if not len(rows.item):
         raise NextstopError("There are no training rows. Give the training part a larger share.")
-    if pretrained is None and (warmup := recipe.warmup()):
-        pretrained = train(warmup, log, seed=seed, device=device, on_epoch=on_epoch)
+    if log.catalogue.source_items and len(np.unique(rows.within("target"))) < 2:
+        raise NextstopError("Only one of the two domains has training rows. Change the split.")
+    trained = {name: fit for name, fit in (pretrained or {}).items() if name in recipe.encoders()}
+    for name, first in recipe.encoders().items():
+        if name not in trained:
+            trained[name] = train(
+                first, log, seed=seed, device=device, pretrained=trained, on_epoch=on_epoch
+            )
     with seeded(chosen, seed, _WEIGHTS):
-        model = recipe.model.build(log.catalogue)
+        model = recipe.build(log.catalogue)
         model.fit(rows)
     model.to(chosen)
-    if pretrained is not None:
-        _require_same_catalogue(pretrained.model, model)
-        if recipe.training.warm_start:
-            model.load_state_dict(pretrained.model.state_dict())
     if not isinstance(model, Network):
         return Fitted(recipe, seed, chosen.type, model.eval(), [], 0)
-    if len(rows.item) == len(rows.user):
-        raise NextstopError("No user has two training events, so there is no next one to learn.")
-    guide = cast(Network, pretrained.model.to(chosen).eval()) if pretrained else None
-    loop = _Loop(recipe, Step(recipe, model, Timeline(rows, chosen)), log, seed, guide)
+    encoders = {name: cast(Network, fit.model.to(chosen).eval()) for name, fit in trained.items()}
+    for encoder in encoders.values():
+        _require_same_catalogue(encoder, model)
+    if recipe.training.warm_start and WARMUP in encoders:
+        model.load_state_dict(encoders[WARMUP].state_dict())
+    elif recipe.training.warm_start and encoders:
+        model.start_from(encoders)
+    step = Step(recipe, model, Timeline(rows.only(model.reads), chosen, recipe.training.predicts))
+    loop = _Loop(recipe, step, log, seed, encoders)
     with _denormals_flushed():
         loop.run(checkpoint, on_epoch)
     return Fitted(recipe, seed, chosen.type, model.eval(), loop.epochs, loop.best_epoch())
@@ -81,9 +88,10 @@ class _Loop:
     """Epochs, validation, early stopping and checkpoints."""
 
     def __init__(
-        self, recipe: Recipe, step: Step, log: Log, seed: int, guide: Network | None
+        self, recipe: Recipe, step: Step, log: Log, seed: int, encoders: Mapping[str, Network]
     ) -> None:
-        self.settings, self.step, self.seed, self.guide = recipe.training, step, seed, guide
+        self.settings, self.step, self.seed = recipe.training, step, seed
+        self.guidance = Guidance(step, log, encoders)
         self.device = step.train.device
         self.timeline = Timeline(log, self.device)
         self.epochs: list[EpochLog] = []
@@ -117,8 +125,8 @@ class _Loop:
         return done >= self.settings.epochs or bool(done and 0 < patience <= done - self._peak())
 
     def _epoch(self, number: int) -> EpochLog:
-        # Counting the warm-up's epochs keeps these draws apart from those that it made.
-        stream = number + self.settings.warmup_epochs
+        # Counting the encoders' epochs keeps these draws apart from those that they made.
+        stream = number + self.settings.warmup_epochs + self.settings.pretrain_epochs
         started = perf_counter()
         with seeded(self.device, self.seed, _EPOCH, stream):
             self._prepare()
@@ -141,17 +149,11 @@ class _Loop:
         step = self.step
         if step.sampler is not None:
             losses = [epoch.loss for epoch in self.epochs]
-            guide = self.guide.encode if self.guide else None
-            step.sampler.train().start_epoch(Epoch(losses, self._latest_scores, guide))
+            step.sampler.train().start_epoch(self.guidance.epoch(losses))
         step.model.train()
         if step.on_gpu and self.learn is step:
             with seeded(self.device, self.seed):
                 self.learn = step.capture()
-
-    def _latest_scores(self) -> Iterator[tuple[Tensor, Tensor]]:
-        log = self.step.train.log
-        everyone = np.arange(len(log.user))
-        return score_blocks(self.step.model, self.step.train, everyone, log.offsets[1:])
 
     def _validate(self) -> float | None:
         log = self.timeline.log

@@ -17,6 +17,10 @@ class Visited(NamedTuple):
     times: Tensor
     steps_since: Tensor
 
+    def below(self, items: int) -> "Visited":
+        """The entries of the first `items` items."""
+        return Visited(*(column[self.item < items] for column in self))
+
 
 class Visits:
     """The distinct (history, item) pairs of a log, sorted, with the rows at which they occur."""

@@ -1,6 +1,7 @@
 """Where histories are cut into windows. A window is (history, first row, length)."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .data import Ints, Log
 
@@ -17,6 +18,13 @@ def training_windows(log: Log, width: int) -> Ints:
     end = inputs[sequence] - from_end * width
     start = np.maximum(end - width, 0)
     return np.stack([sequence, log.offsets[sequence] + start, end - start], axis=1)
+
+
+def with_targets(windows: Ints, predicted: NDArray[np.bool_]) -> tuple[Ints, int]:
+    """The `windows` in which a `predicted` [N] event comes next, and those events' count."""
+    so_far = np.cumsum(predicted)
+    targets = so_far[windows[:, 1] + windows[:, 2]] - so_far[windows[:, 1]]
+    return windows[targets > 0], int(targets.sum())
 
 
 def query_windows(log: Log, sequence: Ints, row: Ints, width: int) -> tuple[Ints, Ints, Ints]:

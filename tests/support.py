@@ -10,7 +10,8 @@ import torch
 
 from nextstop.models import MODELS, Catalogue, Log, Part, Timeline
 from nextstop.models.recommenders import Model
-from nextstop.models.scoring import DotScorer, Ranker
+from nextstop.models.samplers import Epoch
+from nextstop.models.scoring import DotScorer, Ranker, Vectors
 from nextstop.models.timeline import Targets
 
 REAL_DATA = Path(os.environ.get("NEXTSTOP_TEST_DATA", Path(__file__).parents[2] / "shared/data"))
@@ -39,8 +40,11 @@ def small(variant, **settings):
     return MODELS[name](**sizes | options | settings)
 
 
-def make_log(histories, items=None, held_out=(0, 0), repeats=True, coordinates=None):
-    """A log of item numbers. Each history ends in `held_out` validation and test events."""
+def make_log(histories, items=None, held_out=(0, 0), repeats=True, coordinates=None, sources=0):
+    """A log of item numbers. Each history ends in `held_out` validation and test events.
+
+    The last `sources` items are a source domain's.
+    """
     random = np.random.default_rng(0)
     item = np.array([each for history in histories for each in history], dtype=np.int64)
     items = items or int(item.max()) + 1
@@ -48,9 +52,12 @@ def make_log(histories, items=None, held_out=(0, 0), repeats=True, coordinates=N
         coordinates = random.normal([40.7, -74.0], 0.03, (items, 2))
     ending = [Part.VALID] * held_out[0] + [Part.TEST] * held_out[1]
     parts = [part for h in histories for part in [Part.TRAIN] * (len(h) - len(ending)) + ending]
+    parts = np.where((item >= items - sources) & (np.array(parts) > 0), Part.HISTORY, parts)
     time = 1_300_000_000 + np.cumsum(random.choice([600, 7200, 30_000, 100_000], len(item)))
     return Log(
-        Catalogue(items, len(histories), np.array(coordinates, float), np.arange(items) % 4),
+        Catalogue(
+            items, len(histories), np.array(coordinates, float), np.arange(items) % 4, sources
+        ),
         offsets=np.cumsum([0, *map(len, histories)]),
         user=np.arange(len(histories)),
         item=item,
@@ -67,10 +74,36 @@ def random_log(seed=0, lengths=(30, 9, 17, 8, 41, 12, 25), items=40, **options):
     return make_log(histories, items, **{"held_out": (3, 3)} | options)
 
 
+def sources_for(*configs):
+    """How many source items a log must have to serve these settings."""
+    return 10 * any("two domains" in config.needs() for config in configs)
+
+
+def log_for(variant):
+    return random_log(sources=sources_for(small(variant)))
+
+
+def ready(config, targets, scorer, losses=(), source=None):
+    """A sampler at the start of an epoch. `source` [V] are the source encoder's scores."""
+    timeline, table = targets.batch.timeline, scorer.table
+    sampler, users = config.build(timeline), len(timeline.user)
+    sampler.allocate(table.shape[1])
+    latest = Vectors(torch.ones(users, table.shape[1]), table)
+    source = torch.zeros(len(table)) if source is None else torch.tensor(source)
+    liked = Vectors(torch.ones(len(timeline.log.item) + users, 1), source[:, None])
+    for ended in range(len(losses) + 1):
+        told = Epoch(
+            losses[:ended], lambda: iter(()), lambda _: scorer, lambda: latest, lambda: liked
+        )
+        sampler.start_epoch(told)
+    return sampler
+
+
 def fitted_at_random(variant, log):
     """An untrained model whose weights are all shaken, so that no branch is silent."""
     torch.manual_seed(0)
     model = small(variant).build(log.catalogue)
+    model.reads = small(variant).reads
     model.fit(log.training())
     with torch.no_grad():
         for parameter in model.parameters():
@@ -88,6 +121,23 @@ def whole_histories(log):
 def constant_scorer(targets, logits):
     """Gives every slot the same `logits` [V]."""
     return DotScorer(torch.ones(*targets.item.shape, 1), torch.as_tensor(logits).float()[:, None])
+
+
+def same_weights(a, b):
+    theirs = b.model.state_dict()
+    return all(torch.equal(tensor, theirs[name]) for name, tensor in a.model.state_dict().items())
+
+
+class StopError(Exception):
+    pass
+
+
+def stop_at(number):
+    def on_epoch(epoch):
+        if epoch.epoch == number:
+            raise StopError
+
+    return on_epoch
 
 
 class FixedScores(Model):

@@ -10,6 +10,7 @@ from .plspl import PLSPLConfig
 from .sasrec import SASRecConfig
 from .stan import STANConfig
 from .stkgrec import STKGRecConfig
+from .tricdr import TriCDRConfig
 
 _REGISTERED: list[type[ModelConfig]] = [
     PopularConfig,
@@ -22,6 +23,7 @@ _REGISTERED: list[type[ModelConfig]] = [
     STANConfig,
     GeoSANConfig,
     STKGRecConfig,
+    TriCDRConfig,
 ]
 MODELS = {config.name: config for config in _REGISTERED}
 

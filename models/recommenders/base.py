@@ -1,13 +1,14 @@
 """What every model offers to the trainer and the evaluator."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import torch
 from torch import Tensor, nn
 
-from ..config import Component, bounded
+from ..config import Component, Domain, bounded
 from ..data import Catalogue, Log
 from ..scoring import Ranker, Scorer, Shifted
 from ..timeline import Batch, Targets
@@ -20,10 +21,22 @@ class ModelConfig(Component, ABC):
     Attributes:
         default_sampler: The sampler of the experiment `MODEL` alone. None: the model fits itself.
         baseline: Whether leaderboards show it first, as what a trained model has to beat.
+        reads: With two domains, whether its input is the `target`'s events or those of `both`.
     """
 
     default_sampler: ClassVar[str | None] = None
     baseline: ClassVar[bool] = False
+
+    reads: Literal["target", "both"] = "target"
+
+    @property
+    def has_vectors(self) -> bool:
+        """Whether its training scores are dot products, as some samplers need."""
+        return True
+
+    def encoder(self) -> "ModelConfig":
+        """What is pretrained for it on two domains: as a rule, itself."""
+        return self
 
     @abstractmethod
     def build(self, catalogue: Catalogue) -> "Model":
@@ -39,10 +52,12 @@ class Model(nn.Module, ABC):
 
     Attributes:
         window: The most events that it encodes at once.
+        reads: The domain whose events are its input.
         popularity: [V] training counts, which rank for a user with no history.
     """
 
     window = 100
+    reads: Domain = "target"
     popularity: Tensor
 
     def __init__(self, catalogue: Catalogue) -> None:
@@ -94,6 +109,10 @@ class Network(Model):
 
     def encode(self, batch: Batch) -> Scorer:
         return Shifted(self(batch), self.offset)
+
+    def start_from(self, encoders: Mapping[str, Model]) -> None:
+        """Take over what was pretrained on two domains. See `Recipe.encoders` for the names."""
+        self.load_state_dict(encoders["merged"].state_dict())
 
     def own_loss(self, targets: Targets) -> Tensor | float:
         """A term of the model's own to add to the loss, summed over the real targets."""

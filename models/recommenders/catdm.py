@@ -177,6 +177,9 @@ class _Filtered(Scorer):
         """The ranker's own: the filter takes no part in its training."""
         return self.ranker.softmax_loss(targets)
 
+    def vectors(self) -> DotScorer:
+        return self.ranker
+
     def _filtered(self, scores: Tensor, items: Tensor) -> Tensor:
         rejected = self.rejected.gather(-1, self.stage.category[items])
         km = distance_km(self.here.unsqueeze(2), self.stage.points[items])

@@ -37,6 +37,10 @@ class GeoSANConfig(NetworkConfig):
     dropout: float = bounded(0.3, 0, 0.99)
     decoder: bool = False
 
+    @property
+    def has_vectors(self) -> bool:
+        return not self.decoder
+
     def needs(self) -> set[Need]:
         return {"coordinates"}
 
@@ -147,7 +151,7 @@ class _Decoder(AttentiveScorer):
 
     def _affinity(self, vectors: Tensor) -> Tensor:
         """[B, L, M] unnormalised attention. The first slot, which all see, sets its scale."""
-        logits = (self.states @ vectors.mT).float() / vectors.shape[-1] ** 0.5
+        logits = (self.states @ vectors.mT).float().div(vectors.shape[-1] ** 0.5)
         return (logits - logits[:, :1]).clamp(-_LOGIT_RANGE, _LOGIT_RANGE).exp()
 
 

@@ -1,6 +1,7 @@
 """Item neighbours: what else was visited by those who visited the same items."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import torch
@@ -21,7 +22,8 @@ _BLOCK_CELLS = 1 << 24
 class ItemKNNConfig(ModelConfig):
     """Shrunk cosine neighbours of the user's items, recent ones weighing more.
 
-    sim(i, j) = |U_i ∩ U_j| / √((|U_i| + shrink)(|U_j| + shrink)), over training users U.
+    sim(i, j) = |U_i ∩ U_j| / √((|U_i| + shrink)(|U_j| + shrink)), over training users U. With two
+    domains, the items of both have neighbours, and those are all in the target.
 
     Attributes:
         neighbours: How many are kept for each item. An item is its own neighbour.
@@ -31,6 +33,7 @@ class ItemKNNConfig(ModelConfig):
     name = "item-knn"
     baseline = True
 
+    reads: Literal["target", "both"] = "both"
     neighbours: int = bounded(200, 1, 10_000)
     shrink: float = bounded(5.0, 0)
     decay: float = bounded(0.7, 0, 1)
@@ -58,7 +61,7 @@ class ItemKNN(Model):
         )
         counts = np.diff(visitors.indptr)
         visitors.data = 1 / np.sqrt(np.repeat(counts, counts) + self.config.shrink)
-        visited = visitors.T.tocsr()
+        visited = visitors[: train.catalogue.target_items].T.tocsr()
         block = max(_BLOCK_CELLS // items, 1)
         for start in range(0, items, block):
             cosines = (visitors[start : start + block] @ visited).tocoo()

@@ -47,8 +47,12 @@ class SASRec(Network):
         )
 
     def forward(self, batch: Batch) -> DotScorer:
-        inputs = self.items(batch.item) + self.positions.weight[: batch.rows.shape[1]]
-        return DotScorer(self.layers(inputs), self.items.weight)
+        return DotScorer(self.states(batch.item), self.items.weight)
+
+    def states(self, items: Tensor) -> Tensor:
+        """[B, L, width] after each of `items` [B, L]."""
+        states: Tensor = self.layers(self.items(items) + self.positions.weight[: items.shape[1]])
+        return states
 
 
 class _Block(nn.Module):

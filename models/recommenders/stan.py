@@ -27,6 +27,10 @@ class STANConfig(NetworkConfig):
     width: int = bounded(50, 1, 4096)
     dropout: float = bounded(0.3, 0, 0.99)
 
+    @property
+    def has_vectors(self) -> bool:
+        return False
+
     def needs(self) -> set[Need]:
         return {"times", "coordinates"}
 

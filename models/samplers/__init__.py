@@ -1,14 +1,21 @@
 """The samplers of negatives. A new one is a file here and a line in `_REGISTERED`."""
 
+from .aobpr import AOBPRConfig
 from .ask import ASKConfig
 from .base import DrawConfig, Epoch, Negatives, Sampler, SamplerConfig
 from .dns import DNSConfig
+from .dns_plus import DNSPlusConfig
 from .dop import DoPConfig
+from .exhans import EXHANSConfig
 from .full import FullConfig
 from .gdns import GDNSConfig
+from .gnno import GNNOConfig
+from .mixgcf import MixGCFConfig
 from .nearest import NearestConfig
 from .popularity import PopularityConfig
 from .probes import EasiestConfig, HardestConfig
+from .realhns import RealHNSConfig
+from .srns import SRNSConfig
 from .uniform import UniformConfig
 
 _REGISTERED: list[type[SamplerConfig]] = [
@@ -22,6 +29,13 @@ _REGISTERED: list[type[SamplerConfig]] = [
     EasiestConfig,
     ASKConfig,
     GDNSConfig,
+    EXHANSConfig,
+    DNSPlusConfig,
+    MixGCFConfig,
+    SRNSConfig,
+    GNNOConfig,
+    RealHNSConfig,
+    AOBPRConfig,
 ]
 SAMPLERS = {config.name: config for config in _REGISTERED}
 

@@ -74,14 +74,14 @@ class ASK(Sampler):
         allowed = ~self.excluded(targets, pool)
         near = pairwise_km(self.places[targets.item], self.places[pool]) <= self.config.radius_km
         columns = torch.arange(pool.shape[1], device=pool.device)
-        where, filled = take_uniform(columns, allowed & near, max(_SAMPLE, self.negatives))
+        where, filled, _ = take_uniform(columns, allowed & near, max(_SAMPLE, self.negatives))
         frozen = self.guide(targets.batch).pool(pool).gather(-1, where)
         order = frozen.masked_fill(filled == 0, torch.inf).argsort(stable=True)
         place = torch.arange(order.shape[-1], device=pool.device)
         quartile = (4 * place // filled.sum(-1, keepdim=True).clamp(min=1)).long().clamp_(max=3)
         # The largest weight / Exp(1) are a draw without replacement in proportion to the weights.
         race = self.weights[quartile] / torch.empty_like(filled).exponential_()
-        outside, spare = take_uniform(columns, allowed & ~near, self.negatives)
+        outside, spare, _ = take_uniform(columns, allowed & ~near, self.negatives)
         keys = torch.cat([race + filled.log(), _TOP_UP + spare.log()], -1)
         chosen = torch.cat([where.gather(-1, order), outside], -1)
         return top_negatives(keys, pool[0, chosen], self.negatives)

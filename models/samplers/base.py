@@ -9,17 +9,24 @@ import torch
 from torch import Tensor, nn
 
 from ..config import Component, bounded
-from ..scoring import Scorer, per_slot
+from ..scoring import Scorer, Vectors, per_slot
 from ..timeline import Batch, Targets, Timeline
 
 Exclusion = Literal["prefix", "train", "none"]
 
 
 class Negatives(NamedTuple):
-    """`items` [B, L, n] and their `weight` in the loss: 1 as a rule, 0 for an empty slot."""
+    """A sampler's choice.
+
+    Attributes:
+        items: [B, L, n].
+        weight: [B, L, n] in the loss: 1 as a rule, 0 for an empty slot.
+        mix: [B, L, 1] for synthetic negatives, the positive's share in each.
+    """
 
     items: Tensor
     weight: Tensor
+    mix: Tensor | None = None
 
 
 @dataclass(frozen=True)
@@ -31,11 +38,16 @@ class Epoch:
         latest_scores: Yields blocks of (histories [Q], logits [Q, V]): what the model now
             predicts after each history's last training event.
         guide: Encodes a batch with the frozen pretrained model, if the recipe has one.
+        latest_vectors: The queries behind `latest_scores`, one for each history.
+        source_vectors: The frozen source encoder's query before each row of the training
+            timeline [N], and then after each history [S]. It has read source events only.
     """
 
     losses: Sequence[float]
     latest_scores: Callable[[], Iterator[tuple[Tensor, Tensor]]]
     guide: Callable[[Batch], Scorer] | None = None
+    latest_vectors: Callable[[], Vectors] | None = None
+    source_vectors: Callable[[], Vectors] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,9 +56,16 @@ class SamplerConfig(Component, ABC):
 
     Attributes:
         guided: Whether it needs a pretrained model as `Epoch.guide`.
+        reads_vectors: Whether it needs `Scorer.vectors` or `Epoch.latest_vectors`.
     """
 
     guided: ClassVar[bool] = False
+    reads_vectors: ClassVar[bool] = False
+
+    @property
+    def reads_source(self) -> bool:
+        """Whether it needs `Epoch.source_vectors`."""
+        return False
 
     @abstractmethod
     def build(self, train: Timeline) -> "Sampler | None":
@@ -62,6 +81,8 @@ class DrawConfig(SamplerConfig):
         exclude: What is never drawn besides the positive: what the user visited before it
             (`prefix`), anywhere in their training rows (`train`), or nothing (`none`).
     """
+
+    two_domain_defaults = {"negatives": 1}
 
     negatives: int = bounded(10, 1, 1024)
     exclude: Exclusion = "prefix"
@@ -80,10 +101,19 @@ class Sampler(nn.Module, ABC):
         super().__init__()
         self.negatives, self.exclude = config.negatives, config.exclude
         self.visits = train.visits
-        self.register_buffer("shuffled", torch.arange(train.catalogue.items), persistent=False)
+        self.among = train.predicted
+        items = torch.arange(train.catalogue.items)[self.among]
+        self.register_buffer("shuffled", items, persistent=False)
+
+    def allocate(self, width: int) -> None:
+        """If it `reads_vectors`: register the buffers whose size follows their width."""
 
     def start_epoch(self, epoch: Epoch) -> None:
-        self.shuffled.copy_(torch.randperm(len(self.shuffled)))
+        self.shuffled.copy_(torch.randperm(len(self.shuffled)) + self.among.start)
+
+    def schedule(self) -> dict[str, float]:
+        """The shares that it has set for this epoch, for the diagnostics."""
+        return {}
 
     @abstractmethod
     def draw(self, scorer: Scorer, targets: Targets) -> Negatives:
@@ -128,3 +158,8 @@ def top_negatives(keys: Tensor, items: Tensor, count: int) -> Negatives:
     """The `best` items as negatives. A key of −∞ leaves its slot empty."""
     values, chosen = best(keys, items, count)
     return Negatives(chosen, (values > -torch.inf).float())
+
+
+def gumbel(like: Tensor) -> Tensor:
+    """Noise with which the largest keys are a draw without replacement, ∝ exp(key)."""
+    return torch.empty_like(like).exponential_().clamp_(min=1e-20).log_().neg_()

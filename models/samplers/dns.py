@@ -30,13 +30,14 @@ class DNSConfig(PoolConfig):
     """The highest-scoring items of a uniform pool."""
 
     name = "dns"
+    two_domain_defaults = {"negatives": 1, "pool": 100}
 
     def build(self, train: Timeline) -> Sampler:
         return DNS(self, train)
 
 
 class DNS(Sampler):
-    def __init__(self, config: DNSConfig, train: Timeline) -> None:
+    def __init__(self, config: PoolConfig, train: Timeline) -> None:
         super().__init__(config, train)
         self.config = config
 

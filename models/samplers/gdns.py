@@ -41,7 +41,7 @@ class GDNS(Sampler):
     def __init__(self, config: GDNSConfig, train: Timeline) -> None:
         super().__init__(config, train)
         self.config = config
-        users, items = len(train.user), train.catalogue.items
+        users, items = len(train.user), train.catalogue.target_items
         if users * items > MAX_CELLS:
             raise SettingError(
                 f"gdns keeps a gain for each user and item, and {users:,} × {items:,} is past its "
@@ -61,6 +61,6 @@ class GDNS(Sampler):
 
     def draw(self, scorer: Scorer, targets: Targets) -> Negatives:
         shared = self.draw_pools(len(targets.item), ample(targets, self.config.pool)).unsqueeze(1)
-        pool, filled = take_uniform(shared, ~self.excluded(targets, shared), self.config.pool)
+        pool, filled, _ = take_uniform(shared, ~self.excluded(targets, shared), self.config.pool)
         gains = self.gain[targets.batch.sequence[:, None, None], pool]
         return top_negatives(gains + filled.log(), pool, self.negatives)

@@ -51,14 +51,15 @@ class Nearest(Sampler):
     def __init__(self, config: NearestConfig, train: Timeline) -> None:
         super().__init__(config, train)
         self.temperature, items = config.temperature, train.catalogue.items
-        count = min(config.neighbours + 1, items)
+        count = min(config.neighbours + 1, train.catalogue.target_items)
         if items * count > MAX_CELLS:
             raise SettingError(
                 f"nearest would keep {count:,} neighbours for each of {items:,} places, past its "
                 f"limit of {MAX_CELLS:,} in all. Lower sampler.neighbours."
             )
         points = places(train.catalogue).numpy()
-        neighbour = torch.tensor(np.reshape(KDTree(points).query(points, count)[1], (items, count)))
+        nearest = KDTree(points[self.among]).query(points, count)[1]
+        neighbour = torch.tensor(np.reshape(nearest, (items, count)))
         proposal = torch.ones(items, dtype=torch.float64)
         if config.proposal == "popularity":
             proposal = torch.tensor(train.log.counts()).double().log1p().clamp(min=1e-9)
@@ -74,6 +75,6 @@ class Nearest(Sampler):
             self.cumulative, targets.item.unsqueeze(-1) + chances, right=True
         )
         drawn = self.neighbour.flatten()[cells.clamp_(max=len(self.cumulative) - 1)].long()
-        items, filled = take_uniform(drawn, ~self.excluded(targets, drawn), self.negatives)
+        items, filled, _ = take_uniform(drawn, ~self.excluded(targets, drawn), self.negatives)
         logits = scorer.candidates(items).float() / self.temperature - self.proposal[items].log()
         return Negatives(items, logits.masked_fill(filled == 0, -1e30).softmax(-1) * filled)

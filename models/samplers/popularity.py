@@ -29,7 +29,9 @@ class Popularity(Sampler):
 
     def __init__(self, config: PopularityConfig, train: Timeline) -> None:
         super().__init__(config, train)
-        cumulative = (torch.tensor(train.log.counts()).double() ** config.power).cumsum(0)
+        cumulative = (torch.tensor(train.log.counts()[self.among]).double() ** config.power).cumsum(
+            0
+        )
         self.register_buffer("cumulative", cumulative / cumulative[-1], persistent=False)
 
     def draw(self, scorer: Scorer, targets: Targets) -> Negatives:

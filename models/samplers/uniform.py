@@ -7,7 +7,7 @@ from torch import Tensor
 
 from ..scoring import Scorer
 from ..timeline import Targets, Timeline
-from .base import DrawConfig, Negatives, Sampler
+from .base import DrawConfig, Negatives, Sampler, top_negatives
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,3 +43,11 @@ def take_uniform(pool: Tensor, allowed: Tensor, count: int) -> Negatives:
     where = torch.searchsorted(running, (start + steps) % available.clamp(min=1) + 1)
     items = pool.expand_as(allowed).gather(-1, where.clamp_(max=pool.shape[-1] - 1))
     return Negatives(items, (steps < available).float())
+
+
+def topped_up(chosen: Negatives, spares: Negatives) -> Negatives:
+    """As many distinct negatives as there are `spares`, with the `chosen` ones first."""
+    real = chosen.weight > 0
+    same = (spares.items.unsqueeze(-1) == chosen.items.unsqueeze(-2)) & real.unsqueeze(-2)
+    keys = torch.cat([2.0 * real, spares.weight * ~same.any(-1)], -1).log()
+    return top_negatives(keys, torch.cat([chosen.items, spares.items], -1), spares.items.shape[-1])

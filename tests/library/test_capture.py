@@ -2,11 +2,12 @@
 
 import pytest
 import torch
-from support import NETWORKS, random_log, small
+from support import NETWORKS, random_log, small, sources_for
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from nextstop.models import SAMPLERS, Recipe, Timeline, Training
 from nextstop.models.samplers import Epoch
+from nextstop.models.scoring import Vectors
 from nextstop.models.step import Step
 
 CASES = [("sasrec", name) for name in SAMPLERS]
@@ -17,7 +18,8 @@ CASES += [
 
 def make_step(variant, name, device, **settings):
     torch.manual_seed(0)
-    log, sampler = random_log().training(), SAMPLERS[name]()
+    sampler = SAMPLERS[name]()
+    log = random_log(sources=sources_for(small(variant), sampler)).training()
     training = Training(min_steps=2, warmup_epochs=int(sampler.guided))
     recipe = Recipe(
         small(variant, **settings), sampler, "softmax" if name == "full" else "bce", training
@@ -26,7 +28,11 @@ def make_step(variant, name, device, **settings):
     model.fit(log)
     step = Step(recipe, model.to(device), Timeline(log, device))
     if step.sampler:
-        step.sampler.start_epoch(Epoch([], lambda: iter(()), guide.to(device).eval().encode))
+        source = Vectors(*(torch.ones(n, 4, device=device) for n in (len(log.item), 40)))
+        encode = guide.to(device).eval().encode
+        step.sampler.start_epoch(
+            Epoch([], lambda: iter(()), encode, lambda: source, lambda: source)
+        )
     return step
 
 

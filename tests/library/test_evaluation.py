@@ -24,7 +24,7 @@ def test_a_repeat_and_a_new_target():
     ranks = ranks_of(make_log([[0, 1, 2, 2, 4]], 6, held_out=(0, 2)), [6, 5, 4, 3, 2, 1])
     assert ranks.rank.tolist() == [3, 5]
     found = {(f.slice, f.metric, f.k): (f.value, f.n) for f in figures(ranks)}
-    assert len(found) == 4 * 3 * 4
+    assert len(found) == 4 * 4 * 4
     assert found["repeat", "ndcg", 10] == (0.5, 1)
     assert found["repeat", "mrr", 10] == (1 / 3, 1)
     assert found["repeat", "hr", 1] == (0, 1)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from support import NETWORKS, VARIANTS, fitted_at_random, make_log, random_log, small
+from support import NETWORKS, VARIANTS, fitted_at_random, log_for, make_log, small, sources_for
 from torch.testing import assert_close
 
 from nextstop.models import (
@@ -31,7 +31,7 @@ CLOSE = {"atol": 3e-4, "rtol": 1e-4}
 
 def scores_before(model, log, rows, batch_size=64):
     """[Q, V] the evaluator's scores for the events at `rows`."""
-    scores = torch.zeros(len(rows), log.catalogue.items, dtype=torch.float64)
+    scores = torch.zeros(len(rows), log.catalogue.target_items, dtype=torch.float64)
     for queries, block in score_blocks(model, Timeline(log), log.sequence[rows], rows, batch_size):
         scores[queries] = block.double()
     return scores
@@ -45,8 +45,9 @@ def two_windows(log):
 @every_model
 @pytest.mark.parametrize("cut", [1, 5, 11, 20])
 def test_later_events_never_change_an_earlier_score(variant, cut):
-    log = random_log()
+    log = log_for(variant)
     model, rows = fitted_at_random(variant, log), np.arange(1, 30)
+    log = replace(log, part=np.full_like(log.part, Part.HISTORY))
     later = (np.arange(len(log.item)) >= cut) & (log.sequence == 0)
     other = replace(
         log,
@@ -62,7 +63,7 @@ def test_later_events_never_change_an_earlier_score(variant, cut):
 
 @every_model
 def test_padding_and_batch_size_change_nothing(variant):
-    log = random_log()
+    log = log_for(variant)
     model, rows = fitted_at_random(variant, log), log.rows(Part.TEST)
     alone = torch.cat([scores_before(model, log, rows[n : n + 1]) for n in range(len(rows))])
     for batch_size in (1, 3, 64):
@@ -71,7 +72,7 @@ def test_padding_and_batch_size_change_nothing(variant):
 
 @every_network
 def test_candidate_and_pool_scores_equal_full_scores(variant):
-    log = random_log()
+    log = log_for(variant)
     scorer = fitted_at_random(variant, log).encode(two_windows(log))
     full = scorer.catalogue(torch.arange(24)).view(2, 12, 40)
     own = torch.randint(40, (2, 12, 5))
@@ -84,27 +85,28 @@ def test_candidate_and_pool_scores_equal_full_scores(variant):
 
 @every_network
 def test_the_softmax_loss_is_the_plain_cross_entropy(variant):
-    log = random_log()
+    log = log_for(variant)
     model, targets = fitted_at_random(variant, log).train(), Targets.after(two_windows(log))
     scorer = model.encode(targets.batch)
-    logits = scorer.catalogue(torch.arange(24))[targets.mask.flatten()]
+    logits = scorer.catalogue(torch.arange(24))[targets.mask.flatten(), targets.among]
     plain = F.cross_entropy(logits, targets.item[targets.mask], reduction="sum")
     assert_close(scorer.softmax_loss(targets), plain, **CLOSE)
 
 
 @every_network
 def test_every_weight_gets_a_gradient(variant):
-    log = random_log()
+    log = log_for(variant)
     model, targets = fitted_at_random(variant, log).train(), Targets.after(two_windows(log))
     logits = model.encode(targets.batch).candidates(torch.randint(40, (2, 12, 3)))
     (logits.square().sum() + model.own_loss(targets)).backward()
-    silent = [name for name, p in model.named_parameters() if p.grad is None or not p.grad.any()]
+    learnt = ((name, p) for name, p in model.named_parameters() if p.requires_grad)
+    silent = [name for name, p in learnt if p.grad is None or not p.grad.any()]
     assert silent == []
 
 
 @every_model
 def test_save_and_load_round_trip(variant, tmp_path):
-    log, config = random_log(), small(variant)
+    log, config = log_for(variant), small(variant)
     recipe = (
         Recipe(config)
         if not config.default_sampler
@@ -122,31 +124,35 @@ def test_save_and_load_round_trip(variant, tmp_path):
 
 @every_model
 def test_strangers_and_histories_of_length_0_1_and_50(variant):
-    known = random_log()
+    known = log_for(variant)
     model = fitted_at_random(variant, known)
     log = make_log([[], [3], np.arange(50) % 40], 40)
     log = replace(log, catalogue=known.catalogue, user=np.array([0, UNKNOWN_USER, UNKNOWN_USER]))
     lists = top_k(model, Timeline(log), 5)
     assert lists.sequence.tolist() == [0] * 5 + [1] * 5 + [2] * 5
     assert np.isfinite(lists.score).all()
-    popular = np.argsort(-known.training().counts(), kind="stable")[:5]
+    popular = np.argsort(-known.training().only("target").counts(), kind="stable")[:5]
     assert lists.item[:5].tolist() == popular.tolist()
 
 
 @every_model
 def test_a_held_out_rank_equals_the_exported_list_for_that_history(variant):
-    log, row = random_log(), 27
+    log = log_for(variant)
+    rows = np.flatnonzero(log.within("target") & (log.sequence == 0))[-3:]
+    row = rows[0]
     model = fitted_at_random(variant, log)
     columns = {name: getattr(log, name)[:row] for name in ("item", "part", "time", "hour")}
     history = replace(log, offsets=np.array([0, row]), user=log.user[:1], **columns)
     exported = top_k(model, Timeline(history), 40)
     own = exported.score[exported.item == log.item[row]]
     expected = (exported.score > own).sum() + ((exported.score == own).sum() + 1) / 2
-    assert rank(model, Timeline(log), np.array([row, 28, 29])).rank[0] == expected
+    assert rank(model, Timeline(log), rows).rank[0] == expected
 
 
 def hit_rate(variant, histories):
-    log = make_log(histories, 24, held_out=(4, 4))
+    sources = sources_for(small(variant))
+    histories = [[24] * bool(sources) + list(history) for history in histories]
+    log = make_log(histories, 24 + sources, held_out=(4, 4), sources=sources)
     training = Training(epochs=30, patience=0, min_steps=8, learning_rate=0.02)
     keep_all = {"category_share": 1.0} if variant == "catdm-filter" else {}
     config = small(variant, window=4, dropout=0.0, **keep_all)

@@ -5,12 +5,23 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from support import NETWORKS, constant_scorer, make_log, random_log, small, whole_histories
+from support import (
+    NETWORKS,
+    constant_scorer,
+    make_log,
+    random_log,
+    ready,
+    small,
+    sources_for,
+    whole_histories,
+)
 
-from nextstop.models import SAMPLERS, Recipe, Training, train
-from nextstop.models.samplers import DrawConfig, Epoch
+from nextstop.models import SAMPLERS, Recipe, SettingError, Training, train
+from nextstop.models.samplers import DrawConfig
 
 CONFIGS = {name: config() for name, config in SAMPLERS.items() if issubclass(config, DrawConfig)}
+CONFIGS |= {"dns-plus-softmax": SAMPLERS["dns-plus"](choose="softmax")}
+CONFIGS |= {"exhans-distance": SAMPLERS["exhans"](shortlist=20)}
 CONFIGS |= {
     f"dop-{'-'.join(map(str, settings.values()))}": SAMPLERS["dop"](**settings)
     for settings in (
@@ -27,9 +38,10 @@ def draw(config, log, seed=0):
     torch.manual_seed(seed)
     targets = whole_histories(log)
     scorer = constant_scorer(targets, torch.linspace(-3, 3, log.catalogue.items))
-    sampler = config.build(targets.batch.timeline)
-    sampler.start_epoch(Epoch([], lambda: iter(()), lambda batch: scorer))
-    return targets, sampler.draw(scorer, targets)
+    # Late in training and after one step, so that every curriculum and memory is at work.
+    sampler = ready(config, targets, scorer, losses=list(range(30, 0, -1)))
+    sampler.draw(scorer, targets)
+    return targets, sampler.draw(scorer, targets)[:2]
 
 
 @every_sampler
@@ -71,21 +83,42 @@ def test_slots_stay_empty_when_the_catalogue_runs_out(name):
 @every_sampler
 def test_the_seed_decides_the_draw(name):
     log = random_log(items=600).training()
-    first, again, other = (
-        draw(CONFIGS[name], log, seed)[1].items.sort().values for seed in (0, 0, 1)
-    )
+    first, again, other = (draw(CONFIGS[name], log, seed)[1][0].sort().values for seed in (0, 0, 1))
     assert torch.equal(first, again)
     assert torch.equal(first, other) == (name in ("hardest", "easiest"))
+
+
+@every_sampler
+def test_it_draws_nothing_from_the_source_domain(name):
+    targets, (items, weight) = draw(CONFIGS[name], random_log(items=90, sources=30).training())
+    drawn = items[(weight > 0) & targets.mask.unsqueeze(-1)]
+    assert len(drawn) and drawn.max() < 60
+
+
+@every_sampler
+def test_a_draw_for_the_diagnostics_changes_no_state(name):
+    targets = whole_histories(random_log(items=70).training())
+    scorer = constant_scorer(targets, torch.linspace(-3, 3, 70))
+    sampler = ready(CONFIGS[name], targets, scorer, losses=[3, 2, 1]).eval()
+    before = [buffer.clone() for buffer in sampler.buffers()]
+    sampler.draw(scorer, targets)
+    assert all(map(torch.equal, before, sampler.buffers()))
 
 
 @pytest.mark.parametrize("variant", NETWORKS)
 @pytest.mark.parametrize("name", SAMPLERS)
 def test_every_model_trains_with_every_sampler(variant, name):
-    sampler = SAMPLERS[name]()
-    training = Training(
-        epochs=3, min_steps=2, learning_rate=0.01, warmup_epochs=int(sampler.guided)
+    model, sampler = small(variant), SAMPLERS[name]()
+    loss, sources = "softmax" if name == "full" else "bce", sources_for(model, sampler)
+    first = {"warmup_epochs": int(sampler.guided), "pretrain_epochs": int(sources > 0)}
+    training = Training(epochs=3, min_steps=2, learning_rate=0.01, **first)
+    if sampler.reads_vectors and not model.has_vectors:
+        with pytest.raises(SettingError, match="needs dot-product scores"):
+            Recipe(model, sampler, loss, training)
+        return
+    fitted = train(
+        Recipe(model, sampler, loss, training), random_log(sources=sources), device="cpu"
     )
-    recipe = Recipe(small(variant), sampler, "softmax" if name == "full" else "bce", training)
-    losses = [epoch.loss for epoch in train(recipe, random_log(), device="cpu").epochs]
+    losses = [epoch.loss for epoch in fitted.epochs]
     assert np.isfinite(losses).all()
     assert losses[-1] < losses[0]

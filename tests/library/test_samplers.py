@@ -32,7 +32,7 @@ class Scene:
         return sampler
 
     def draw(self, name, **settings):
-        items, weight = self.sampler(name, **settings).draw(self.scorer, self.targets)
+        items, weight, _ = self.sampler(name, **settings).draw(self.scorer, self.targets)
         return items[: self.users, 0], weight[: self.users, 0]
 
     def chosen(self, name, **settings):

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from support import make_log, random_log, small
+from support import StopError, make_log, random_log, same_weights, small, stop_at
 
 from nextstop.models import MODELS, SAMPLERS, Fitted, NextstopError, Part, Recipe, Training, train
 from nextstop.models.files import read_manifest
@@ -18,27 +18,10 @@ def fit(recipe, log=None, **options):
     return train(recipe, log or random_log(), device="cpu", **options)
 
 
-def same_weights(a, b):
-    theirs = b.model.state_dict()
-    return all(torch.equal(tensor, theirs[name]) for name, tensor in a.model.state_dict().items())
-
-
 def script_validation(monkeypatch, values):
     monkeypatch.setattr(
         "nextstop.models.trainer._Loop._validate", lambda loop: values[len(loop.epochs)]
     )
-
-
-class StopError(Exception):
-    pass
-
-
-def stop_at(number):
-    def on_epoch(epoch):
-        if epoch.epoch == number:
-            raise StopError
-
-    return on_epoch
 
 
 def test_the_seed_alone_decides_the_result_and_the_callers_stream_is_kept():
@@ -91,20 +74,20 @@ def test_an_epoch_counts_real_targets_only():
 
 def test_training_continues_from_the_warm_up():
     plan = recipe(warmup_epochs=2, epochs=1, learning_rate=0.01)
-    warmed = fit(plan.warmup())
+    warmed = fit(plan.encoders()["warmup"])
     assert warmed.recipe.sampler.name == "uniform" and len(warmed.epochs) == 2
-    assert plan.warmup() == replace(plan, sampler=SAMPLERS["dns"]()).warmup()
-    assert same_weights(fit(plan, pretrained=warmed), fit(plan))
+    assert plan.encoders() == replace(plan, sampler=SAMPLERS["dns"]()).encoders()
+    assert same_weights(fit(plan, pretrained={"warmup": warmed}), fit(plan))
     frozen = recipe(warmup_epochs=2, epochs=1, learning_rate=0)
-    assert same_weights(fit(frozen, pretrained=warmed), warmed)
+    assert same_weights(fit(frozen, pretrained={"warmup": warmed}), warmed)
     afresh = recipe(warmup_epochs=2, epochs=1, learning_rate=0, warm_start=False)
-    assert not same_weights(fit(afresh, pretrained=warmed), warmed)
+    assert not same_weights(fit(afresh, pretrained={"warmup": warmed}), warmed)
 
 
 def test_an_encoder_of_another_numbering_is_refused():
     plan = recipe(warmup_epochs=1)
     with pytest.raises(NextstopError, match="another numbering"):
-        fit(plan, pretrained=fit(plan.warmup(), random_log(seed=5)))
+        fit(plan, pretrained={"warmup": fit(plan.encoders()["warmup"], random_log(seed=5))})
 
 
 def test_negatives_that_the_user_visits_later_are_counted():
