@@ -65,7 +65,11 @@ def add_dataset(
         raise NextstopError(f"{path} exists. Edit it, choose another name, or pass --replace.")
     try:
         events, duplicates = read_events(dataset.files, dataset.settings)
-        added = Added(path, dataset.settings, counts(events) | {"duplicates": duplicates})
+        found = counts(events) | {"duplicates": duplicates}
+        if dataset.settings.domains:
+            found["target"] = len(events.filter(is_target=True))
+            found["source"] = len(events.filter(is_target=False))
+        added = Added(path, dataset.settings, found)
     except BadValuesError as error:
         added = Added(path, dataset.settings, {}, str(error))
     write_dataset(workspace, name, spelt_out)
@@ -81,16 +85,19 @@ def _columns(table: dict[str, Any], workspace: Workspace) -> dict[str, str]:
     if not isinstance(table.get("columns", {}), dict):
         raise SettingError("columns is a table: set columns.user, columns.item and so on.")
     given = {role: str(column) for role, column in table.get("columns", {}).items()}
-    # The other settings are checked first, since they say how to open the files.
+    # The settings that say how to open the files are checked first.
     stand_in = {role: role for role in ("user", "item", "time")}
-    settings = validate(DatasetSettings, table | {"columns": stand_in})
+    opening = {key: table[key] for key in ("files", "encoding") if key in table}
+    settings = validate(DatasetSettings, opening | {"columns": stand_in})
     first = find_files(settings.files, workspace.root)[0]
     source = Source.open(
         first,
         settings.encoding,
         lambda header: len(candidates(header)) + count_named(header, given),
     )
-    return guess_columns(source, given)
+    domains = table.get("domains")
+    by_column = isinstance(domains, dict) and domains.get("by", "column") == "column"
+    return guess_columns(source, given, row_order=table.get("row_order") is True, domain=by_column)
 
 
 def _nested(dotted: Mapping[str, Any]) -> dict[str, Any]:

@@ -11,6 +11,22 @@ from .adding import write_dataset
 from .workspace import Workspace
 
 DEMO = "demo"
+# Each demo's own settings. All are of the same city.
+DEMOS: dict[str, dict[str, object]] = {
+    DEMO: {
+        "experiments": [
+            "popular",
+            "most-visited",
+            "sasrec+uniform",
+            "sasrec+dop",
+            "sasrec+dop-revisits",
+        ]
+    },
+    "demo-food": {
+        "experiments": ["popular", "most-visited", "sasrec+uniform", "sasrec+dns", "sasrec+exhans"],
+        "domains": {"by": "category", "target": ["Café", "Restaurant", "Bar"]},
+    },
+}
 
 _START = datetime(2024, 1, 1, tzinfo=UTC)  # a Monday
 _KM_PER_DEGREE = 111.2
@@ -109,30 +125,24 @@ def simulate_city(
     return pl.DataFrame(table).sort("utc_time", "user_id")
 
 
-def add_demo(workspace: Workspace) -> None:
-    """Write the simulated file, and the dataset `demo` that reads it."""
-    file = "simulated/demo.csv"
+def add_demo(workspace: Workspace, name: str = DEMO) -> None:
+    """Write the simulated file, and one of the `DEMOS`, which reads it."""
+    file = f"simulated/{name}.csv"
     with replacing(workspace.root / file) as draft:
         simulate_city().write_csv(draft, datetime_format="%Y-%m-%dT%H:%M:%SZ")
     own_names = {role: role for role in ("latitude", "longitude", "category")}
     settings = {
         "files": [file],
         "simulated": True,
-        "experiments": [
-            "popular",
-            "most-visited",
-            "sasrec+uniform",
-            "sasrec+dop",
-            "sasrec+dop-revisits",
-        ],
         "columns": {"user": "user_id", "item": "place_id", "time": "utc_time", **own_names},
     }
-    write_dataset(workspace, DEMO, settings)
+    write_dataset(workspace, name, settings | DEMOS[name])
 
 
 def dataset_names(workspace: Workspace, asked: list[str]) -> list[str]:
     """The datasets `asked` for, or else all. An empty workspace gets the demo."""
     present = workspace.names("datasets")
-    if DEMO not in present and (DEMO in asked or not (present or asked)):
-        add_demo(workspace)
+    for name in asked or present or [DEMO]:
+        if name in DEMOS and name not in present:
+            add_demo(workspace, name)
     return list(dict.fromkeys(asked)) or workspace.names("datasets")

@@ -9,6 +9,7 @@ import polars as pl
 
 from ..models import UNKNOWN_USER, Catalogue, Lists, Log, Part
 from ..models.data import Ints
+from .reading.domains import ITEM
 from .store import Result
 
 PARTS = {part.name.lower(): int(part) for part in Part}
@@ -19,7 +20,8 @@ class Numbering:
     """An id's number is its row here. Rows are sorted by id, so file order changes nothing.
 
     Attributes:
-        items: `item_id`, `latitude`, `longitude` and `category`.
+        items: `item_id`, `domain`, `is_target`, `latitude`, `longitude` and `category`.
+            The target domain's come first.
         users: The `user_id` of those who have training rows.
     """
 
@@ -43,7 +45,8 @@ class Numbering:
         degrees, names = self.items.select("latitude", "longitude"), self.items["category"]
         coordinates = None if len(self.unplaced()) else degrees.to_numpy(order="c")
         category = _ints(names.fill_null("").rank("dense")) - 1 if names.count() else None
-        return Catalogue(len(self.items), len(self.users), coordinates, category)
+        sources = len(self.items.filter(is_target=False))
+        return Catalogue(len(self.items), len(self.users), coordinates, category, sources)
 
     def log(
         self, events: pl.DataFrame, *, repeats: bool, user_ids: pl.Series | None = None
@@ -54,9 +57,10 @@ class Numbering:
         empty ones. Events without a `part` are history.
         """
         ids = (events["user_id"] if user_ids is None else user_ids).unique().sort()
-        known = events.with_columns(
-            sequence=_number("user_id", ids), item=_number("item_id", self.items["item_id"])
-        ).drop_nulls(["sequence", "item"])
+        numbers = self.items.select(ITEM).with_row_index("item")
+        known = events.join(numbers, on=ITEM, nulls_equal=True, maintain_order="left")
+        known = known.with_columns(sequence=_number("user_id", ids)).drop_nulls("sequence")
+        timed = not events["timestamp"].has_nulls()
         parts = (
             known["part"]
             if "part" in known.columns
@@ -69,20 +73,21 @@ class Numbering:
             user=_ints(user.to_series().fill_null(UNKNOWN_USER)),
             item=_ints(known["item"]),
             part=_ints(parts.replace_strict(PARTS, return_dtype=pl.Int64)),
-            time=_ints(known["timestamp"].dt.epoch("s")),
-            hour=_ints(known["hour_of_week"]),
+            time=_ints(known["timestamp"].dt.epoch("s")) if timed else None,
+            hour=_ints(known["hour_of_week"]) if timed else None,
             repeats=repeats,
         )
         return log, ids
 
     def name_lists(self, lists: Lists, user_ids: pl.Series) -> pl.DataFrame:
-        """`user_id, rank, item_id, score`, for lists of the histories of `user_ids`."""
+        """`user_id, rank, item_id, score, domain`, for lists of the histories of `user_ids`."""
         return pl.DataFrame(
             {
                 "user_id": user_ids.gather(lists.sequence),
                 "rank": lists.rank,
                 "item_id": self.items["item_id"].gather(lists.item),
                 "score": lists.score,
+                "domain": self.items["domain"].gather(lists.item),
             }
         )
 

@@ -9,9 +9,9 @@ from ..models import Log, NextstopError
 from ..models.pack import Job, finished_result, mark_finished, read_jobs, result_folder, write_pack
 from .numbering import Numbering
 from .stage import Task
-from .stages import SPLITS, TARGET_ENCODER, TRAINED_MODEL
+from .stages import SPLITS, TRAINED_MODEL
 from .stages.splits import load_log
-from .stages.training import MODEL, WARMUP, job_id, require_places
+from .stages.training import job_id, require_places, stored_encoder
 from .workspace import Workspace
 
 
@@ -19,37 +19,27 @@ def pack_tasks(folder: Path, tasks: Iterable[Task]) -> list[Job]:
     """Write the training that `tasks` still need. Models that only count are left to `run`."""
     jobs: list[Job] = []
     logs: dict[str, Log] = {}
-    warmed: dict[str, Path] = {}
+    trained: dict[str, Path] = {}
     for task in tasks:
         key = TRAINED_MODEL.key(task)
         stored = task.store.find(key, TRAINED_MODEL.fingerprint(task))
         if task.recipe.sampler is None or (stored and not stored.rejected):
             continue
-        splits, pretrained = SPLITS.require(task), None
+        splits = SPLITS.require(task)
         require_places(task.recipe, Numbering.read(splits))
         if splits.fingerprint not in logs:
             logs[splits.fingerprint] = load_log(splits)
         common = (key.dataset, str(key.experiment), task.seed, splits.fingerprint)
-        if warmup := task.recipe.warmup():
-            fingerprint = TARGET_ENCODER.fingerprint(task)
-            pretrained = job_id(fingerprint, WARMUP)
-            jobs.append(Job(pretrained, *common, warmup.tables()))
-            if (
-                encoder := task.store.find(TARGET_ENCODER.key(task), fingerprint)
-            ) and not encoder.rejected:
-                warmed[pretrained] = encoder.folder / WARMUP
-        jobs.append(
-            Job(
-                _wanted(task),
-                *common,
-                task.recipe.tables(),
-                pretrained,
-                task.dataset.settings.top_k,
-            )
-        )
+        for encoder in (*task.recipe.encoders().values(), None):
+            job, recipe = job_id(task, encoder), encoder or task.recipe
+            first = {name: job_id(task, each) for name, each in recipe.encoders().items()}
+            top_k = None if encoder else task.dataset.settings.top_k
+            jobs.append(Job(job, *common, recipe.tables(), first, top_k))
+            if encoder and (source := stored_encoder(task, job)):
+                trained[job] = source
     if jobs:
         write_pack(folder, jobs, logs)
-    for name, source in warmed.items():
+    for name, source in trained.items():
         shutil.copytree(source, result_folder(folder, name), dirs_exist_ok=True)
         mark_finished(folder, name)
     return jobs
@@ -74,7 +64,7 @@ def inspect_pack(workspace: Workspace, folder: Path) -> Arrivals:
                 datasets[job.dataset] = workspace.dataset(job.dataset)
             dataset = datasets[job.dataset]
             task = Task(dataset, dataset.experiment(job.experiment), job.seed)
-            if _wanted(task) != job.id:
+            if job_id(task) != job.id:
                 raise NextstopError(
                     "its fingerprint differs: the data or the settings have changed since it was "
                     "packed. Pack it again."
@@ -86,7 +76,3 @@ def inspect_pack(workspace: Workspace, folder: Path) -> Arrivals:
         except NextstopError as error:
             arrivals.refused.append(f"{label}: {error}")
     return arrivals
-
-
-def _wanted(task: Task) -> str:
-    return job_id(TRAINED_MODEL.fingerprint(task), MODEL)

@@ -9,14 +9,15 @@ import polars as pl
 
 from ..models import Fitted, NextstopError, SettingError, Timeline, top_k
 from ..models.errors import unknown
+from .history import read_history
 from .numbering import Numbering
-from .reading.events import read_events
+from .reading.domains import ITEM
 from .stage import Stage, Task
 from .stages import RAW_EVENTS, RECOMMENDATIONS, TRAINED_MODEL
 from .stages.filtered_sequences import in_order
 from .stages.training import MODEL
 from .store import Key, Result
-from .workspace import Dataset, find_files
+from .workspace import Dataset
 
 MAX_ENTRIES = 50_000_000
 
@@ -43,7 +44,7 @@ def recommend(
 
     Args:
         users: Whose lists. By default those in `history`, or else all who were in training.
-            Someone with no event at a known item gets the most popular ones, as a `fallback`.
+            Someone with no event that the model reads gets the most popular items: a `fallback`.
         history: A file laid out like the dataset's, read in place of the stored events.
         new_only: Leave out visited items, as is always done where `repeats` is false.
     """
@@ -55,14 +56,17 @@ def recommend(
         pl.Series([user.strip() for user in users], dtype=pl.String),
     )
     if trained.facts["has_weights"]:
-        events = _events(dataset, history)
+        if history:
+            events = in_order(read_history(history, dataset.settings, numbering.items))
+        else:
+            events = in_order(_stored(dataset, RAW_EVENTS).table("events"))
         everyone = events if history else numbering.users
         log, ids = numbering.log(
             events,
             repeats=trained.facts["repeats"],
             user_ids=asked if users else everyone["user_id"],
         )
-        if len(ids) * min(k, log.catalogue.items) > MAX_ENTRIES:
+        if len(ids) * min(k, log.catalogue.target_items) > MAX_ENTRIES:
             raise SettingError(
                 f"{len(ids):,} lists of {k:,} pass the limit of {MAX_ENTRIES:,} rows."
             )
@@ -70,7 +74,7 @@ def recommend(
         found = top_k(
             model, Timeline(log, model.popularity.device), k, new_only=new_only or not log.repeats
         )
-        fallback = np.diff(log.offsets) == 0
+        fallback = np.diff(log.only(model.reads).offsets) == 0
         lists = numbering.name_lists(found, ids).with_columns(fallback=fallback[found.sequence])
         warnings += _unknowns(
             events.filter(pl.col("user_id").is_in(ids.implode())) if history else None,
@@ -79,9 +83,9 @@ def recommend(
         )
     else:
         lists = _stored_lists(dataset, key, asked, k, plain=not (history or new_only))
-    own = [c for c in ("latitude", "longitude", "category") if numbering.items[c].count()]
-    items = numbering.items.select("item_id", *own)
-    return Served(lists.join(items, on="item_id", how="left", maintain_order="left"), warnings)
+    own = [c for c in ("domain", "latitude", "longitude", "category") if numbering.items[c].count()]
+    lists = lists.join(numbering.items, on=ITEM, nulls_equal=True, maintain_order="left")
+    return Served(lists.select("user_id", "rank", "item_id", "score", "fallback", *own), warnings)
 
 
 def _last_good(dataset: Dataset, experiment: str) -> tuple[Key, Result, list[str]]:
@@ -123,30 +127,21 @@ def _stored(dataset: Dataset, stage: Stage, like: Key | None = None) -> Result:
     return _intact(key, dataset.workspace.store.current(key))
 
 
-def _events(dataset: Dataset, history: Path | None) -> pl.DataFrame:
-    if history is None:
-        return in_order(_stored(dataset, RAW_EVENTS).table("events"))
-    # An item's position and category are the model's, so a history need not repeat them.
-    columns = dataset.settings.columns.model_copy(
-        update=dict.fromkeys(("latitude", "longitude", "category"))
-    )
-    settings = dataset.settings.model_copy(update={"columns": columns})
-    return in_order(read_events(find_files([str(history)], Path.cwd()), settings)[0])
-
-
 def _unknowns(
     history: pl.DataFrame | None, numbering: Numbering, strangers: pl.Series
 ) -> list[str]:
     warnings = []
-    if history is not None and len(lost := history.join(numbering.items, on="item_id", how="anti")):
+    if history is not None and len(
+        lost := history.join(numbering.items, on=ITEM, how="anti", nulls_equal=True)
+    ):
         warnings.append(
             f"{len(lost):,} event(s) of the history are at items that the model does not know, "
             f"such as {lost['item_id'][0]!r}, and were passed over."
         )
     if len(strangers):
         warnings.append(
-            f"{len(strangers):,} user(s), such as {strangers[0]!r}, have no event at a known item, "
-            "and get the most popular ones."
+            f"{len(strangers):,} user(s), such as {strangers[0]!r}, have no event at a known item "
+            "that the model reads, and get the most popular ones."
         )
     return warnings
 

@@ -37,12 +37,12 @@ def standings(dataset: Dataset) -> list[Standing]:
     task = Task(dataset, pinned={SPLITS.name: splits.fingerprint})
     keys = (key for stage in EXPERIMENT_STAGES for key in store.keys(dataset.name, stage.name))
     tried = sorted({(str(key.experiment), key.seed or 0) for key in keys})
-    return [_standing(task, name, seed) for name, seed in tried]
+    return [_standing(task, name, seed, "source_items" in splits.facts) for name, seed in tried]
 
 
-def _standing(task: Task, name: str, seed: int) -> Standing:
+def _standing(task: Task, name: str, seed: int, two_domains: bool) -> Standing:
     try:
-        task = task.of(task.dataset.workspace.experiment(name), seed)
+        task = task.of(task.dataset.workspace.experiment(name, two_domains=two_domains), seed)
     except NextstopError as error:
         return Standing(name, seed, "stale", str(error))
     standing = Standing(name, seed, "fresh", task=task)

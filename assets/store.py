@@ -103,6 +103,12 @@ class Store:
         except NextstopError as error:
             raise NextstopError(f"{error} To rebuild it, delete {folder}.") from error
 
+    def results(self, dataset: str, asset: str) -> list[Result]:
+        """Every stored result of an asset."""
+        key = Key(dataset, asset)
+        manifests = sorted(self._folder(key).glob(f"*/{_MANIFEST}"))
+        return [result for path in manifests if (result := self.find(key, path.parent.name))]
+
     def current(self, key: Key) -> Result | None:
         """The last result that passed its checks when it was stored. It may be stale."""
         pointer = self._note(key, "current")

@@ -16,11 +16,11 @@ from .store import Key
 from .workspace import Dataset, Workspace
 
 _TYPES = {
-    "VARCHAR": "dataset experiment user_id item_id category part slice metric name km step",
+    "VARCHAR": "dataset experiment user_id item_id domain category part slice metric name km step",
     "BIGINT": "seed position epoch targets k n pairs fifth events users items",
-    "DOUBLE": "latitude longitude loss valid_ndcg seconds value score share unseen_rank",
+    "DOUBLE": "order latitude longitude loss valid_ndcg seconds value score share unseen_rank",
     "TIMESTAMPTZ": "timestamp",
-    "BOOLEAN": "is_repeat",
+    "BOOLEAN": "is_repeat is_target",
 }
 _CASTS = {"hugeint": "::BIGINT", "interval": "::VARCHAR"}
 _TYPE = {column: kind for kind, columns in _TYPES.items() for column in columns.split()}
@@ -60,23 +60,25 @@ class View:
 
 VIEWS = {
     "events": View(
-        stages.RAW_EVENTS, "events", "user_id item_id timestamp latitude longitude category"
+        stages.RAW_EVENTS,
+        "events",
+        "user_id item_id timestamp latitude longitude category order domain",
     ),
     "funnel": View(stages.FILTERED_SEQUENCES, "funnel", "step events users items"),
-    "splits": View(stages.SPLITS, "splits", "user_id item_id timestamp position part"),
-    "items": View(stages.SPLITS, "items", "item_id latitude longitude category"),
+    "splits": View(stages.SPLITS, "splits", "user_id item_id timestamp position part domain"),
+    "items": View(stages.SPLITS, "items", "item_id latitude longitude category domain is_target"),
     "distances": View(stages.DATASET_PROFILE, "distances", "km pairs share"),
     "epochs": View(stages.TRAINED_MODEL, "epochs", "epoch loss valid_ndcg seconds targets"),
     "diagnostics": View(stages.TRAINED_MODEL, "diagnostics", "epoch name share"),
     "ranks": View(
-        stages.EVALUATION, "ranks", "user_id position item_id rank is_repeat unseen_rank"
+        stages.EVALUATION, "ranks", "user_id position item_id rank is_repeat unseen_rank domain"
     ),
     "metrics": View(stages.EVALUATION, "metrics", "part slice metric k value n"),
     "rank_buckets": View(stages.EVALUATION, "rank_buckets", "fifth users share"),
     "recommendations": View(
         stages.RECOMMENDATIONS,
         "recommendations",
-        "user_id rank item_id score",
+        "user_id rank item_id score domain",
         lowest_seed=True,
         rank_type="BIGINT",
     ),

@@ -52,8 +52,8 @@ class Workspace:
         with located(path):
             return Dataset(self, name, validate(DatasetSettings, read_toml(path)))
 
-    def experiment(self, name: str) -> Experiment:
-        return load_experiment(name, self.root / "experiments")
+    def experiment(self, name: str, *, two_domains: bool = False) -> Experiment:
+        return load_experiment(name, self.root / "experiments", two_domains=two_domains)
 
     def study(self, name: str) -> Study:
         return load_study(name, self.root / "studies")
@@ -77,7 +77,7 @@ class Dataset:
 
     def experiment(self, name: str) -> Experiment:
         """The experiment called `name`, refused if this dataset cannot serve it."""
-        experiment = self.workspace.experiment(name)
+        experiment = self.workspace.experiment(name, two_domains=self.settings.domains is not None)
         with located(f"Experiment {name} on {self.name}"):
             experiment.recipe.require(self.settings.offers())
         return experiment

@@ -130,7 +130,11 @@ def print_added(name: str, added: Added) -> None:
     else:
         found = "{events:,} events of {users:,} users at {items:,} items".format(**added.counts)
         print(f"\nFound {found}, and {added.counts['duplicates']:,} duplicates.")
-    print(f"Local time is {added.settings.time.zone}; time.zone sets it.")
+        if added.settings.domains:
+            sides = "The target domain has {target:,} of the events, and the source {source:,}."
+            print(sides.format(**added.counts))
+    if added.settings.columns.time:
+        print(f"Local time is {added.settings.time.zone}; time.zone sets it.")
     print(f"Wrote {added.path}. Next: nextstop run {name}")
 
 

@@ -17,43 +17,51 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # A fingerprint leaves out settings that are at their default. So if a default changes, raise the
 # version with it. If a setting was only added, just update the digest.
 DEFAULTS = {
-    "popular": (1, "dee36a"),
-    "most-visited": (1, "dee36a"),
-    "item-knn": (1, "f8789b"),
-    "sasrec": (1, "59cd8f"),
-    "gru4rec": (1, "c92b0b"),
-    "plspl": (1, "46f571"),
-    "catdm": (1, "36aacb"),
-    "stan": (1, "270262"),
-    "geosan": (1, "6a9ff8"),
-    "stkgrec": (1, "2e6d5e"),
-    "uniform": (1, "48c61d"),
-    "dns": (1, "f4d58e"),
-    "dop": (1, "e93600"),
-    "full": (1, "dee36a"),
-    "popularity": (1, "1fd663"),
-    "nearest": (1, "a92d07"),
-    "hardest": (1, "48c61d"),
-    "easiest": (1, "48c61d"),
-    "ask": (1, "f06c06"),
-    "gdns": (1, "585b7e"),
+    "popular": (1, "9fc5ae"),
+    "most-visited": (1, "9fc5ae"),
+    "item-knn": (1, "d56c34"),
+    "sasrec": (1, "4a973d"),
+    "gru4rec": (1, "edd0f8"),
+    "plspl": (1, "5bcf31"),
+    "catdm": (1, "674dae"),
+    "stan": (1, "a313b1"),
+    "geosan": (1, "dc0f37"),
+    "stkgrec": (1, "9152bb"),
+    "tricdr": (1, "98c8ad"),
+    "uniform": (1, "dc2bbc"),
+    "dns": (1, "9945b2"),
+    "dop": (1, "6cb202"),
+    "full": (1, "964b42"),
+    "popularity": (1, "c22061"),
+    "nearest": (1, "e35e13"),
+    "hardest": (1, "dc2bbc"),
+    "easiest": (1, "dc2bbc"),
+    "ask": (1, "e0ea89"),
+    "gdns": (1, "69fb2d"),
+    "exhans": (1, "cc53ae"),
+    "dns-plus": (1, "e1abab"),
+    "mixgcf": (1, "f109d7"),
+    "srns": (1, "cf4bc9"),
+    "gnno": (1, "49d235"),
+    "realhns": (1, "125aaf"),
+    "aobpr": (1, "efcf32"),
 }
 
 
 def test_no_default_changes_without_its_version():
     found = {
-        name: (config.version, digest([asdict(config()), config.training_defaults])[:6])
-        for name, config in (MODELS | SAMPLERS).items()
+        name: (c.version, digest([asdict(c()), c.training_defaults, c.two_domain_defaults])[:6])
+        for name, c in (MODELS | SAMPLERS).items()
     }
-    assert {name: found[name] for name in DEFAULTS} == DEFAULTS
-    assert digest(asdict(Training()))[:6] == "dfa17c"
+    assert found == DEFAULTS
+    assert digest(asdict(Training()))[:6] == "703fff"
 
 
 def test_an_upgrade_keeps_fingerprints(town):
     town.file.write_bytes(b"fixed bytes")
     assert (
         RECOMMENDATIONS.fingerprint(town.task("sasrec+dop@warmup_epochs=2"))
-        == "9fd57322fc7039f9d20b"
+        == "f621672db8994d25725c"
     )
 
 

@@ -6,8 +6,6 @@ from collections.abc import Mapping
 from ...models.errors import NextstopError
 from .source import Source
 
-REQUIRED = ("user", "item", "time")
-
 # For each role, its usual names in falling order of trust, in lower case without punctuation.
 _NAMES = {
     "user": ["user", "userid", "uid", "customerid customer memberid visitorid personid username"],
@@ -25,6 +23,7 @@ _NAMES = {
         "localtime",
         "date",
     ],
+    "order": ["order position", "eventorder pos step seq"],
     "latitude": ["latitude", "lat"],
     "longitude": ["longitude", "lon lng long"],
     "category": [
@@ -32,6 +31,11 @@ _NAMES = {
         "categoryname venuecategory venuecategoryname poicategory placecategory poicatname",
         "categoryid venuecategoryid poicatid",
     ],
+    "domain": ["domain", "domainid domainname"],
+}
+_OTHERWISE = {
+    "time": " A log without times needs columns.order, or row_order=true if its rows are in order.",
+    "domain": " Without a domain column, set domains.by to category or file.",
 }
 
 
@@ -46,10 +50,17 @@ def candidates(header: list[str]) -> dict[str, list[str]]:
     return found
 
 
-def guess_columns(source: Source, given: Mapping[str, str]) -> dict[str, str]:
-    """Role → column: those `given`, and a guess for each other role. Doubt is an error."""
+def guess_columns(
+    source: Source, given: Mapping[str, str], *, row_order: bool = False, domain: bool = False
+) -> dict[str, str]:
+    """Role → column: those `given`, and a guess for each other role. Doubt is an error.
+
+    An order is guessed only where there is no time, and a `domain` only where one is wanted.
+    """
     found = candidates([name for name in source.header if not count_named([name], given)])
-    columns = {role: names[0].strip() for role, names in found.items() if len(names) == 1}
+    timed = "time" in found or "time" in given
+    unwanted = {"time": row_order, "order": row_order or timed, "domain": not domain}
+    columns = {r: n[0].strip() for r, n in found.items() if len(n) == 1 and not unwanted.get(r)}
     columns |= given
     if (
         "date" in {_folded(name) for name in source.header}
@@ -60,12 +71,16 @@ def guess_columns(source: Source, given: Mapping[str, str]) -> dict[str, str]:
             f"{source.path} has both a date and a time column. Join them into one, or name the "
             "one to use with --set columns.time=NAME."
         )
-    if missing := [role for role in REQUIRED if role not in columns]:
+    required = {"user": True, "item": True, "time": not (row_order or "order" in columns)}
+    if missing := [
+        r for r, must in (required | {"domain": domain}).items() if must and r not in columns
+    ]:
         remedy = " ".join(f"--set columns.{role}=NAME" for role in missing)
+        otherwise = "".join(_OTHERWISE.get(role, "") for role in missing)
         raise NextstopError(
             f"{source.path}: it is not clear which column holds the {' and the '.join(missing)}. "
             f"{source.describe()} The file needs a header, with commas, tabs, semicolons or bars "
-            f"between the names. Name the column with {remedy}."
+            f"between the names. Name the column with {remedy}.{otherwise}"
         )
     if not {"latitude", "longitude"} <= columns.keys():
         columns = {

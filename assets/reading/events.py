@@ -9,30 +9,57 @@ from ...models.errors import NextstopError
 from ..settings.dataset import DatasetSettings
 from ..settings.toml import located
 from .columns import column_numbers, count_named
+from .domains import ITEM, assign_domains, require_named, require_one_order
 from .source import Source
 from .times import parse_times
 
 DEGREES = {"latitude": 90, "longitude": 180}
+# What two events must share to be exact duplicates.
+EVENT = ("user_id", *ITEM, "timestamp", "order")
+
 _SHOWN = 10
+_EXACT = 2**53
 _EXPECTED = {
     "user": "an id",
     "item": "an id",
     "time": "a time that exists, such as 2012-04-03T18:00:09Z or 1333476009 (or set time.format)",
+    "order": f"a number of at most {_EXACT:,}",
+    "domain": "the name of a domain",
     **{role: f"a number from -{limit} to {limit}, or nothing" for role, limit in DEGREES.items()},
 }
-_OPTIONAL = {"latitude": pl.Float64, "longitude": pl.Float64, "category": pl.String}
+_TYPES = {
+    "time": pl.Datetime("us", "UTC"),
+    "order": pl.Float64(),
+    "latitude": pl.Float64(),
+    "longitude": pl.Float64(),
+    "category": pl.String(),
+    "domain": pl.String(),
+}
+_MAY_BE_EMPTY = ("latitude", "longitude", "category")
 
 
 class BadValuesError(NextstopError):
     """Some cells of a file cannot be read."""
 
 
-def read_events(files: list[Path], settings: DatasetSettings) -> tuple[pl.DataFrame, int]:
-    """All events in file order, less exact duplicates, and how many duplicates there were."""
+def read_events(
+    files: list[Path], settings: DatasetSettings, *, whole: bool = True
+) -> tuple[pl.DataFrame, int]:
+    """All events in file order, less exact duplicates, and how many duplicates there were.
+
+    Files that are not the `whole` dataset need not hold every domain that the settings name.
+    """
     events = pl.concat(_read_file(path, settings) for path in files)
     if events.is_empty():
         raise NextstopError(f"{', '.join(map(str, files))}: there are no rows below the header.")
-    distinct = events.unique(["user_id", "item_id", "timestamp"], keep="first", maintain_order=True)
+    if settings.row_order:
+        events = events.with_columns(order=pl.int_range(pl.len()).cast(pl.Float64))
+    if whole and settings.domains:
+        require_named(events, settings.domains)
+    events = assign_domains(events, settings)
+    if whole and settings.domains and not settings.columns.time:
+        require_one_order(events)
+    distinct = events.unique(EVENT, keep="first", maintain_order=True)
     local = pl.col("timestamp").dt.convert_time_zone(settings.time.zone)
     hour = (local.dt.weekday().cast(pl.Int64) - 1) * 24 + local.dt.hour()
     return distinct.with_columns(hour_of_week=hour), len(events) - len(distinct)
@@ -42,23 +69,21 @@ def _read_file(path: Path, settings: DatasetSettings) -> pl.DataFrame:
     columns = settings.columns.named()
     source = Source.open(path, settings.encoding, lambda header: count_named(header, columns))
     text = source.cells(column_numbers(source, columns))
-    with located(f"{path}, column {columns['time']!r}"):
-        values = text.with_columns(
-            *(_degrees(role) for role in DEGREES if role in columns),
-            time=parse_times(text["time"], settings.time),
-        )
+    limits = DEGREES | {"order": _EXACT}
+    values = text.with_columns(_number(role, limits[role]) for role in limits if role in columns)
+    if "time" in columns:
+        with located(f"{path}, column {columns['time']!r}"):
+            values = values.with_columns(time=parse_times(text["time"], settings.time))
     _refuse_bad_values(source, columns, text, values)
-    return values.select(
-        user_id="user",
-        item_id="item",
-        timestamp="time",
-        **{r: r if r in columns else pl.lit(None, kind) for r, kind in _OPTIONAL.items()},
-    )
+    if settings.domains and settings.domains.by == "file":
+        values = values.with_columns(domain=pl.lit(path.name))
+    rest = {role: role if role in values else pl.lit(None, kind) for role, kind in _TYPES.items()}
+    return values.select(user_id="user", item_id="item", **rest).rename({"time": "timestamp"})
 
 
-def _degrees(role: str) -> pl.Expr:
+def _number(role: str, limit: int) -> pl.Expr:
     number = pl.col(role).str.replace_many([",", "−"], [".", "-"]).cast(pl.Float64, strict=False)
-    return pl.when(number.abs() <= DEGREES[role]).then(number)
+    return pl.when(number.abs() <= limit).then(number)
 
 
 def _refuse_bad_values(
@@ -66,7 +91,7 @@ def _refuse_bad_values(
 ) -> None:
     bad = {
         role: (
-            values[role].is_null() & (text[role].is_not_null() | (role not in _OPTIONAL))
+            values[role].is_null() & (text[role].is_not_null() | (role not in _MAY_BE_EMPTY))
         ).arg_true()
         for role in columns
     }

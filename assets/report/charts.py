@@ -77,15 +77,18 @@ def learning_curves(groups: Mapping[str, Mapping[str, Entry]], baseline: Entry |
     return chart.address
 
 
+def _line(number: int) -> dict[str, Any]:
+    dashes = ["-", "--", ":"][number // len(LINES) % 3]
+    return {"color": LINES[number % len(LINES)], "linestyle": dashes}
+
+
 def _curves(panel: Axes, entry: Entry, label: str, number: int) -> None:
-    colour, dashes = LINES[number % len(LINES)], ["-", "--", ":"][number // len(LINES) % 3]
     for order, trained in enumerate(entry.trained):
         epochs = trained.table("epochs")
         panel.plot(
             epochs["epoch"],
             epochs["valid_ndcg"],
-            color=colour,
-            linestyle=dashes,
+            **_line(number),
             alpha=0.35 if order else 1,
             linewidth=0.9 if order else 1.5,
             marker="o",
@@ -107,6 +110,18 @@ def score_buckets(shares: Mapping[str, Floats]) -> str:
             panel.set_title(fill(name.replace("@", " @"), 34), fontsize=8.5)
             panel.xaxis.set_major_locator(MaxNLocator(4, integer=True))
             panel.yaxis.set_major_formatter(PercentFormatter(1))
+    return chart.address
+
+
+def curricula(epsilons: Mapping[str, Floats]) -> str:
+    with _chart(1, 1, 2.6) as chart:
+        panel = chart.panels[0]
+        for number, (name, values) in enumerate(epsilons.items()):
+            epochs = np.arange(len(values)) + 1
+            panel.plot(epochs, values, marker=".", label=name, **_line(number))
+        panel.set(xlabel="epoch", ylabel="ε", ylim=(0, 1.05))
+        panel.xaxis.set_major_locator(MaxNLocator(integer=True))
+        panel.legend(loc="lower left", ncols=3)
     return chart.address
 
 

@@ -11,7 +11,7 @@ from ...models import NextstopError, Recipe
 from ...models.data import Floats
 from ...models.metrics import gains
 from ..stage import Stage
-from ..stages import EVALUATION, TARGET_ENCODER, TRAINED_MODEL
+from ..stages import EVALUATION, SOURCE_ENCODER, TARGET_ENCODER, TRAINED_MODEL
 from ..standings import Standing
 from ..store import Result
 
@@ -23,6 +23,7 @@ class Entry:
     name: str
     recipe: Recipe
     seeds: list[int]
+    sources: list[Result]
     warmups: list[Result]
     trained: list[Result]
     evaluations: list[Result]
@@ -62,9 +63,10 @@ class Entry:
         return users.agg(pl.sum("gain") / seeds, events=pl.len() // seeds).sort("user_id")
 
     def cost(self) -> dict[str, float]:
-        """Means over the seeds. The time to the best epoch includes any warm-up."""
+        """Means over the seeds. The time to the best epoch includes that of any encoders."""
         facts = pl.DataFrame([result.facts for result in self.trained])
-        warmup = fmean(sum(result.table("epochs")["seconds"]) for result in self.warmups)
+        encoders = (result.table("epochs")["seconds"] for result in self.sources + self.warmups)
+        warmup = sum(map(sum, encoders)) / len(self.seeds)
         return facts.select(
             pl.mean("epochs", "best_epoch"),
             per_epoch=pl.sum("seconds") / pl.sum("epochs"),
@@ -76,6 +78,11 @@ class Entry:
         shares = pl.concat(result.table("diagnostics") for result in self.trained)
         later = shares.filter(name="visited_later")["share"].to_numpy()
         return float(later.mean()) if len(later) else None
+
+    def epsilon(self) -> Floats:
+        """[epochs] the lowest seed's chance to explore, if its sampler has one."""
+        shares = self.trained[0].table("diagnostics").filter(name="epsilon")
+        return shares.sort("epoch")["share"].to_numpy()
 
     def rank_fifths(self) -> list[float]:
         fifths = self.stacked("rank_buckets").group_by("fifth").agg(pl.mean("share"))
@@ -96,7 +103,7 @@ def entries(standings: list[Standing]) -> list[Entry]:
         assert own[0].task is not None
         results = (
             [_intact(standing, stage) for standing in own]
-            for stage in (TARGET_ENCODER, TRAINED_MODEL, EVALUATION)
+            for stage in (SOURCE_ENCODER, TARGET_ENCODER, TRAINED_MODEL, EVALUATION)
         )
         found.append(Entry(name, own[0].task.recipe, [each.seed for each in own], *results))
     return sorted(found, key=_place)

@@ -48,10 +48,12 @@ def render(
         notes=_notes(entries),
         slices=SLICES,
         tops={s: max((e.mean(slice=s) or 0 for e in entries), default=0) for s in SLICES},
+        top_recall=max((entry.mean("recall", 20) or 0 for entry in entries), default=0),
         costs={entry.name: entry.cost() for entry in trained},
         curves=_curves(comparison, apart),
         studies=[_study(study, comparison, tables["studies"]) for study in studies],
         buckets={kind: _buckets(trained, kind) for kind in ("drawn", "nearby")},
+        curricula=_curricula(trained),
         colours=charts.BUCKETS,
     )
 
@@ -61,6 +63,7 @@ def _data(task: Task) -> Facts:
     places, distances = profile.table("places").drop_nulls("latitude"), profile.table("distances")
     return {
         "simulated": settings.simulated,
+        "domains": settings.domains,
         "headline": headline(settings.allows_repeats),
         "settings": _shown_settings(task.dataset),
         "profile": profile.facts,
@@ -103,6 +106,11 @@ def _buckets(trained: list[Entry], kind: str) -> str | None:
     by_name = sorted((e for e in trained if e.recipe.loss == "bce"), key=lambda e: e.name)
     shares = {e.name: table for e in by_name if len(table := e.score_buckets(kind))}
     return charts.score_buckets(shares) if shares else None
+
+
+def _curricula(trained: list[Entry]) -> str | None:
+    epsilons = {e.name: values for e in trained if len(values := e.epsilon())}
+    return charts.curricula(dict(sorted(epsilons.items()))) if epsilons else None
 
 
 def _notes(entries: list[Entry]) -> list[tuple[str, str]]:

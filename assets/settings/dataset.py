@@ -12,6 +12,7 @@ from .toml import Table
 
 Count = Annotated[int, Field(ge=0, le=2**31 - 1)]
 Share = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+Names = Annotated[list[Annotated[str, Field(min_length=1)]], Field(min_length=1, max_length=1000)]
 
 
 class Columns(Table):
@@ -19,17 +20,20 @@ class Columns(Table):
 
     user: str
     item: str
-    time: str
+    time: str | None = None
+    order: str | None = None
     latitude: str | None = None
     longitude: str | None = None
     category: str | None = None
+    domain: str | None = None
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if (self.latitude is None) != (self.longitude is None):
             raise ValueError("give both latitude and longitude, or neither.")
-        if len({name.strip().casefold() for name in (self.user, self.item, self.time)}) < 3:
-            raise ValueError("user, item and time must be three different columns.")
+        names = [name for name in (self.user, self.item, self.time, self.order) if name is not None]
+        if len({name.strip().casefold() for name in names}) < len(names):
+            raise ValueError("user, item, time and order must be different columns.")
         return self
 
     def named(self) -> dict[str, str]:
@@ -60,6 +64,23 @@ class Time(Table):
         return format
 
 
+class Domains(Table):
+    """The domain to recommend in, and the one to learn from besides: by default, all the rest.
+
+    Each is one or more values of the domain column, categories or file names, as `by` says.
+    """
+
+    target: Names
+    source: Names | None = None
+    by: Literal["column", "category", "file"] = "column"
+
+    @field_validator("target", "source", mode="before")
+    @classmethod
+    def _listed(cls, given: object) -> object:
+        names = given if isinstance(given, list) else [given]
+        return [str(name) if type(name) is int else name for name in names]
+
+
 class Filter(Table):
     core: Count = 5
     user_core: Count | None = None
@@ -87,7 +108,9 @@ class DatasetSettings(Table):
     experiments: list[str] | None = None
     repeats: bool | None = None
     top_k: Annotated[int, Field(ge=1, le=10_000)] = 10
+    row_order: bool = False
     columns: Columns
+    domains: Domains | None = None
     time: Time = Time()
     filter: Filter = Filter()
     split: Split = Split()
@@ -100,6 +123,30 @@ class DatasetSettings(Table):
         except LookupError:
             raise ValueError(f"{encoding!r} is not an encoding, such as cp1252.") from None
         return codecs.lookup(encoding).name
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        columns = self.columns
+        if self.row_order and (columns.time or columns.order):
+            raise ValueError("row_order is for a log without columns.time and columns.order.")
+        if not (columns.time or columns.order or self.row_order):
+            raise ValueError("give columns.time, columns.order, or row_order = true.")
+        if self.split.method == "global-time" and not columns.time:
+            raise ValueError("the split global-time needs columns.time.")
+        return self
+
+    @model_validator(mode="after")
+    def _divided(self) -> Self:
+        by = self.domains.by if self.domains else None
+        if self.columns.domain and by != "column":
+            raise ValueError('columns.domain needs domains.target, with domains.by = "column".')
+        if by == "column" and not self.columns.domain:
+            raise ValueError('domains needs columns.domain, or domains.by = "category" or "file".')
+        if by == "category" and not self.columns.category:
+            raise ValueError('domains.by = "category" needs columns.category.')
+        if by == "file" and self.row_order:
+            raise ValueError("the order of their rows cannot merge two domains' files.")
+        return self
 
     @property
     def has_coordinates(self) -> bool:
@@ -116,7 +163,7 @@ class DatasetSettings(Table):
 
     def spelt_out(self) -> dict[str, Any]:
         """The settings that were given, and the defaults that users most often change."""
-        usual = {"files", "columns", "time", "filter", "split"}
+        usual = {"files", "columns", "domains", "time", "filter", "split"}
         table = self.model_dump(exclude_unset=True) | self.model_dump(
             include=usual, exclude_none=True
         )
@@ -124,10 +171,11 @@ class DatasetSettings(Table):
         return table | {"experiments": self.experiment_names(), "repeats": self.allows_repeats}
 
     def offers(self) -> set[Need]:
-        columns: dict[Need, str | None] = {
+        columns: dict[Need, object] = {
             "times": self.columns.time,
             "coordinates": self.columns.latitude,
             "categories": self.columns.category,
+            "two domains": self.domains,
         }
         return {need for need, column in columns.items() if column is not None}
 
@@ -135,5 +183,5 @@ class DatasetSettings(Table):
         if self.experiments is not None:
             return list(dict.fromkeys(self.experiments))
         personal = "most-visited" if self.allows_repeats else "item-knn"
-        hard = "dop" if self.has_coordinates else "dns"
+        hard = "exhans" if self.domains else "dop" if self.has_coordinates else "dns"
         return ["popular", personal, "sasrec+uniform", f"sasrec+{hard}"]

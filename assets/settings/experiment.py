@@ -19,6 +19,7 @@ Tables = dict[str, dict[str, Any]]
 
 _OVERRIDE = re.compile(r"([a-z_]+\.)?([a-z_]+)=([A-Za-z0-9._-]+)")
 _LONGEST_NAME = 200
+_TWO_DOMAIN_TRAINING = {"pretrain_epochs": 100, "warmup_epochs": 100, "batch_size": 256}
 
 
 @dataclass(frozen=True)
@@ -40,8 +41,11 @@ class _Loss(Table):
     name: LossName
 
 
-def load_experiment(name: str, folder: Path) -> Experiment:
-    """The experiment called `name`. A file in `folder` wins over the short form."""
+def load_experiment(name: str, folder: Path, *, two_domains: bool = False) -> Experiment:
+    """The experiment called `name`. A file in `folder` wins over the short form.
+
+    On `two_domains` the defaults are pretraining, and BPR with one negative.
+    """
     base, *overrides = name.split("@")
     path = folder / f"{require_name('an experiment', base)}.toml"
     with located(path if path.is_file() else f"Experiment {name}"):
@@ -51,7 +55,7 @@ def load_experiment(name: str, folder: Path) -> Experiment:
         tables = file.model_dump(exclude={"seeds"})
         for override in overrides:
             _apply(override, tables)
-        return Experiment(name, _recipe(tables), tuple(sorted(set(file.seeds))))
+        return Experiment(name, _recipe(tables, two_domains), tuple(sorted(set(file.seeds))))
 
 
 def _short_form(name: str, folder: Path) -> Tables:
@@ -90,16 +94,20 @@ def _apply(override: str, tables: Tables) -> None:
     tables[table][key] = value
 
 
-def _recipe(tables: Tables) -> Recipe:
+def _recipe(tables: Tables, two_domains: bool) -> Recipe:
     model = validate(_registered("model", MODELS, tables["model"]), _own(tables["model"]), "model")
     if model.default_sampler is None:
         if tables["sampler"] or tables["loss"] or tables["training"]:
             raise SettingError(f"{model.name} fits itself: it takes no sampler, loss or training.")
         return Recipe(model)
-    sampler = validate(_sampler(tables), _own(tables["sampler"]), "sampler")
-    usual_loss = {"name": "bce" if isinstance(sampler, DrawConfig) else "softmax"}
+    kind, drawing, usual = _sampler(tables), {}, "bce"
+    training = {**model.training_defaults, **kind.training_defaults}
+    if two_domains:
+        drawing, usual, training = kind.two_domain_defaults, "bpr", training | _TWO_DOMAIN_TRAINING
+    sampler = validate(kind, drawing | _own(tables["sampler"]), "sampler")
+    usual_loss = {"name": usual if isinstance(sampler, DrawConfig) else "softmax"}
     loss = validate(_Loss, usual_loss | tables["loss"], "loss")
-    training = {**model.training_defaults, **sampler.training_defaults, **tables["training"]}
+    training |= tables["training"]
     return Recipe(model, sampler, loss.name, validate(Training, training, "training"))
 
 

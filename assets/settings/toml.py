@@ -96,6 +96,7 @@ def _refuse_unknown(
     for key, value in values.items():
         if key not in known:
             raise unknown("setting", prefix + key, (prefix + name for name in known))
-        if "$ref" in known[key] and isinstance(value, Mapping):
-            inner = shared[known[key]["$ref"].rsplit("/", 1)[1]]
+        kind = known[key].get("anyOf", [known[key]])[0]  # an optional table is a union with null
+        if "$ref" in kind and isinstance(value, Mapping):
+            inner = shared[kind["$ref"].rsplit("/", 1)[1]]
             _refuse_unknown(value, inner, shared, f"{prefix}{key}.")

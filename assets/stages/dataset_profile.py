@@ -10,20 +10,21 @@ import torch
 from ...models import Log
 from ...models.geo import distance_km, places
 from ..checks import Check, Schema
+from ..reading.domains import ITEM
 from ..stage import Stage, Task
 from ..store import Facts
-from .raw_events import RAW_EVENTS, Located, counts
-from .splits import SPLITS, load_log
+from .filtered_sequences import FILTERED_SEQUENCES, MOMENT
+from .raw_events import RAW_EVENTS
+from .splits import SPLITS, Items, load_log
 
 _BIN_KM, _BINS = 5, 9
 _FEW_KEPT = 0.2
 _MANY_TIES = 0.1
 
 
-class Places(Located):
+class Places(Items):
     """Each item stands once, with its number of events."""
 
-    item_id: str = pa.Field(unique=True)
     events: int = pa.Field(gt=0)
 
 
@@ -66,22 +67,28 @@ def _warnings(facts: Facts, read: Facts) -> list[str]:
             f"{facts['tied_share']:.0%} of events have the same time as the user's event before, "
             "so their order is the file's."
         )
+    if facts.get("shared_users", facts["users"]) < _FEW_KEPT * facts["users"]:
+        warnings.append(
+            f"Only {facts['shared_users']:,} of {facts['users']:,} users have events in both "
+            "domains, so little can carry over. Users are matched by id."
+        )
     return warnings
 
 
 def _build(task: Task, folder: Path) -> Facts:
     splits = SPLITS.require(task)
     events = splits.table("splits")
-    sizes = events.group_by("item_id").agg(events=pl.len().cast(pl.Int64))
-    items = splits.table("items").join(sizes, on="item_id", maintain_order="left")
+    sizes = events.group_by(ITEM).agg(events=pl.len().cast(pl.Int64))
+    items = splits.table("items").join(sizes, on=ITEM, nulls_equal=True, maintain_order="left")
     items.write_parquet(folder / "places.parquet")
     consecutive_distances(load_log(splits)).write_parquet(folder / "distances.parquet")
-    time, revisit = pl.col("timestamp"), ~pl.struct("user_id", "item_id").is_first_distinct()
-    facts = counts(events) | events.select(
+    time, revisit = pl.col("timestamp"), ~pl.struct("user_id", *ITEM).is_first_distinct()
+    facts = FILTERED_SEQUENCES.require(task).facts | events.select(
         first=time.min().dt.to_string("%Y-%m-%d"),
         last=time.max().dt.to_string("%Y-%m-%d"),
         repeat_share=revisit.filter(pl.col("part") == "test").mean(),
-        tied_share=((pl.col("position") > 0) & (time == time.shift())).mean(),
+        tied_share=((pl.col("position") > 0) & (MOMENT.diff() == 0)).mean(),
+        target_events=pl.sum("is_target"),
     ).row(0, named=True)
     return facts | {"warnings": _warnings(facts, RAW_EVENTS.require(task).facts)}
 

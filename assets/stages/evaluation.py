@@ -7,8 +7,16 @@ import pandera.polars as pa
 import polars as pl
 
 from ...models import Fitted, Ranks, figures
-from ...models.metrics import METRICS, SLICES, headline, rank_buckets
-from ...models.outputs import held_out_ranks, load_ranks
+from ...models.metrics import (
+    CUTOFFS,
+    LIST_METRICS,
+    METRICS,
+    SLICES,
+    headline,
+    list_figures,
+    rank_buckets,
+)
+from ...models.outputs import held_out_ranks, latest_lists, load_lists, load_ranks
 from ..checks import Check, Schema
 from ..stage import Stage, Task
 from ..store import Facts
@@ -22,6 +30,7 @@ class TestRanks(Schema):
     user_id: str
     position: int = pa.Field(ge=0)
     item_id: str
+    domain: str = pa.Field(nullable=True)
     rank: float = pa.Field(ge=1, lt=float("inf"))
     is_repeat: bool
     unseen_rank: float = pa.Field(ge=1)
@@ -33,11 +42,11 @@ class TestRanks(Schema):
 
 
 class Metrics(Schema):
-    """Metrics lie in [0, 1], rest on some events, and never fall as k grows."""
+    """Metrics lie in [0, 1], rest on some events, and but for IoU never fall as k grows."""
 
     part: str = pa.Field(isin=["valid", "test"])
     slice: str = pa.Field(isin=SLICES)
-    metric: str = pa.Field(isin=list(METRICS))
+    metric: str = pa.Field(isin=[*METRICS, *LIST_METRICS])
     k: int = pa.Field(ge=1)
     value: float = pa.Field(ge=0, le=1)
     n: int = pa.Field(ge=1)
@@ -45,7 +54,7 @@ class Metrics(Schema):
     @pa.dataframe_check(error="values that never fall as k grows")
     def rising(cls, data: pa.PolarsData) -> pl.LazyFrame:
         step = pl.col("value").diff().over("part", "slice", "metric", order_by="k")
-        return data.lazyframe.select(step.fill_null(0) >= -1e-12)
+        return data.lazyframe.select((step.fill_null(0) >= -1e-12) | (pl.col("metric") == "iou"))
 
 
 class RankBuckets(Schema):
@@ -58,12 +67,14 @@ class RankBuckets(Schema):
 
 def _build(task: Task, folder: Path) -> Facts:
     splits, trained = SPLITS.require(task), TRAINED_MODEL.require(task)
-    log = load_log(splits)
+    log, stored = load_log(splits), trained.folder / MODEL
     if trained.facts["has_weights"]:
-        ranks = held_out_ranks(Fitted.load(trained.folder / MODEL, task.device).model, log)
+        model = Fitted.load(stored, task.device).model
+        ranks, lists = held_out_ranks(model, log), latest_lists(model, log, max(CUTOFFS))
     else:
-        ranks = load_ranks(trained.folder / MODEL, log)
+        ranks, lists = load_ranks(stored, log), load_lists(stored, max(CUTOFFS))
     rows = [(part, *figure) for part in ranks for figure in figures(ranks[part])]
+    rows += [("test", *figure) for figure in list_figures(lists, log)]
     metrics = pl.DataFrame(rows, schema=Metrics.dtypes(), orient="row")
     metrics.write_parquet(folder / "metrics.parquet")
     test = ranks["test"]
@@ -78,12 +89,12 @@ def _build(task: Task, folder: Path) -> Facts:
 
 def _named(ranks: Ranks, events: pl.DataFrame) -> pl.DataFrame:
     columns = pl.DataFrame(asdict(ranks)).select("rank", "is_repeat", "unseen_rank")
-    return events[ranks.row].select("user_id", "position", "item_id").hstack(columns)
+    return events[ranks.row].select("user_id", "position", "item_id", "domain").hstack(columns)
 
 
 EVALUATION = Stage(
     name="evaluation",
-    description="Each held-out event ranked among the whole catalogue, and HR, NDCG and MRR.",
+    description="Each held-out event ranked among all items to recommend, and the metrics.",
     version=1,
     upstream=(TRAINED_MODEL,),
     inputs=lambda task: None,

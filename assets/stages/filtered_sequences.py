@@ -9,13 +9,18 @@ import polars as pl
 
 from ...models.errors import NextstopError
 from ..checks import Check, Schema
+from ..reading.domains import ITEM
 from ..settings.dataset import DatasetSettings
 from ..stage import Stage, Task
 from ..store import Facts
 from .raw_events import RAW_EVENTS, Events, Timed, counts
 
+# A number that rises with the time, and among equal times with the order.
+MOMENT = pl.struct("timestamp", "order").rank("dense").cast(pl.Int64)
+
 
 class Ordered(Timed):
+    is_target: bool
     position: int = pa.Field(ge=0)
 
     @pa.dataframe_check(error="users in sorted order, each with positions 0, 1, 2, ...")
@@ -26,8 +31,7 @@ class Ordered(Timed):
 
     @pa.dataframe_check(error="each user's events in time order")
     def in_time_order(cls, data: pa.PolarsData) -> pl.LazyFrame:
-        time = pl.col("timestamp")
-        return data.lazyframe.select((pl.col("position") == 0) | (time >= time.shift()))
+        return data.lazyframe.select((pl.col("position") == 0) | (MOMENT.diff() >= 0))
 
 
 class Sequences(Ordered, Events):
@@ -87,7 +91,8 @@ class Thresholds:
 
 def filter_events(events: pl.DataFrame, thresholds: Thresholds) -> tuple[pl.DataFrame, list[Facts]]:
     """Filter to a fixed point. Returns what is kept, and the counts after each step."""
-    ids = events.select(pl.col("user_id", "item_id").rank("dense")).with_row_index()
+    item = pl.struct(ITEM).rank("dense")
+    ids = events.select(pl.col("user_id").rank("dense"), item_id=item, domain=None).with_row_index()
     rules, funnel, rounds, before = thresholds.rules(), list[Facts](), 0, -1
     while before != len(ids):
         before, rounds = len(ids), rounds + 1
@@ -103,8 +108,8 @@ def filter_events(events: pl.DataFrame, thresholds: Thresholds) -> tuple[pl.Data
 
 
 def in_order(events: pl.DataFrame) -> pl.DataFrame:
-    """By user, then time. Equal times stay in file order."""
-    ordered = events.sort("user_id", "timestamp", maintain_order=True)
+    """By user, then time, then order. Ties stay in file order."""
+    ordered = events.sort("user_id", "timestamp", "order", maintain_order=True)
     return ordered.with_columns(position=pl.int_range(pl.len()).over("user_id"))
 
 
@@ -117,21 +122,39 @@ def _nothing_left(label: str, rounds: int, last: Facts, read: Facts) -> Nextstop
     )
 
 
+def _shared_users(events: pl.DataFrame) -> Facts:
+    sides = events.group_by("user_id").agg(pl.n_unique("is_target"))
+    if not (shared := len(sides.filter(is_target=2))):
+        examples = events.group_by("is_target").agg(pl.min("user_id")).sort("is_target").rows()
+        found = "; ".join(
+            f"the {'target' if side else 'source'} has {id!r}" for side, id in examples
+        )
+        raise NextstopError(
+            f"After the filter, no user has events in both domains ({found}). Users are matched by "
+            "id, so spell ids alike in both, or lower filter.core."
+        )
+    return {"shared_users": shared}
+
+
 def _build(task: Task, folder: Path) -> Facts:
     raw = RAW_EVENTS.require(task)
     events = raw.table("events")
+    inside = events.drop_nulls("is_target")
     try:
-        kept, steps = filter_events(events, Thresholds.of(task.dataset.settings))
+        kept, steps = filter_events(inside, Thresholds.of(task.dataset.settings))
+        shared = _shared_users(kept) if task.dataset.settings.domains else {}
     except NextstopError as error:
         raise NextstopError(
             f"{task.dataset.workspace.dataset_path(task.dataset.name)}: {error}"
         ) from None
+    if len(inside) < len(events):
+        steps.insert(0, {"step": "in the source or the target domain", **counts(inside)})
     distinct = counts(events)
     read = distinct | {"events": len(events) + raw.facts["duplicates"]}
     funnel = [{"step": "read", **read}, {"step": "less exact duplicates", **distinct}, *steps]
     in_order(kept).write_parquet(folder / "sequences.parquet")
     pl.DataFrame(funnel).write_parquet(folder / "funnel.parquet")
-    return counts(kept)
+    return counts(kept) | shared
 
 
 FILTERED_SEQUENCES = Stage(

@@ -9,7 +9,9 @@ from pandera.engines.polars_engine import DateTime
 
 from ...models.errors import NextstopError
 from ..checks import Check, CheckError, Outcome, Schema
-from ..reading.events import BadValuesError, read_events
+from ..reading.domains import ITEM
+from ..reading.events import EVENT, BadValuesError, read_events
+from ..settings.toml import located
 from ..stage import Stage, Task
 from ..store import Facts
 from ..workspace import file_digest
@@ -18,13 +20,19 @@ from ..workspace import file_digest
 class Timed(Schema):
     user_id: str = pa.Field(str_length={"min_value": 1})
     item_id: str = pa.Field(str_length={"min_value": 1})
-    timestamp: Annotated[DateTime, False, "UTC", "us"]
-    hour_of_week: int = pa.Field(ge=0, le=167)
+    timestamp: Annotated[DateTime, False, "UTC", "us"] = pa.Field(nullable=True)
+    order: float = pa.Field(nullable=True)
+    hour_of_week: int = pa.Field(ge=0, le=167, nullable=True)
+    domain: str = pa.Field(nullable=True)
+    is_target: bool = pa.Field(nullable=True)
+
+    @pa.dataframe_check(error="a time for every event, or else an order")
+    def placed_in_time(cls, data: pa.PolarsData) -> pl.LazyFrame:
+        return data.lazyframe.select(~pl.all_horizontal(pl.col("timestamp", "order").has_nulls()))
 
     @pa.dataframe_check(error="the same user, item and time only once")
     def no_duplicates(cls, data: pa.PolarsData) -> pl.LazyFrame:
-        event = pl.struct("user_id", "item_id", "timestamp")
-        return data.lazyframe.select(event.is_first_distinct())
+        return data.lazyframe.select(pl.struct(EVENT).is_first_distinct())
 
 
 class Located(Schema):
@@ -34,19 +42,22 @@ class Located(Schema):
 
 
 class Events(Timed, Located):
-    """Each event has a user, an item and a time, lies on the globe, and stands only once."""
+    """Each event has a user, an item and a time or order, lies on the globe, and stands once."""
 
 
 def _inputs(task: Task) -> object:
-    reading = {"encoding", "columns", "time"}
-    settings = task.dataset.settings.model_dump(include=reading, exclude_defaults=True)
-    return [task.dataset.digests, settings]
+    dataset, reading = task.dataset, {"encoding", "row_order", "columns", "domains", "time"}
+    settings = dataset.settings.model_dump(include=reading, exclude_defaults=True)
+    if dataset.settings.domains and dataset.settings.domains.by == "file":
+        settings["files"] = [path.name for path in dataset.files]
+    return [dataset.digests, settings]
 
 
 def _build(task: Task, folder: Path) -> Facts:
     dataset = task.dataset
     try:
-        events, duplicates = read_events(dataset.files, dataset.settings)
+        with located(dataset.workspace.dataset_path(dataset.name)):
+            events, duplicates = read_events(dataset.files, dataset.settings)
     except BadValuesError as error:
         raise CheckError([Outcome("events", str(error))]) from error
     if [file_digest(path) for path in dataset.files] != dataset.digests:
@@ -56,14 +67,14 @@ def _build(task: Task, folder: Path) -> Facts:
 
 
 def counts(events: pl.DataFrame) -> dict[str, int]:
-    users, items = events["user_id"].n_unique(), events["item_id"].n_unique()
+    users, items = events["user_id"].n_unique(), events.n_unique(ITEM)
     return {"events": len(events), "users": users, "items": items}
 
 
 RAW_EVENTS = Stage(
     name="raw_events",
     description="All events of the dataset's files, less exact duplicates.",
-    version=1,
+    version=2,
     upstream=(),
     inputs=_inputs,
     build=_build,

@@ -9,6 +9,7 @@ from ...models import Fitted
 from ...models.outputs import latest_lists, load_lists
 from ..checks import Check, Schema
 from ..numbering import Numbering
+from ..reading.domains import ITEM
 from ..stage import Stage, Task
 from ..store import Facts
 from .evaluation import EVALUATION
@@ -23,13 +24,14 @@ class Recommendations(Schema):
     rank: int
     item_id: str
     score: float = pa.Field(gt=-float("inf"), lt=float("inf"))
+    domain: str = pa.Field(nullable=True)
 
     @pa.dataframe_check(error="ranks 1, 2, 3, ... of distinct items with falling scores")
     def ordered(cls, data: pa.PolarsData) -> pl.LazyFrame:
         counted = pl.col("rank") == pl.int_range(pl.len()) + 1
         falling = pl.col("score").diff().fill_null(0) <= 0
         return data.lazyframe.select(
-            (counted & falling & pl.col("item_id").is_first_distinct()).over("user_id")
+            (counted & falling & pl.struct(ITEM).is_first_distinct()).over("user_id")
         )
 
 
@@ -43,7 +45,7 @@ def _build(task: Task, folder: Path) -> Facts:
         lists = load_lists(trained.folder / MODEL, k)
     table = numbering.name_lists(lists, user_ids)
     table.write_parquet(folder / "recommendations.parquet")
-    return {"users": table["user_id"].n_unique(), "k": k, "items": table["item_id"].n_unique()}
+    return {"users": table["user_id"].n_unique(), "k": k, "items": table.n_unique(ITEM)}
 
 
 RECOMMENDATIONS = Stage(

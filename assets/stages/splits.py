@@ -9,13 +9,16 @@ import polars as pl
 from ...models import Log, NextstopError
 from ..checks import Check, Schema
 from ..numbering import PARTS, Numbering
+from ..reading.domains import ITEM
+from ..reading.events import EVENT
 from ..settings.dataset import Split
 from ..stage import Stage, Task
 from ..store import Facts, Result
-from .filtered_sequences import FILTERED_SEQUENCES, Ordered
+from .filtered_sequences import FILTERED_SEQUENCES, MOMENT, Ordered
 from .raw_events import Located
 
 _ORDER = pl.col("part").replace_strict(PARTS, default=None)
+_SCORED_OR_LEARNT = pl.col("part") != "history"
 
 
 class Splits(Ordered):
@@ -32,26 +35,50 @@ class NoLeakage(pa.DataFrameModel):
 
     @pa.dataframe_check(error="each user's parts in the order train, valid, test")
     def parts_in_order(cls, data: pa.PolarsData) -> pl.LazyFrame:
-        return data.lazyframe.select((pl.col("position") == 0) | (_ORDER.diff() >= 0))
+        order = pl.when(_SCORED_OR_LEARNT).then(_ORDER)
+        return data.lazyframe.select((order == order.cum_max()).fill_null(True).over("user_id"))
 
     @pa.dataframe_check(error="no event in two parts")
     def parts_disjoint(cls, data: pa.PolarsData) -> pl.LazyFrame:
-        return data.lazyframe.select(
-            (_ORDER.min() == _ORDER.max()).over("user_id", "item_id", "timestamp")
-        )
+        return data.lazyframe.select((_ORDER.min() == _ORDER.max()).over(EVENT))
 
     @pa.dataframe_check(error="under global-time, each part ends before the next begins")
     def parts_apart_in_time(cls, data: pa.PolarsData) -> pl.LazyFrame:
         time = pl.col("timestamp")
-        spans = data.lazyframe.filter("global_time").group_by(order=_ORDER)
+        spans = data.lazyframe.filter("global_time", _SCORED_OR_LEARNT).group_by(order=_ORDER)
         spans_in_order = spans.agg(first=time.min(), last=time.max()).sort("order")
         return spans_in_order.select((pl.col("first") > pl.col("last").shift()).all())
 
 
-class Items(Located):
-    """Each item stands once, on the globe."""
+class NoFutureSource(pa.DataFrameModel):
+    """No source event is learnt from once its user's held-out events have begun, or is scored."""
 
-    item_id: str = pa.Field(unique=True)
+    part: str
+
+    @pa.dataframe_check(error="no source event in training after its user's first held-out event")
+    def source_trains_before(cls, data: pa.PolarsData) -> pl.LazyFrame:
+        held_out, moment = pl.col("part") != "train", pl.col("moment")
+        cut = moment.filter(held_out).min().over("user_id")
+        sound = pl.col("is_target") | held_out | (moment <= cut).fill_null(True)
+        return data.lazyframe.with_columns(moment=MOMENT).select(sound)
+
+    @pa.dataframe_check(error="held-out events that are history if and only if they are source")
+    def source_is_history(cls, data: pa.PolarsData) -> pl.LazyFrame:
+        sound = (pl.col("part") == "train") | (pl.col("is_target") == _SCORED_OR_LEARNT)
+        return data.lazyframe.select(sound)
+
+
+class Items(Located):
+    """Each item stands once, on the globe, and the target's come first."""
+
+    item_id: str
+    domain: str = pa.Field(nullable=True)
+    is_target: bool
+
+    @pa.dataframe_check(error="each item once, the target's first")
+    def numbered(cls, data: pa.PolarsData) -> pl.LazyFrame:
+        side = pl.col("is_target").cast(pl.Int8)
+        return data.lazyframe.select(pl.struct(ITEM).is_first_distinct() & (side == side.cum_min()))
 
 
 class Users(Schema):
@@ -61,36 +88,45 @@ class Users(Schema):
 
 
 def assign_parts(sequences: pl.DataFrame, split: Split) -> pl.DataFrame:
-    """Add `part` to events that are in order and have a `position`."""
+    """Add `part` to events that are in order and have a `position`.
+
+    Two domains are cut as one timeline. Source events past the first cut are only `history`.
+    """
     shares = [Fraction(str(ratio)) for ratio in split.ratios]
     ends = [(sum(shares[:n], Fraction()) / sum(shares)).limit_denominator(10**6) for n in (1, 2)]
     place, length = pl.col("position"), pl.len().over("user_id").cast(pl.Int64)
+    target = pl.col("is_target")
     if split.method == "global-time":
         times = sequences["timestamp"].sort()
         held_out = [
             pl.col("timestamp") >= times[min(int(len(times) * end), len(times) - 1)] for end in ends
         ]
     elif split.method == "leave-one-out":
-        held_out = [(length >= 3) & (place >= length - last) for last in (2, 1)]
+        so_far, total = (
+            count.cast(pl.Int64).over("user_id") for count in (target.cum_sum(), target.sum())
+        )
+        held_out = [(total >= 3) & (so_far > total - last) for last in (2, 1)]
     else:
         held_out = [place >= length * end.numerator // end.denominator for end in ends]
-    part = pl.when(held_out[1]).then(pl.lit("test")).when(held_out[0]).then(pl.lit("valid"))
-    return sequences.with_columns(part=part.otherwise(pl.lit("train")))
+    part = pl.when(~held_out[0]).then(pl.lit("train")).when(~target).then(pl.lit("history"))
+    return sequences.with_columns(
+        part=part.when(held_out[1]).then(pl.lit("test")).otherwise(pl.lit("valid"))
+    )
 
 
 def describe_items(events: pl.DataFrame) -> pl.DataFrame:
     """Each item's commonest position and category, from its training rows where it has any."""
-    items = events.select("item_id").unique()
+    items = events.select(*ITEM, "is_target").unique()
     for columns in (["latitude", "longitude"], ["category"]):
         votes = (
             events.drop_nulls(columns)
-            .group_by("item_id", *columns, trains=pl.col("part") == "train")
+            .group_by(*ITEM, *columns, trains=pl.col("part") == "train")
             .len()
             .sort("trains", "len", *columns, descending=True)
-            .unique("item_id", keep="first")
+            .unique(ITEM, keep="first")
         )
-        items = items.join(votes.select("item_id", *columns), on="item_id", how="left")
-    return items.sort("item_id")
+        items = items.join(votes.select(*ITEM, *columns), on=ITEM, how="left", nulls_equal=True)
+    return items.sort(~pl.col("is_target"), *ITEM)
 
 
 def load_log(splits: Result) -> Log:
@@ -114,7 +150,12 @@ def _build(task: Task, folder: Path) -> Facts:
             "split.ratios, or raise filter.min_length."
         )
     users = events.filter(pl.col("part") == "train").select("user_id").unique(maintain_order=True)
-    Numbering(describe_items(events), users).write(folder)
+    items = describe_items(events)
+    Numbering(items, users).write(folder)
+    sizes["target_items"] = len(items.filter("is_target"))
+    if settings.domains:
+        sizes["source_items"] = len(items) - sizes["target_items"]
+        sizes["history"] = len(events.filter(part="history"))
     rows = events.drop("latitude", "longitude", "category")
     rows.with_columns(global_time=settings.split.method == "global-time").write_parquet(
         folder / "splits.parquet"
@@ -134,6 +175,7 @@ SPLITS = Stage(
     checks=(
         Check("splits", "splits", Splits),
         Check("no_leakage", "splits", NoLeakage),
+        Check("no_future_source", "splits", NoFutureSource),
         *NUMBERING_CHECKS,
     ),
     previews=("splits", "items"),

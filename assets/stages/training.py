@@ -1,27 +1,26 @@
 """`source_encoder`, `target_encoder` and `trained_model`: the stages that store weights."""
 
 import shutil
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 import pandera.polars as pa
 import polars as pl
 
-from ...models import Fitted, NextstopError, Recipe, train
+from ...models import NextstopError, Recipe, train
 from ...models.files import read_manifest
-from ...models.fitted import MANIFEST, WEIGHTS
+from ...models.fitted import MANIFEST, WEIGHTS, load_encoders
 from ...models.pack import finished_result
+from ...models.recipe import MERGED, SOURCE, TARGET, WARMUP
 from ..checks import Check, Schema
 from ..numbering import Numbering
-from ..stage import Stage, Task
+from ..stage import Stage, Task, digest
 from ..store import Facts
 from .splits import NUMBERING_CHECKS, SPLITS, load_log
 
 # Raised when the trainer gives other weights for the same recipe.
 _TRAINER_VERSION = 1
 
-WARMUP = "warmup"
 MODEL = "model"
 
 
@@ -70,29 +69,51 @@ _TABLES: dict[str, type[Schema]] = {
 _CHECKS = tuple(Check(name, name, schema) for name, schema in _TABLES.items())
 
 
-def _fit(stage: Stage, task: Task, folder: Path, name: str, recipe: Recipe) -> Facts:
-    """Put a trained model in `folder / name`, and return its manifest."""
-    key, fingerprint = stage.key(task), stage.fingerprint(task)
-    if task.inbox and (packed := finished_result(task.inbox, job_id(fingerprint, name))):
-        shutil.copytree(packed, folder / name)
+def job_id(task: Task, recipe: Recipe | None = None) -> str:
+    """What the training of the task's model, or of an encoder's `recipe`, is known by."""
+    identity = (recipe or task.recipe).identity()
+    made_of = [_TRAINER_VERSION, SPLITS.fingerprint(task), identity, task.seed]
+    return f"{digest(made_of)}-{'encoder' if recipe else MODEL}"
+
+
+def stored_encoder(task: Task, job: str) -> Path | None:
+    """The folder of a trained encoder, whichever experiment it was for and whatever its role."""
+    for stage in (SOURCE_ENCODER, TARGET_ENCODER):
+        for result in task.store.results(task.dataset.name, stage.name):
+            role = result.facts.get("jobs", {}).get(job)
+            if role and not (result.rejected or result.damaged_files()):
+                return result.folder / str(role)
+    return None
+
+
+def _fit(stage: Stage, task: Task, folder: Path, name: str, encoder: Recipe | None = None) -> Facts:
+    """Put the task's model or an `encoder` in `folder / name`, and return its manifest."""
+    key, job, recipe = stage.key(task), job_id(task, encoder), encoder or task.recipe
+    done = (encoder and stored_encoder(task, job)) or (
+        task.inbox and finished_result(task.inbox, job)
+    )
+    if done:
+        shutil.copytree(done, folder / name)
     else:
-        splits = SPLITS.require(task)
+        splits, work = SPLITS.require(task), task.store.work(key, stage.fingerprint(task))
         require_places(recipe, Numbering.read(splits))
+        above = [each.require(task).folder for each in stage.upstream if each is not SPLITS]
+        roles = {
+            role: at / role
+            for at in (*above, folder)
+            for role in recipe.encoders()
+            if (at / role).exists()
+        }
         train(
             recipe,
             load_log(splits),
             seed=task.seed,
             device=task.device,
-            pretrained=_pretrained(task) if recipe.warmup() else None,
-            checkpoint=task.store.work(key, fingerprint) / f"{name}.checkpoint.safetensors",
+            pretrained=load_encoders(roles),
+            checkpoint=work / f"{name}.checkpoint.safetensors",
             on_epoch=partial(task.on_epoch, key, recipe) if task.on_epoch else None,
         ).save(folder / name)
     return read_manifest(folder / name / MANIFEST)
-
-
-def job_id(fingerprint: str, name: str) -> str:
-    """What a pack calls the training of one model of a result."""
-    return f"{fingerprint}-{name}"
 
 
 def require_places(recipe: Recipe, numbering: Numbering) -> None:
@@ -101,12 +122,6 @@ def require_places(recipe: Recipe, numbering: Numbering) -> None:
             f"This experiment needs coordinates for every item, and {len(ids):,} have none, such "
             f"as {ids[0]!r}. Fill them in, or remove those items' rows."
         )
-
-
-def _pretrained(task: Task) -> Fitted | None:
-    """The stored warm-up. If it came from a pack without weights, the trainer repeats it."""
-    folder = TARGET_ENCODER.require(task).folder / WARMUP
-    return Fitted.load(folder) if (folder / WEIGHTS).exists() else None
 
 
 def _write_tables(folder: Path, manifests: dict[str, Facts]) -> None:
@@ -123,27 +138,30 @@ def _write_tables(folder: Path, manifests: dict[str, Facts]) -> None:
         pl.DataFrame(rows[name], schema=schema.dtypes()).write_parquet(folder / f"{name}.parquet")
 
 
-def _encoder_stage(
-    name: str, description: str, recipes: Callable[[Recipe], dict[str, Recipe]]
-) -> Stage:
-    """A stage that holds the named encoders which `recipes` gives for an experiment."""
+def _encoder_stage(name: str, description: str, roles: tuple[str, ...], *above: Stage) -> Stage:
+    """A stage that holds those of an experiment's `Recipe.encoders` that have these `roles`."""
+
+    def recipes(task: Task) -> dict[str, Recipe]:
+        return {role: recipe for role, recipe in task.recipe.encoders().items() if role in roles}
 
     def inputs(task: Task) -> object:
-        wanted = recipes(task.recipe).items()
-        return {role: [recipe.identity(), task.seed] for role, recipe in wanted}
+        return {role: [recipe.identity(), task.seed] for role, recipe in recipes(task).items()}
 
     def build(task: Task, folder: Path) -> Facts:
-        wanted = recipes(task.recipe).items()
+        wanted = recipes(task).items()
         manifests = {role: _fit(stage, task, folder, role, recipe) for role, recipe in wanted}
         _write_tables(folder, manifests)
         held = [f"{role} ({len(m['epochs'])} epochs)" for role, m in manifests.items()]
-        return {"encoders": ", ".join(held) or "none: this recipe needs no such encoder"}
+        return {
+            "encoders": ", ".join(held) or "none: this recipe needs no such encoder",
+            "jobs": {job_id(task, recipe): role for role, recipe in wanted},
+        }
 
     stage = Stage(
         name=name,
         description=description,
         version=_TRAINER_VERSION,
-        upstream=(SPLITS,),
+        upstream=(SPLITS, *above),
         inputs=inputs,
         build=build,
         checks=_CHECKS,
@@ -155,18 +173,19 @@ def _encoder_stage(
 
 SOURCE_ENCODER = _encoder_stage(
     "source_encoder",
-    "Encoders pretrained on a source domain. A recipe for one domain needs none.",
-    lambda recipe: {},
+    "The encoder pretrained on two domains' merged timeline. One domain needs none.",
+    (MERGED, SOURCE),
 )
 TARGET_ENCODER = _encoder_stage(
     "target_encoder",
-    "The encoder that a warm-up with uniform negatives leaves, if the recipe asks for one.",
-    lambda recipe: {WARMUP: warmup} if (warmup := recipe.warmup()) else {},
+    "The encoder that uniform negatives on the target leave, if the recipe asks for one.",
+    (TARGET, WARMUP),
+    SOURCE_ENCODER,
 )
 
 
 def _build_model(task: Task, folder: Path) -> Facts:
-    manifest = _fit(TRAINED_MODEL, task, folder, MODEL, task.recipe)
+    manifest = _fit(TRAINED_MODEL, task, folder, MODEL)
     _write_tables(folder, {MODEL: manifest})
     splits = SPLITS.require(task)
     Numbering.read(splits).write(folder)

@@ -18,12 +18,15 @@ from nextstop.assets.stages.filtered_sequences import Thresholds, filter_events,
 from nextstop.assets.stages.splits import assign_parts, describe_items
 from nextstop.models import NextstopError
 
+ONE_DOMAIN = {"domain": pl.lit(None, pl.String), "is_target": True}
+
 
 def events(rows):
     """From (user, item, day)."""
     start = datetime(2024, 1, 1, tzinfo=UTC)
     table = [(str(user), str(item), start + timedelta(days=day)) for user, item, day in rows]
-    return pl.DataFrame(table, ["user_id", "item_id", "timestamp"], orient="row")
+    frame = pl.DataFrame(table, ["user_id", "item_id", "timestamp"], orient="row")
+    return frame.with_columns(order=pl.lit(None, pl.Float64), **ONE_DOMAIN)
 
 
 def parts(rows, **split):
@@ -94,7 +97,7 @@ def test_global_time_cuts_everyone_at_once_and_never_through_an_instant():
 def test_an_items_place_comes_from_its_training_rows():
     rows = [("a", "train", 1.0, "Bar"), *[("a", "test", 2.0, "Gym")] * 2, ("b", "test", 3.0, None)]
     frame = pl.DataFrame(rows, ["item_id", "part", "latitude", "category"], orient="row")
-    described = describe_items(frame.with_columns(longitude=0.0))
+    described = describe_items(frame.with_columns(longitude=0.0, **ONE_DOMAIN)).drop(*ONE_DOMAIN)
     assert described.rows() == [("a", 1.0, 0.0, "Bar"), ("b", 3.0, 0.0, None)]
 
 
@@ -129,7 +132,8 @@ def test_counts_and_counting_baselines_on_real_data(workspace, name):
     add_dataset(workspace, name, [real_file(name)])
     task = Task(workspace.dataset(name), device="cpu")
     raw, kept, split, _ = (stage.materialize(task).result.facts for stage in DATA_STAGES)
-    sizes = [raw["events"], *kept.values(), split["train"], split["valid"], split["test"]]
+    sizes = [raw["events"], *(kept[n] for n in ("events", "users", "items"))]
+    sizes += [split[part] for part in ("train", "valid", "test")]
     figures = []
     for baseline in ("popular", "most-visited"):
         own = task.of(workspace.experiment(baseline), 0)

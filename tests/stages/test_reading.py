@@ -29,7 +29,7 @@ def read(workspace, tmp_path):
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
         dotted = {key.replace("__", "."): value for key, value in settings.items()}
         added = add_dataset(workspace, "log", [path], settings=dotted, replace=True)
-        return read_events([path], added.settings)[0]
+        return read_events([path], added.settings)[0].drop("order", "domain", "is_target")
 
     return read
 

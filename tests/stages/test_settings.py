@@ -1,5 +1,6 @@
 import pytest
 
+from nextstop.assets.settings.experiment import load_experiment
 from nextstop.assets.settings.study import study_files
 from nextstop.assets.studies import StudyRun
 from nextstop.models import SettingError
@@ -74,9 +75,11 @@ def test_every_shipped_study_resolves_to_distinct_arms(workspace):
     sizes = {}
     for name in study_files(workspace.root / "studies"):
         arms = StudyRun.of(workspace, name).arms
-        sizes[name] = len({workspace.experiment(arm.experiment).recipe for arm in arms})
+        folder, two = workspace.root / "experiments", name.startswith("exhans")
+        recipes = {load_experiment(arm.experiment, folder, two_domains=two).recipe for arm in arms}
+        sizes[name] = len(recipes)
         assert sizes[name] == len(arms)
-    assert (len(sizes), sizes["dop-main"]) == (7, 25)
+    assert (len(sizes), sizes["dop-main"]) == (10, 25)
 
 
 def test_a_study_takes_another_model_and_overrides(workspace):

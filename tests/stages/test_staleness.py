@@ -2,6 +2,7 @@
 
 import polars as pl
 import pytest
+from support import StopError
 from town import BAD_ROW, GOOD_ROW, TINY, Town
 
 from nextstop.assets import stages
@@ -11,10 +12,6 @@ from nextstop.assets.views import Database
 from nextstop.models import NextstopError
 
 ALL = [stage.name for stage in (*stages.DATA_STAGES, *stages.EXPERIMENT_STAGES)]
-
-
-class StopError(Exception):
-    pass
 
 
 def test_each_change_makes_stale_only_what_lies_below_it(town):
@@ -123,6 +120,7 @@ FAULTS = {
     "funnel": pl.int_range(pl.len()).alias("events") + 1,
     "splits": pl.lit("holdout").alias("part"),
     "no_leakage": flipped("part"),
+    "no_future_source": ~pl.col("is_target"),
     "items": pl.lit("same").alias("item_id"),
     "users": pl.lit("same").alias("user_id"),
     "places": pl.col("events") * 0,

@@ -1,0 +1,41 @@
+"""A file of histories, read against a trained model's items."""
+
+from pathlib import Path
+
+import polars as pl
+
+from ..models import NextstopError
+from .reading.domains import names_target
+from .reading.events import read_events
+from .settings.dataset import DatasetSettings
+from .workspace import find_files
+
+
+def read_history(pattern: Path, settings: DatasetSettings, items: pl.DataFrame) -> pl.DataFrame:
+    """Its events, each with the `domain` that its item has among `items`.
+
+    An item's position and category are the model's, so a history need not repeat them.
+    """
+    files, domains = find_files([str(pattern)], Path.cwd()), settings.domains
+    by = domains.by if domains else None
+    told = by == "column" or (by == "file" and domains and names_target(files, domains))
+    unread = dict.fromkeys(("latitude", "longitude", "category"))
+    update = {
+        "columns": settings.columns.model_copy(update=unread),
+        "domains": domains if told else None,
+    }
+    events, _ = read_events(files, settings.model_copy(update=update), whole=False)
+    if told:
+        spelt = {name.lower(): name for name in items["domain"].unique()}
+        return events.with_columns(pl.col("domain").str.to_lowercase().replace(spelt))
+    if len(
+        doubtful := items.filter(pl.len().over("item_id") > 1).join(
+            events, on="item_id", how="semi"
+        )
+    ):
+        raise NextstopError(
+            f"{pattern}: both domains have an item {doubtful['item_id'][0]!r}. Give one history "
+            "file for each domain, named like the dataset's own, as a quoted glob."
+        )
+    known = items.select("item_id", "domain")
+    return events.drop("domain").join(known, on="item_id", how="left", maintain_order="left")
