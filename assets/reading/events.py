@@ -49,7 +49,11 @@ def read_events(
 
     Files that are not the `whole` dataset need not hold every domain that the settings name.
     """
-    events = pl.concat(_read_file(path, settings) for path in files)
+    parts: list[pl.DataFrame] = []
+    for path in files:
+        parts.append(_read_file(path, settings, sum(map(len, parts))))
+    events = pl.concat(parts)
+    del parts
     if events.is_empty():
         raise NextstopError(f"{', '.join(map(str, files))}: there are no rows below the header.")
     if settings.row_order:
@@ -65,10 +69,10 @@ def read_events(
     return distinct.with_columns(hour_of_week=hour), len(events) - len(distinct)
 
 
-def _read_file(path: Path, settings: DatasetSettings) -> pl.DataFrame:
+def _read_file(path: Path, settings: DatasetSettings, earlier: int) -> pl.DataFrame:
     columns = settings.columns.named()
     source = Source.open(path, settings.encoding, lambda header: count_named(header, columns))
-    text = source.cells(column_numbers(source, columns))
+    text = source.cells(column_numbers(source, columns), earlier)
     limits = DEGREES | {"order": _EXACT}
     values = text.with_columns(_number(role, limits[role]) for role in limits if role in columns)
     if "time" in columns:

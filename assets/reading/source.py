@@ -2,7 +2,6 @@
 
 import csv
 import gzip
-import shutil
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -18,6 +17,9 @@ import polars as pl
 from ...models.errors import NextstopError
 from ..database import connect
 
+MAX_ROWS = 50_000_000
+
+_CHUNK = 1 << 20
 _SEPARATORS = {",": "commas", "\t": "tabs", ";": "semicolons", "|": "bars"}
 _HEADER_WITHIN_LINES = 100
 _LONGEST_HEADER = 100_000
@@ -68,9 +70,13 @@ class Source:
             return f"Its columns are {names}."
         return f"Line {self.header_line}, split at {_SEPARATORS[self.separator]}, has {names}."
 
-    def cells(self, columns: dict[str, int]) -> pl.DataFrame:
-        """The given columns, by number, as trimmed text or null. Empty rows are left out."""
-        frame = self._delimited() if self.separator else self._parquet(set(columns.values()))
+    def cells(self, columns: dict[str, int], earlier: int = 0) -> pl.DataFrame:
+        """The given columns, by number, as trimmed text or null. Empty rows are left out.
+
+        `earlier` rows, of the dataset's other files, count towards its limit.
+        """
+        numbers = set(columns.values())
+        frame = self._delimited(earlier) if self.separator else self._parquet(numbers, earlier)
         text = pl.all().str.strip_chars()
         frame = frame.select(pl.when(text != "").then(text))
         if self.separator:
@@ -95,18 +101,22 @@ class Source:
                     yield self.header_line + lines_read + 1, record
                 lines_read = reader.line_num
 
-    def _parquet(self, numbers: set[int]) -> pl.DataFrame:
+    def _parquet(self, numbers: set[int], earlier: int) -> pl.DataFrame:
+        with _opened(self.path) as file:
+            self._require_room(earlier + pl.scan_parquet(file).select(pl.len()).collect().item())
         with _opened(self.path) as file:
             frame = pl.read_parquet(file, columns=[self.header[number] for number in numbers])
             return pl.DataFrame({str(n): _as_text(frame[self.header[n]]) for n in numbers})
 
-    def _delimited(self) -> pl.DataFrame:
+    def _delimited(self, rows: int) -> pl.DataFrame:
         with TemporaryDirectory() as folder, connect() as database:
             body = Path(folder) / "body.csv"
             with _opened(self.path, self.encoding) as file, body.open("w", encoding="utf-8") as out:
                 for _ in range(self.header_line):
                     file.readline()
-                shutil.copyfileobj(file, out)
+                while chunk := file.read(_CHUNK):
+                    self._require_room(rows := rows + chunk.count("\n"))
+                    out.write(chunk)
             columns = {str(number): "VARCHAR" for number in range(len(self.header))}
             try:
                 frame = pl.DataFrame(
@@ -121,6 +131,13 @@ class Source:
                 if text.replace(self.separator, "").strip():
                     raise self._malformed(text.strip(), reason, number)
         return frame
+
+    def _require_room(self, rows: int) -> None:
+        if rows > MAX_ROWS:
+            raise NextstopError(
+                f"{self.path} takes the dataset past the limit of {MAX_ROWS:,} rows. Use a shorter "
+                "period, or a sample of the users."
+            )
 
     def _malformed(self, text: str, reason: str, number: int) -> NextstopError:
         # DuckDB counts a quoted cell of several lines as one line, so prefer an exact count.

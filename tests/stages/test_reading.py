@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 
 from nextstop.assets.adding import add_dataset
+from nextstop.assets.reading import source
 from nextstop.assets.reading.events import read_events
 from nextstop.assets.reading.times import parse_times
 from nextstop.assets.settings.dataset import Time
@@ -150,3 +151,15 @@ def test_a_dataset_is_not_overwritten_unasked(town):
     with pytest.raises(NextstopError, match="--replace"):
         add_dataset(town.workspace, "town", [town.file])
     assert town.workspace.dataset_path("town").read_text() == before
+
+
+@pytest.mark.parametrize("kind", ["csv", "parquet"])
+def test_files_that_pass_the_limit_together_are_refused(kind, workspace, tmp_path, monkeypatch):
+    files = [tmp_path / f"{name}.{kind}" for name in "ab"]
+    for file in files:
+        getattr(pl.read_csv(CLEAN.encode()), f"write_{kind}")(file)
+    monkeypatch.setattr(source, "MAX_ROWS", 4)
+    add_dataset(workspace, "fits", files)
+    monkeypatch.setattr(source, "MAX_ROWS", 3)
+    with pytest.raises(NextstopError, match=rf"b\.{kind} takes the dataset past the limit of 3"):
+        add_dataset(workspace, "too-large", files)
