@@ -17,6 +17,8 @@ DEMOS: dict[str, dict[str, object]] = {
         "experiments": [
             "popular",
             "most-visited",
+            "nearest-popular",
+            "habit",
             "sasrec+uniform",
             "sasrec+dop",
             "sasrec+dop-revisits",

@@ -6,6 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from .tables import is_sparse
+
 _BLOCK_CELLS = 1 << 18
 
 
@@ -30,6 +32,7 @@ class _InCache(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, query: Tensor, table: Tensor, items: Tensor) -> Tensor:
         ctx.save_for_backward(query, table, items)
+        ctx.sparse = is_sparse(table)
         block = max(_BLOCK_CELLS // (items.shape[1] * query.shape[1]), 1)
         blocks = zip(query.split(block), items.split(block), strict=True)
         return torch.cat([_gathered(rows, table, chosen) for rows, chosen in blocks])
@@ -40,7 +43,12 @@ class _InCache(torch.autograd.Function):
         grad = grads[0].contiguous()
         query_grad = F.embedding_bag(items, table, mode="sum", per_sample_weights=grad)
         ordered, order = items.flatten().sort(stable=True)
-        starts = torch.searchsorted(ordered, torch.arange(len(table)))
+        rows = ordered.unique_consecutive() if ctx.sparse else torch.arange(len(table))
+        starts = torch.searchsorted(ordered, rows)
         queries, weights = order // items.shape[1], grad.flatten()[order]
         table_grad = F.embedding_bag(queries, query, starts, mode="sum", per_sample_weights=weights)
+        if ctx.sparse:
+            table_grad = torch.sparse_coo_tensor(
+                rows.unsqueeze(0), table_grad, table.shape, check_invariants=False
+            )
         return query_grad, table_grad, None

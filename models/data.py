@@ -120,6 +120,11 @@ class Log:
         """[V] how many events each item has."""
         return np.bincount(self.item, minlength=self.catalogue.items)
 
+    def visitors(self) -> Ints:
+        """[V] how many histories each item is in."""
+        items = self.catalogue.items
+        return np.bincount(np.unique(self.sequence * items + self.item) % items, minlength=items)
+
     def within(self, domain: Domain) -> NDArray[np.bool_]:
         """[N] which events are in `domain`."""
         span = self.catalogue.span(domain)

@@ -46,7 +46,7 @@ class Probe:
             return {}
         targets = self.targets
         items, weight, _ = self.step.sampler.eval().draw(scorer, targets)
-        real = (weight > 0) & targets.mask.unsqueeze(-1)
+        items, real = items.expand_as(weight), (weight > 0) & targets.mask.unsqueeze(-1)
         last = self.step.train.visits.last_row(targets.batch.sequence[:, None, None], items)
         later = (last > targets.rows.unsqueeze(-1))[real]
         shares = bucket_shares("drawn", scorer.candidates(items)[real])

@@ -28,8 +28,9 @@ def bpr(positive: Tensor, negative: Tensor, weight: Tensor) -> Tensor:
 
 def softmax(positive: Tensor, negative: Tensor, weight: Tensor) -> Tensor:
     """The cross-entropy of the positive among itself and the negatives."""
-    logits = torch.cat([positive.unsqueeze(-1), negative + weight.log()], -1)
-    return logits.logsumexp(-1) - positive
+    # A CPU is slow at ln 0 and at exp(−∞), so an empty slot gets a negligible weight instead.
+    logits = torch.cat([positive.unsqueeze(-1), negative + weight.clamp(min=1e-30).log_()], -1)
+    return -logits.log_softmax(-1)[..., 0]
 
 
 LOSSES: dict[LossName, Loss] = {"bce": bce, "bpr": bpr, "softmax": softmax}

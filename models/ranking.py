@@ -8,7 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from .data import Floats, Ints
+from .data import Floats, Ints, Log, Part
 from .errors import NextstopError
 from .recommenders import Model, Network
 from .scoring import Ranker, Scorer, Vectors
@@ -141,6 +141,13 @@ def rank(model: Model, timeline: Timeline, rows: Ints, batch_size: int = 64) -> 
         unseen_items=others.astype(np.int64),
         unseen_ties=(others - untied).astype(np.int64),
     )
+
+
+def validation_rows(log: Log, most: int) -> Ints:
+    """At `most` validation rows. They come by whole histories, whose queries share windows."""
+    rows = log.rows(Part.VALID)
+    turn = np.random.default_rng(0).permutation(len(log.user))[log.sequence[rows]]
+    return np.sort(rows[np.argsort(turn, kind="stable")[:most]])
 
 
 def top_k(model: Model, timeline: Timeline, k: int, *, new_only: bool = False) -> Lists:

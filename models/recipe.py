@@ -10,12 +10,18 @@ from .errors import SettingError, unknown
 from .losses import LOSSES, LossName
 from .recommenders import MODELS, Model, ModelConfig
 from .samplers import SAMPLERS, DrawConfig, SamplerConfig
-from .samplers.full import FullConfig
 from .samplers.uniform import UniformConfig
 
 # What is trained before a recipe's own model. See `Recipe.encoders`.
 MERGED, SOURCE, TARGET, WARMUP = "merged", "source", "target", "warmup"
-_INHERITED = ("pretrain_epochs", "batch_size", "min_steps", "learning_rate", "weight_decay")
+_INHERITED = (
+    "pretrain_epochs",
+    "batch_size",
+    "min_steps",
+    "learning_rate",
+    "weight_decay",
+    "valid_queries",
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +40,10 @@ class Training(Config):
         warm_start: Whether training continues from that encoder, or only the sampler uses it.
         batch_size: Windows in a batch, at most.
         min_steps: On a small log, batches shrink so that an epoch has about this many.
+        averaging: What is validated and kept is a moving average of the weights at the epochs'
+            ends. This is the old average's share in the new one.
+        valid_queries: The most validation events that an epoch is judged by. They are
+            those of the same users in every epoch and experiment.
     """
 
     epochs: int = bounded(100, 1)
@@ -48,6 +58,8 @@ class Training(Config):
     min_steps: int = bounded(24, 1)
     learning_rate: float = bounded(2e-3, 0)
     weight_decay: float = bounded(0.01, 0)
+    averaging: float = bounded(0.0, 0, 0.999)
+    valid_queries: int = bounded(20_000, 1)
 
     def needs(self) -> set[Need]:
         crosses = self.pretrain_epochs or self.source_epochs or self.predicts != "target"
@@ -86,7 +98,7 @@ class Recipe:
             raise SettingError(f"{name} needs training.warmup_epochs of 1 or more.")
         if sampler.reads_vectors and not self.model.has_vectors:
             raise SettingError(f"{name} needs dot-product scores, which {self.model.name} lacks.")
-        if training.predicts != "target" and not isinstance(sampler, UniformConfig | FullConfig):
+        if training.predicts != "target" and not sampler.any_domain:
             raise SettingError(f"{name} draws from the target alone: leave training.predicts out.")
 
     def needs(self) -> set[Need]:

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from .candidates import candidate_logits
 from .softmax import softmax_loss
+from .tables import require_size, rows_of
 from .timeline import Targets
 
 
@@ -33,7 +34,7 @@ class Ranker(ABC):
 
 
 class Scorer(Ranker):
-    """Also scores chosen items, as logits with gradients. All three forms agree."""
+    """Also scores chosen items, as logits with gradients. All forms agree."""
 
     @property
     def pools(self) -> int:
@@ -49,12 +50,22 @@ class Scorer(Ranker):
         """[B, L, K] logits of a few `items` [B, L, K] that are each slot's own."""
 
     @abstractmethod
+    def shared(self, items: Tensor) -> Tensor:
+        """[B, L, K] logits of `items` [B, K] that all of a window's slots share."""
+
+    @abstractmethod
     def pool(self, items: Tensor) -> Tensor:
         """[B, L, M] logits of G pools, `items` [G, M]. In every window, slot t has pool t mod G."""
 
-    @abstractmethod
     def softmax_loss(self, targets: Targets) -> Tensor:
         """The cross-entropy over all of `targets.among`, summed over the real targets."""
+        among, device = targets.among, targets.item.device
+        everything = torch.arange(among.start, among.stop, device=device).unsqueeze(0)
+        remedy = "Lower training.batch_size, or use a sampler such as familiar."
+        require_size("This model's full softmax", targets.item.numel(), everything.numel(), remedy)
+        logits = self.pool(everything).flatten(0, 1).float()
+        losses = F.cross_entropy(logits, targets.numbers(), reduction="none")
+        return (losses * targets.mask.flatten()).sum()
 
     def vectors(self) -> "DotScorer":
         """The queries and item vectors, without the offset, of a model that `has_vectors`."""
@@ -84,6 +95,10 @@ class AttentiveScorer(Scorer):
     def at_every_slot(self, items: Tensor) -> Tensor:
         """[B, L, M] logits of `items` [M]."""
 
+    def shared(self, items: Tensor) -> Tensor:
+        length = self.shape[1]
+        return torch.cat([self.cut(n, length).at_every_slot(own) for n, own in enumerate(items)])
+
     def pool(self, items: Tensor) -> Tensor:
         logits = self.at_every_slot(items[0])
         for number in range(1, len(items)):
@@ -103,12 +118,6 @@ class AttentiveScorer(Scorer):
             )
         ]
         return torch.cat(rows)[order.argsort()]
-
-    def softmax_loss(self, targets: Targets) -> Tensor:
-        everything = torch.arange(self.shape[2], device=targets.item.device)[targets.among]
-        logits = self.at_every_slot(everything).flatten(0, 1).float()
-        losses = F.cross_entropy(logits, targets.numbers(), reduction="none")
-        return (losses * targets.mask.flatten()).sum()
 
 
 @dataclass(frozen=True)
@@ -133,11 +142,14 @@ class DotScorer(Scorer):
         query = self.query.flatten(0, 1)
         return candidate_logits(query, self.table, items.flatten(0, 1)).view(items.shape)
 
+    def shared(self, items: Tensor) -> Tensor:
+        return self.query @ rows_of(self.table, items).mT
+
     def pool(self, items: Tensor) -> Tensor:
         windows, length, width = self.query.shape
         pools, size = items.shape
         query = F.pad(self.query, (0, 0, 0, -length % pools)).view(-1, pools, width)
-        logits = query.transpose(0, 1) @ F.embedding(items, self.table).mT
+        logits = query.transpose(0, 1) @ rows_of(self.table, items).mT
         return logits.transpose(0, 1).reshape(windows, -1, size)[:, :length]
 
     def softmax_loss(self, targets: Targets) -> Tensor:
@@ -165,13 +177,16 @@ class Shifted(Scorer):
         return self.inner.pools
 
     def catalogue(self, slots: Tensor) -> Tensor:
-        return self.among(slots, slice(None))
+        return self.inner.catalogue(slots).add_(self.offset)
 
     def among(self, slots: Tensor, items: slice) -> Tensor:
         return self.inner.among(slots, items).add_(self.offset)
 
     def candidates(self, items: Tensor) -> Tensor:
         return self.inner.candidates(items).float() + self.offset
+
+    def shared(self, items: Tensor) -> Tensor:
+        return self.inner.shared(items).float() + self.offset
 
     def pool(self, items: Tensor) -> Tensor:
         return self.inner.pool(items).float().add_(self.offset)

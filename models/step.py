@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -10,6 +11,8 @@ from .losses import LOSSES
 from .ranking import item_vectors
 from .recipe import Recipe
 from .recommenders import Network
+from .scoring import Scorer
+from .tables import LazyAdamW
 from .timeline import Targets, Timeline
 from .windows import training_windows, with_targets
 
@@ -42,12 +45,12 @@ class Step:
                 self.sampler.allocate(item_vectors(model, train).shape[1])
             self.sampler.to(train.device)
         # One more, empty window fills up the last batches.
-        self.windows = torch.tensor([*windows.tolist(), [0, 0, 0]], device=train.device)
+        self.windows = torch.tensor(np.pad(windows, ((0, 1), (0, 0))), device=train.device)
         settings = recipe.training
         steps = max(-(-len(windows) // settings.batch_size), settings.min_steps)
         self.batch_size = -(-len(windows) // steps)
         self.on_gpu = train.device.type == "cuda"
-        self.optimizer = torch.optim.AdamW(
+        self.optimizer = LazyAdamW(
             model.parameters(),
             lr=settings.learning_rate,
             weight_decay=settings.weight_decay,
@@ -84,12 +87,10 @@ class Step:
         else:
             with torch.no_grad():
                 negatives = self.sampler.draw(scorer, targets)
-            items = torch.cat([targets.item.unsqueeze(-1), negatives.items], -1)
-            logits = scorer.candidates(items).float()
-            positive, negative = logits[..., 0], logits[..., 1:]
+            positive, negative = _logits(scorer, targets.item.unsqueeze(-1), negatives.items)
             if negatives.mix is not None:
-                negative = negative.lerp(logits[..., :1], negatives.mix)
-            losses = self.loss(positive, negative, negatives.weight)
+                negative = negative.lerp(positive, negatives.mix)
+            losses = self.loss(positive[..., 0], negative, negatives.weight)
             total = (losses * targets.mask).sum()
         return total + self.model.own_loss(targets)
 
@@ -101,7 +102,7 @@ class Step:
             total = torch.stack([self.total_loss(targets) for targets in pieces]).sum()
         count = torch.stack([targets.mask.sum() for targets in pieces]).sum()
         (total / count.clamp(min=1)).backward()
-        self.optimizer.step()
+        self.optimizer.update()
         return total.detach()
 
     def state(self) -> dict[str, Tensor]:
@@ -152,3 +153,11 @@ class Step:
         """Copy `saved` into the live tensors. Moments that it lacks start from zero."""
         for name, tensor in self.state().items():
             tensor.copy_(saved[name] if name in saved else torch.zeros_like(tensor))
+
+
+def _logits(scorer: Scorer, positives: Tensor, negatives: Tensor) -> tuple[Tensor, Tensor]:
+    """Those of `positives` [B, L, 1] and of `negatives` [B, L or 1, n]."""
+    if negatives.shape[1] < positives.shape[1]:
+        return scorer.candidates(positives).float(), scorer.shared(negatives[:, 0]).float()
+    logits = scorer.candidates(torch.cat([positives, negatives], -1)).float()
+    return logits[..., :1], logits[..., 1:]

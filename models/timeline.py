@@ -1,6 +1,7 @@
 """A log on a device, and the batches that are cut from it there."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -8,6 +9,7 @@ from torch import Tensor
 
 from .config import Domain
 from .data import Ints, Log
+from .habits import Habits
 from .visits import Visits
 
 
@@ -34,6 +36,10 @@ class Timeline:
             for name, values in columns.items()
             if values is not None
         }
+
+    @cached_property
+    def habits(self) -> Habits:
+        return Habits(self.log, self.visits.pair_numbers(), self.device)
 
     def view(self, domain: Domain, row: Ints) -> tuple["Timeline", Ints]:
         """One domain's events alone, and where among them those before each `row` end."""

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from copy import deepcopy
 from dataclasses import asdict
 from pathlib import Path
 from time import perf_counter
@@ -14,7 +15,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
-from .data import Log, Part
+from .data import Log
 from .devices import choose_device, seeded
 from .diagnostics import Probe
 from .errors import NextstopError
@@ -22,7 +23,7 @@ from .files import replacing
 from .fitted import EpochLog, Fitted
 from .guidance import Guidance
 from .metrics import gains, headline, sliced
-from .ranking import rank
+from .ranking import rank, validation_rows
 from .recipe import WARMUP, Recipe
 from .recommenders import Model, Network
 from .step import Step
@@ -94,8 +95,10 @@ class _Loop:
         self.guidance = Guidance(step, log, encoders)
         self.device = step.train.device
         self.timeline = Timeline(log, self.device)
+        self.queries = validation_rows(log, self.settings.valid_queries)
         self.epochs: list[EpochLog] = []
         self.best: dict[str, Tensor] = {}
+        self.average = deepcopy(step.model) if self.settings.averaging else step.model
         self.learn: Callable[[Tensor], Tensor] = step
         with seeded(self.device, seed, _PROBE):
             self.probe = Probe(step)
@@ -107,7 +110,7 @@ class _Loop:
         while not self._finished():
             self.epochs.append(self._epoch(len(self.epochs) + 1))
             if self.best_epoch() == len(self.epochs):
-                self.best = {k: v.clone() for k, v in self.step.model.state_dict().items()}
+                self.best = {k: v.clone() for k, v in self.average.state_dict().items()}
             if checkpoint:
                 self._save(checkpoint)
             if on_epoch:
@@ -138,6 +141,7 @@ class _Loop:
                 f"The loss is not finite at epoch {number}, step {at}. "
                 "Lower training.learning_rate."
             )
+        self._update_average(number)
         valid_ndcg = self._validate()
         with seeded(self.device, self.seed, _PROBE, stream):
             diagnostics = self.probe.measure()
@@ -155,9 +159,17 @@ class _Loop:
             with seeded(self.device, self.seed):
                 self.learn = step.capture()
 
+    @torch.no_grad()
+    def _update_average(self, number: int) -> None:
+        """Early epochs are forgotten sooner, since the weights still move far in them."""
+        if old := self.settings.averaging:
+            both = zip(self.average.parameters(), self.step.model.parameters(), strict=True)
+            for mean, weight in both:
+                mean.lerp_(weight, 1 - min(old, (number - 1) / (number + 2)))
+
     def _validate(self) -> float | None:
         log = self.timeline.log
-        ranks = rank(self.step.model, self.timeline, log.rows(Part.VALID))
+        ranks = rank(self.average, self.timeline, self.queries)
         counted = sliced(ranks)[headline(log.repeats)]
         if len(counted):
             return float(gains(counted).mean())
@@ -170,6 +182,8 @@ class _Loop:
 
     def _save(self, path: Path) -> None:
         tensors = self.step.state() | {f"best.{name}": t for name, t in self.best.items()}
+        if self.settings.averaging:
+            tensors |= self.average.state_dict(prefix="average.")
         epochs = json.dumps([asdict(epoch) for epoch in self.epochs])
         with replacing(path) as draft:
             save_file({k: t.cpu().contiguous() for k, t in tensors.items()}, draft, {"log": epochs})
@@ -182,9 +196,13 @@ class _Loop:
         except SafetensorError as error:
             raise NextstopError(f"{path} is damaged. Delete it to train afresh.") from error
         self.step.restore(tensors)
-        self.best = {
-            k.removeprefix("best."): t for k, t in tensors.items() if k.startswith("best.")
-        }
+        self.best = _under("best.", tensors)
+        if self.settings.averaging:
+            self.average.load_state_dict(_under("average.", tensors))
+
+
+def _under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    return {k.removeprefix(prefix): t for k, t in tensors.items() if k.startswith(prefix)}
 
 
 def _require_same_catalogue(pretrained: Model, model: Model) -> None:

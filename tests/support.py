@@ -22,6 +22,7 @@ _SMALL |= {"place_width": 16, "category_width": 8, "user_width": 8}
 # Every registered model, and the options that change an architecture.
 VARIANTS = {name: (name, {}) for name in MODELS} | {
     "catdm-filter": ("catdm", {"filter": True, "radius_km": 50.0}),
+    "habit-blend": ("habit", {"blend": 0.5}),
     "geosan-decoder": ("geosan", {"decoder": True}),
 }
 NETWORKS = [variant for variant, (name, _) in VARIANTS.items() if MODELS[name].default_sampler]

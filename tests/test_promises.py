@@ -20,6 +20,8 @@ DEFAULTS = {
     "popular": (1, "9fc5ae"),
     "most-visited": (1, "9fc5ae"),
     "item-knn": (1, "d56c34"),
+    "nearest-popular": (1, "73ac65"),
+    "habit": (1, "af2be7"),
     "sasrec": (1, "4a973d"),
     "gru4rec": (1, "edd0f8"),
     "plspl": (1, "5bcf31"),
@@ -32,6 +34,7 @@ DEFAULTS = {
     "dns": (1, "9945b2"),
     "dop": (1, "6cb202"),
     "full": (1, "964b42"),
+    "familiar": (1, "8f3f14"),
     "popularity": (1, "c22061"),
     "nearest": (1, "e35e13"),
     "hardest": (1, "dc2bbc"),
@@ -54,7 +57,7 @@ def test_no_default_changes_without_its_version():
         for name, c in (MODELS | SAMPLERS).items()
     }
     assert found == DEFAULTS
-    assert digest(asdict(Training()))[:6] == "703fff"
+    assert digest(asdict(Training()))[:6] == "59a70d"
 
 
 def test_an_upgrade_keeps_fingerprints(town):

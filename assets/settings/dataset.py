@@ -184,4 +184,5 @@ class DatasetSettings(Table):
             return list(dict.fromkeys(self.experiments))
         personal = "most-visited" if self.allows_repeats else "item-knn"
         hard = "exhans" if self.domains else "dop" if self.has_coordinates else "dns"
-        return ["popular", personal, "sasrec+uniform", f"sasrec+{hard}"]
+        nearest = ["nearest-popular"] * self.has_coordinates
+        return ["popular", personal, *nearest, "habit", "sasrec+uniform", f"sasrec+{hard}"]

@@ -19,7 +19,8 @@ Tables = dict[str, dict[str, Any]]
 
 _OVERRIDE = re.compile(r"([a-z_]+\.)?([a-z_]+)=([A-Za-z0-9._-]+)")
 _LONGEST_NAME = 200
-_TWO_DOMAIN_TRAINING = {"pretrain_epochs": 100, "warmup_epochs": 100, "batch_size": 256}
+_PRETRAINED = {"pretrain_epochs": 100, "warmup_epochs": 100, "batch_size": 256}
+_JOINT = {"predicts": "both", "batch_size": 256}
 
 
 @dataclass(frozen=True)
@@ -103,10 +104,10 @@ def _recipe(tables: Tables, two_domains: bool) -> Recipe:
     kind, drawing, usual = _sampler(tables), {}, "bce"
     training = {**model.training_defaults, **kind.training_defaults}
     if two_domains:
-        drawing, usual, training = kind.two_domain_defaults, "bpr", training | _TWO_DOMAIN_TRAINING
+        drawing, usual = kind.two_domain_defaults, "bpr"
+        training |= _JOINT if model.joint and kind.any_domain else _PRETRAINED
     sampler = validate(kind, drawing | _own(tables["sampler"]), "sampler")
-    usual_loss = {"name": usual if isinstance(sampler, DrawConfig) else "softmax"}
-    loss = validate(_Loss, usual_loss | tables["loss"], "loss")
+    loss = validate(_Loss, {"name": sampler.default_loss or usual} | tables["loss"], "loss")
     training |= tables["training"]
     return Recipe(model, sampler, loss.name, validate(Training, training, "training"))
 

@@ -5,7 +5,9 @@ from .catdm import CatDMConfig
 from .counting import MostVisitedConfig, PopularConfig
 from .geosan import GeoSANConfig
 from .gru4rec import GRU4RecConfig
+from .habit import HabitConfig
 from .item_knn import ItemKNNConfig
+from .nearest_popular import NearestPopularConfig
 from .plspl import PLSPLConfig
 from .sasrec import SASRecConfig
 from .stan import STANConfig
@@ -15,7 +17,9 @@ from .tricdr import TriCDRConfig
 _REGISTERED: list[type[ModelConfig]] = [
     PopularConfig,
     MostVisitedConfig,
+    NearestPopularConfig,
     ItemKNNConfig,
+    HabitConfig,
     SASRecConfig,
     GRU4RecConfig,
     PLSPLConfig,

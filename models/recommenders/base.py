@@ -21,11 +21,13 @@ class ModelConfig(Component, ABC):
     Attributes:
         default_sampler: The sampler of the experiment `MODEL` alone. None: the model fits itself.
         baseline: Whether leaderboards show it first, as what a trained model has to beat.
+        joint: With two domains, whether it learns both at once instead of being pretrained.
         reads: With two domains, whether its input is the `target`'s events or those of `both`.
     """
 
     default_sampler: ClassVar[str | None] = None
     baseline: ClassVar[bool] = False
+    joint: ClassVar[bool] = False
 
     reads: Literal["target", "both"] = "target"
 

@@ -169,6 +169,10 @@ class _Filtered(Scorer):
     def candidates(self, items: Tensor) -> Tensor:
         return self._filtered(self.ranker.candidates(items), items)
 
+    def shared(self, items: Tensor) -> Tensor:
+        own = items.unsqueeze(1).expand(*self.here.shape[:2], -1)
+        return self._filtered(self.ranker.shared(items), own)
+
     def pool(self, items: Tensor) -> Tensor:
         own = per_slot(items, self.here.shape[1]).expand(*self.here.shape[:2], -1)
         return self._filtered(self.ranker.pool(items), own)

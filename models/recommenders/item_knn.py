@@ -1,6 +1,7 @@
 """Item neighbours: what else was visited by those who visited the same items."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Literal
 
 import numpy as np
@@ -10,11 +11,14 @@ from torch import Tensor
 
 from ..config import bounded
 from ..data import Catalogue, Log
+from ..errors import SettingError
 from ..scoring import Ranker
+from ..tables import require_size
 from ..timeline import Batch
 from .base import Model, ModelConfig
 from .counting import visited_up_to
 
+MAX_PAIRS = 1 << 32
 _BLOCK_CELLS = 1 << 24
 
 
@@ -50,6 +54,7 @@ class ItemKNN(Model):
         super().__init__(catalogue)
         self.config = config
         shape = (catalogue.items, min(config.neighbours, catalogue.items))
+        require_size("item-knn", *shape, "Lower model.neighbours.")
         self.register_buffer("neighbour", torch.zeros(shape, dtype=torch.int32))
         self.register_buffer("similarity", torch.zeros(shape))
 
@@ -62,9 +67,15 @@ class ItemKNN(Model):
         counts = np.diff(visitors.indptr)
         visitors.data = 1 / np.sqrt(np.repeat(counts, counts) + self.config.shrink)
         visited = visitors[: train.catalogue.target_items].T.tocsr()
-        block = max(_BLOCK_CELLS // items, 1)
-        for start in range(0, items, block):
-            cosines = (visitors[start : start + block] @ visited).tocoo()
+        pairs = np.cumsum(visitors.sign() @ np.diff(visited.indptr))
+        if pairs[-1] > MAX_PAIRS:
+            raise SettingError(
+                f"item-knn would count {pairs[-1]:,.0f} pairs of items that share a user, past its "
+                f"limit of {MAX_PAIRS:,}. Remove the users with the longest histories."
+            )
+        starts = np.flatnonzero(np.diff(pairs // (_BLOCK_CELLS // 4), prepend=-1))
+        for start, stop in pairwise([*starts, items]):
+            cosines = (visitors[start:stop] @ visited).tocoo()
             order = np.lexsort((cosines.col, -cosines.data, cosines.row))
             row = cosines.row[order]
             place = np.arange(len(row)) - np.searchsorted(row, row)

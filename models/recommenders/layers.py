@@ -4,6 +4,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ..tables import require_size, rows_of
+
+_SMALLER = "Lower the model's width, or raise filter.core."
+
 
 class Dropout(nn.Module):
     """Dropout that cuts four 16-bit draws from each random word.
@@ -45,9 +49,15 @@ class SelfAttention(nn.Module):
 
 def embedding(rows: int, width: int, std: float = 0.02) -> nn.Embedding:
     """A table that starts small, so that first logits are near zero."""
-    table = nn.Embedding(rows, width)
+    require_size("An embedding table", rows, width, _SMALLER)
+    table = _Embedding(rows, width)
     nn.init.normal_(table.weight, std=std)
     return table
+
+
+class _Embedding(nn.Embedding):
+    def forward(self, input: Tensor) -> Tensor:
+        return rows_of(self.weight, input)
 
 
 class UserEmbedding(nn.Module):
@@ -55,11 +65,12 @@ class UserEmbedding(nn.Module):
 
     def __init__(self, users: int, width: int, std: float = 0.02, mean: float = 0.0) -> None:
         super().__init__()
+        require_size("A table of users", users, width, _SMALLER)
         self.weight = nn.Parameter(torch.randn(users, width) * std + mean)
 
     def forward(self, user: Tensor) -> Tensor:
         """[B, 1, width] from `user` [B], ready to broadcast over slots."""
-        vectors = F.embedding(user.clamp(min=0), self.weight)
+        vectors = rows_of(self.weight, user.clamp(min=0))
         if not self.training:
             vectors = torch.where(user.unsqueeze(1) < 0, self.weight.mean(0), vectors)
         return vectors.unsqueeze(1)

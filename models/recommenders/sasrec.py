@@ -39,12 +39,7 @@ class SASRec(Network):
         super().__init__(config, catalogue)
         self.items = embedding(catalogue.items, config.width)
         self.positions = embedding(config.window, config.width)
-        self.layers = nn.Sequential(
-            nn.LayerNorm(config.width),
-            Dropout(config.dropout),
-            *(_Block(config) for _ in range(config.blocks)),
-            nn.LayerNorm(config.width),
-        )
+        self.layers = transformer(config)
 
     def forward(self, batch: Batch) -> DotScorer:
         return DotScorer(self.states(batch.item), self.items.weight)
@@ -53,6 +48,16 @@ class SASRec(Network):
         """[B, L, width] after each of `items` [B, L]."""
         states: Tensor = self.layers(self.items(items) + self.positions.weight[: items.shape[1]])
         return states
+
+
+def transformer(config: SASRecConfig) -> nn.Module:
+    """Causal layers from embeddings [B, L, width] to states."""
+    return nn.Sequential(
+        nn.LayerNorm(config.width),
+        Dropout(config.dropout),
+        *(_Block(config) for _ in range(config.blocks)),
+        nn.LayerNorm(config.width),
+    )
 
 
 class _Block(nn.Module):

@@ -7,6 +7,7 @@ from .dns import DNSConfig
 from .dns_plus import DNSPlusConfig
 from .dop import DoPConfig
 from .exhans import EXHANSConfig
+from .familiar import FamiliarConfig
 from .full import FullConfig
 from .gdns import GDNSConfig
 from .gnno import GNNOConfig
@@ -36,6 +37,7 @@ _REGISTERED: list[type[SamplerConfig]] = [
     GNNOConfig,
     RealHNSConfig,
     AOBPRConfig,
+    FamiliarConfig,
 ]
 SAMPLERS = {config.name: config for config in _REGISTERED}
 

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from ..config import Component, bounded
+from ..losses import LossName
 from ..scoring import Scorer, Vectors, per_slot
 from ..timeline import Batch, Targets, Timeline
 
@@ -19,7 +20,7 @@ class Negatives(NamedTuple):
     """A sampler's choice.
 
     Attributes:
-        items: [B, L, n].
+        items: [B, L, n], or [B, 1, n] if a window's slots share them.
         weight: [B, L, n] in the loss: 1 as a rule, 0 for an empty slot.
         mix: [B, L, 1] for synthetic negatives, the positive's share in each.
     """
@@ -55,12 +56,16 @@ class SamplerConfig(Component, ABC):
     """A sampler's settings, and the way to build it.
 
     Attributes:
+        default_loss: The loss of an experiment that names none, if it is not the usual one.
         guided: Whether it needs a pretrained model as `Epoch.guide`.
         reads_vectors: Whether it needs `Scorer.vectors` or `Epoch.latest_vectors`.
+        any_domain: Whether it also serves where a source domain's events are predicted.
     """
 
+    default_loss: ClassVar[LossName | None] = None
     guided: ClassVar[bool] = False
     reads_vectors: ClassVar[bool] = False
+    any_domain: ClassVar[bool] = False
 
     @property
     def reads_source(self) -> bool:

@@ -11,6 +11,8 @@ class FullConfig(SamplerConfig):
     """Every other item is a negative, visited or not. The loss is the softmax."""
 
     name = "full"
+    any_domain = True
+    default_loss = "softmax"
 
     def build(self, train: Timeline) -> None:
         return None

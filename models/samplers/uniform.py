@@ -15,6 +15,7 @@ class UniformConfig(DrawConfig):
     """Distinct items, drawn uniformly from those that are not excluded."""
 
     name = "uniform"
+    any_domain = True
 
     def build(self, train: Timeline) -> Sampler:
         return Uniform(self, train)

@@ -12,7 +12,10 @@ from nextstop.models.step import Step
 
 CASES = [("sasrec", name) for name in SAMPLERS]
 CASES += [
-    (variant, name) for variant in NETWORKS if variant != "sasrec" for name in ("dop", "full")
+    (variant, name)
+    for variant in NETWORKS
+    if variant != "sasrec"
+    for name in ("dop", "full", "familiar")
 ]
 
 
@@ -48,6 +51,7 @@ def test_a_step_needs_no_value_on_the_host(variant, name):
     """Meta tensors have shapes and no values, so reading one, or a shape that needs one, raises."""
     step = make_step(variant, name, "meta")
     numbers = step.shuffled_batches()[0]
+    step.total_loss(step.targets(numbers))  # as before a capture, a first step may build indexes
     with NoUploads():
         step.total_loss(step.targets(numbers)).backward()
     assert any(parameter.grad is not None for parameter in step.model.parameters())

@@ -73,14 +73,16 @@ def test_padding_and_batch_size_change_nothing(variant):
 @every_network
 def test_candidate_and_pool_scores_equal_full_scores(variant):
     log = log_for(variant)
-    scorer = fitted_at_random(variant, log).encode(two_windows(log))
+    scorer, real = fitted_at_random(variant, log).encode(batch := two_windows(log)), batch.mask
     full = scorer.catalogue(torch.arange(24)).view(2, 12, 40)
     own = torch.randint(40, (2, 12, 5))
-    assert_close(scorer.candidates(own), full.gather(-1, own), **CLOSE)
+    assert_close(scorer.candidates(own)[real], full.gather(-1, own)[real], **CLOSE)
+    shared = own[:, :1].expand_as(own)
+    assert_close(scorer.shared(own[:, 0])[real], full.gather(-1, shared)[real], **CLOSE)
     for count in (1, 5, 12, 13):
         pools = torch.randint(40, (count, 9))
         plain = torch.stack([full[:, t, pools[t % count]] for t in range(12)], 1)
-        assert_close(scorer.pool(pools), plain, **CLOSE)
+        assert_close(scorer.pool(pools)[real], plain[real], **CLOSE)
 
 
 @every_network

@@ -1,0 +1,132 @@
+"""The scores of `habit`: one formula for the user's own items, and another for all the rest."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from ..geo import EARTH_RADIUS_KM
+from ..scoring import Scorer, per_slot
+from ..timeline import Batch
+
+# Distances from the last place, and from the favourite one, are told apart from these km upwards.
+REACHES = ((0.02, 1.0), (0.5,))
+
+
+def log_distances(anchors: Tensor, places: Tensor) -> list[Tensor]:
+    """ln(1 + (chord / reach)²) / 8 from unit vectors `anchors` [3, 2, ...] to `places`."""
+    columns = []
+    for anchor, reaches in zip(anchors.unbind(1), REACHES, strict=True):
+        squares = (anchor[0] - places[0]).square_()
+        for axis in (1, 2):
+            step = anchor[axis] - places[axis]
+            squares.addcmul_(step, step)
+        columns += [
+            squares.mul((EARTH_RADIUS_KM / km) ** 2).add_(1).log_().div_(8) for km in reaches
+        ]
+    return columns
+
+
+@dataclass(frozen=True)
+class WithCategories(Scorer):
+    """An item's score by `items`, plus that of its `category` [V] by `categories`."""
+
+    items: Scorer
+    categories: Scorer
+    category: Tensor
+
+    def catalogue(self, slots: Tensor) -> Tensor:
+        return self.among(slots, slice(None))
+
+    def among(self, slots: Tensor, items: slice) -> Tensor:
+        kinds = self.categories.catalogue(slots).index_select(1, self.category[items])
+        return self.items.among(slots, items).add_(kinds)
+
+    def candidates(self, items: Tensor) -> Tensor:
+        return self.items.candidates(items) + self.categories.candidates(self.category[items])
+
+    def shared(self, items: Tensor) -> Tensor:
+        return self.items.shared(items) + self.categories.shared(self.category[items])
+
+    def pool(self, items: Tensor) -> Tensor:
+        return self.items.pool(items) + self.categories.pool(self.category[items])
+
+
+@dataclass(frozen=True)
+class HabitScorer(Scorer):
+    """An unvisited item scores the `dot` product, plus weighted terms for fame and distance.
+
+    Attributes:
+        weights: [B, L, ·] each slot's weights of `fame` [V] and of the `log_distances`.
+        places: [3, V] unit vectors.
+        anchors: [2, B, L] each slot's last item, and its favourite.
+        own: The scores [E] of visited items, from their slots, pairs and numbers [E].
+        blend: How much of the other score a visited item gets besides.
+    """
+
+    dot: Scorer
+    batch: Batch
+    weights: Tensor
+    fame: Tensor
+    places: Tensor | None
+    anchors: Tensor
+    own: Callable[[Tensor, Tensor, Tensor], Tensor] | None
+    blend: float
+
+    def catalogue(self, slots: Tensor) -> Tensor:
+        return self.among(slots, slice(0, len(self.fame)))
+
+    def among(self, slots: Tensor, items: slice) -> Tensor:
+        batch = self.batch
+        anchors, weights = self.anchors.flatten(1)[:, slots], self.weights.flatten(0, 1)[slots]
+        scores = self._as_unvisited(self.dot.among(slots, items), weights, anchors, items)
+        if self.own is None:
+            return scores
+        sequence, row = batch.sequence[slots // batch.rows.shape[1]], batch.rows.flatten()[slots]
+        query, pair, item = batch.timeline.visits.pairs(sequence, row + 1, items)
+        cells = query, item - items.start
+        own = self.own(slots[query], pair, item)
+        return scores.index_put_(cells, own + self.blend * scores[cells])
+
+    def candidates(self, items: Tensor) -> Tensor:
+        return self._complete(self.dot.candidates(items), items)
+
+    def shared(self, items: Tensor) -> Tensor:
+        return self._complete(self.dot.shared(items), items.unsqueeze(1))
+
+    def pool(self, items: Tensor) -> Tensor:
+        return self._complete(self.dot.pool(items), items)
+
+    def _as_unvisited(
+        self, dots: Tensor, weights: Tensor, anchors: Tensor, items: Tensor | slice
+    ) -> Tensor:
+        """Add to `dots` [..., K] the terms that every item has, seen from `anchors` [2, ...]."""
+        columns = [self.fame[items]]
+        if self.places is not None:
+            columns += log_distances(self.places[:, anchors.unsqueeze(-1)], self.places[:, items])
+        scores = dots.float()
+        for column, weight in zip(columns, weights.unsqueeze(-1).unbind(-2), strict=False):
+            scores.addcmul_(weight, column)
+        return scores
+
+    def _complete(self, dots: Tensor, items: Tensor) -> Tensor:
+        """`items` are each slot's own [B, L, K], each window's [B, 1, K], or pools [G, K]."""
+        batch, (windows, length, count) = self.batch, dots.shape
+        scores = self._as_unvisited(dots, self.weights, self.anchors, per_slot(items, length))
+        scores = scores.flatten()
+        if self.own is None:
+            return scores.view_as(dots)
+        pair, first = batch.timeline.visits.find(batch.sequence[:, None, None], items)
+        now = batch.rows.where(batch.mask, -1).unsqueeze(-1)
+        visited = (per_slot(first, length) <= now).flatten()
+        # Only a captured step needs fixed shapes. A CPU scores the visited cells alone.
+        on_cpu, device = dots.is_cpu, dots.device
+        cell = visited.nonzero()[:, 0] if on_cpu else torch.arange(len(visited), device=device)
+        slots, rows = torch.arange(windows * length, device=device), pair.shape[1]
+        shift = (slots // length * rows + slots % length % rows - slots) * count
+        slot = cell // count
+        source = cell + shift.index_select(0, slot)
+        pair, item = (t.expand_as(pair).flatten().index_select(0, source) for t in (pair, items))
+        change = self.own(slot, pair, item) - (1 - self.blend) * scores.index_select(0, cell)
+        return scores.index_add(0, cell, change if on_cpu else change * visited).view_as(dots)

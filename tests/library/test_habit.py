@@ -1,0 +1,168 @@
+"""`habit`, its counts and its sampler, against plain loops and values worked by hand."""
+
+from dataclasses import replace
+from math import cos, exp, log, log1p, pi, sin
+
+import numpy as np
+import pytest
+import torch
+from support import (
+    constant_scorer,
+    fitted_at_random,
+    make_log,
+    random_log,
+    ready,
+    small,
+    whole_histories,
+)
+from torch.testing import assert_close
+
+from nextstop.models import (
+    MODELS,
+    SAMPLERS,
+    UNKNOWN_USER,
+    Part,
+    Recipe,
+    Timeline,
+    Training,
+    rank,
+    top_k,
+    train,
+)
+from nextstop.models.geo import places
+from nextstop.models.recommenders.habit_scorer import log_distances
+
+
+def plain_features(events, row, item):
+    first, hour = events.offsets[events.sequence[row]], events.hour
+    visits = [r for r in range(first, row + 1) if events.item[r] == item]
+
+    def counts(rows, spans=(np.inf, 40)):
+        return [log1p(sum(exp((r - row) / span) for r in rows)) for span in spans]
+
+    def after(context):
+        return counts([r - 1 for r in visits if r > first and context(r - 1) == context(row)])
+
+    steps, hours = row - visits[-1], (events.time[row] - events.time[visits[-1]]) / 3600
+    return [
+        *counts(visits, (np.inf, 40, 8)),
+        *(log1p(steps) / 2, steps == 0),
+        *(log1p(sum(events.item[first:row] == events.item[row])) / 2, log1p(row - first) / 2),
+        *after(lambda r: events.item[r]),
+        *after(lambda r: (hour[r] % 24 // 4, hour[r] >= 120)),
+        *after(lambda r: (events.item[r], hour[r] % 24 // 6)),
+        *(log1p(hours) / 2, exp(-hours / 8)),
+        *(cos(pi * hours / 12), sin(pi * hours / 12), cos(pi * hours / 84)),
+        log1p((events.time[row] - events.time[max(row - 1, first)]) / 60) / 4,
+    ]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_features_equal_a_plain_count_over_the_whole_history(seed):
+    events = random_log(seed, lengths=(150, 1, 40), items=6, held_out=(0, 0))
+    timeline, rows = Timeline(events), torch.arange(191)
+    row, pair, item = timeline.visits.pairs(torch.tensor(events.sequence), rows + 1, slice(0, 6))
+    fast = torch.stack(timeline.habits.features(pair, row, transitions=True, clock=True), 1)
+    plain = [plain_features(events, r, i) for r, i in zip(row.tolist(), item.tolist(), strict=True)]
+    assert len(plain) > 1000
+    assert_close(fast, torch.tensor(plain).float(), atol=2e-4, rtol=1e-4)
+
+
+def test_the_favourite_is_the_most_visited_so_far_and_the_latest_wins_a_tie():
+    favourite = Timeline(make_log([[4, 4, 2, 2, 3, 4], [], [1, 0, 1]])).habits.favourite
+    assert favourite.tolist() == [4, 4, 4, 2, 2, 4, 1, 0, 1]
+
+
+def test_distances_by_hand():
+    """On the equator, 0.009° is 1.0008 km."""
+    points = places(make_log([[0, 1, 2]], coordinates=[[0, 0], [0, 0.009], [0, 0.027]]).catalogue).T
+    columns = log_distances(points[:, [0, 2]], points[:, 1])
+    squares = [(1.0008 / 0.02) ** 2, 1.0008**2, (2.0016 / 0.5) ** 2]
+    assert [float(c) for c in columns] == pytest.approx([log1p(s) / 8 for s in squares], rel=1e-3)
+
+
+def test_nearest_popular_by_hand():
+    """Place 1 is 1.0008 km from the last, with two visitors. Place 2 is twice as far, with one."""
+    coordinates = [[0, 0], [0, 0.009], [0, 0.018]]
+    events = make_log([[0], [1, 1, 1], [1, 2]], coordinates=coordinates)
+    model = train(Recipe(MODELS["nearest-popular"](reach_km=1.0, power=2.0)), events).model
+    lists = top_k(model, Timeline(events), 3, new_only=True)
+    assert lists.item[:2].tolist() == [1, 2]
+    assert lists.score[:2] == pytest.approx([log(3 / 2.0008**2), log(2 / 3.0016**2)], abs=1e-3)
+
+
+def trained(events, **settings):
+    training = Training(epochs=12, patience=0, min_steps=6, learning_rate=0.01)
+    recipe = Recipe(
+        small("habit", window=4, **settings), SAMPLERS["familiar"](), "softmax", training
+    )
+    return train(recipe, events, device="cpu").model
+
+
+def without_extras(events):
+    catalogue = replace(events.catalogue, coordinates=None, category=None)
+    return replace(events, catalogue=catalogue, time=None, hour=None)
+
+
+def rounds(seed):
+    """Each user goes round eight places of their own, which no window of four holds."""
+    random = np.random.default_rng(seed)
+    tours = [np.tile(random.choice(200, 8, replace=False), 6) for _ in range(12)]
+    return without_extras(make_log(tours, 200, held_out=(4, 4)))
+
+
+def test_from_ids_alone_it_follows_a_strangers_habits_from_before_its_window():
+    strangers = replace(rounds(1), user=np.full(12, UNKNOWN_USER))
+
+    def hits(model):
+        return (rank(model, Timeline(strangers), strangers.rows(Part.TEST)).rank == 1).mean()
+
+    assert hits(trained(rounds(0))) > 0.9
+    assert hits(trained(rounds(0), visits=False)) < 0.2
+
+
+def test_it_discovers_places_that_nobody_has_visited_by_their_distance():
+    """Each user walks along a stretch of the equator that is theirs alone."""
+    line = np.stack([np.zeros(480), np.arange(480) * 0.005], 1)
+    events = make_log(np.arange(480).reshape(12, 40), held_out=(4, 4), coordinates=line)
+
+    def hits(model):
+        return (rank(model, Timeline(events), events.rows(Part.TEST)).unseen_rank <= 3).mean()
+
+    assert hits(trained(events, popularity=False)) > 0.8
+    assert hits(trained(events, popularity=False, distance=False)) < 0.2
+
+
+def test_an_unvisited_items_score_does_not_come_from_the_small_network():
+    events = random_log()
+    model, timeline = fitted_at_random("habit", events), Timeline(events)
+    before = [top_k(model, timeline, 40, new_only=only).score for only in (True, False)]
+    model.out.weight.data *= 2
+    after = [top_k(model, timeline, 40, new_only=only).score for only in (True, False)]
+    assert [np.array_equal(*both) for both in zip(before, after, strict=True)] == [True, False]
+
+
+@pytest.mark.parametrize("own", [0, 4, 128])
+@pytest.mark.parametrize("nearby", [0, 16])
+def test_in_a_familiar_draw_every_other_item_weighs_one_on_average(own, nearby):
+    targets = whole_histories(make_log([[3, 9, 3, 20, 21, 22, 40, 41, 7]] * 50, 60))
+    scorer = constant_scorer(targets, torch.zeros(60))
+    sampler = ready(SAMPLERS["familiar"](negatives=20, own=own, nearby=nearby), targets, scorer)
+    total = torch.zeros(60)
+    for _ in range(40):
+        items, weight, _ = sampler.draw(scorer, targets)
+        total.index_add_(0, items.flatten(), weight[:, 0].flatten())
+    expected = torch.ones(60).index_fill(0, torch.tensor(9), 0)  # 9 is the first slot's positive
+    assert_close(total / (40 * 50), expected, atol=0.1, rtol=0)
+
+
+def test_a_familiar_draw_holds_all_own_places_and_near_ones():
+    line = np.stack([np.zeros(5000), np.random.default_rng(0).permutation(5000) * 0.001], 1)
+    targets = whole_histories(make_log([[0, 1, 2, 0]], 5000, coordinates=line))
+    scorer = constant_scorer(targets, torch.zeros(5000))
+    items, weight, _ = ready(SAMPLERS["familiar"](negatives=1), targets, scorer).draw(
+        scorer, targets
+    )
+    exact = items[0, 0][weight[0, 0] == 1].numpy()
+    assert {0, 2} <= set(exact) and len(exact) > 30
+    assert np.abs(line[exact, 1:] - line[:3, 1]).min(1).max() < 0.03

@@ -1,0 +1,124 @@
+"""Sparse updates against dense ones, and the limits of size."""
+
+import numpy as np
+import pytest
+import torch
+from support import StopError, make_log, random_log, same_weights, small, stop_at
+from torch.testing import assert_close
+
+from nextstop.models import (
+    MODELS,
+    SAMPLERS,
+    Catalogue,
+    Part,
+    Recipe,
+    SettingError,
+    Timeline,
+    Training,
+    tables,
+    train,
+)
+from nextstop.models.ranking import validation_rows
+from nextstop.models.recommenders import item_knn
+from nextstop.models.samplers import Epoch
+from nextstop.models.step import Step
+from nextstop.models.tables import LazyAdamW
+
+
+def gradients(model, sampler):
+    torch.manual_seed(0)
+    log, recipe = random_log().training(), Recipe(small(model), SAMPLERS[sampler](), "softmax")
+    network = recipe.build(log.catalogue)
+    network.fit(log)
+    step = Step(recipe, network, Timeline(log))
+    step.sampler.start_epoch(Epoch([], lambda: iter(())))
+    step.total_loss(step.targets(torch.arange(4))).backward()
+    return {name: weight.grad for name, weight in network.named_parameters()}
+
+
+@pytest.mark.parametrize("model", ["sasrec", "gru4rec", "habit"])
+@pytest.mark.parametrize("sampler", ["uniform", "dop", "familiar"])
+def test_sparse_gradients_equal_dense_ones(model, sampler, monkeypatch):
+    dense = gradients(model, sampler)
+    monkeypatch.setattr(tables, "SPARSE_FROM", 40)
+    sparse = gradients(model, sampler)
+    assert sparse["items.weight"].is_sparse and not dense["items.weight"].is_sparse
+    assert_close({name: grad.to_dense() for name, grad in sparse.items()}, dense)
+
+
+def test_lazy_adam_moves_the_rows_that_were_read_as_adam_does_and_no_others():
+    whole = torch.nn.Parameter(torch.randn(6, 3))
+    before, part = whole.detach().clone(), torch.nn.Parameter(whole.detach()[[1, 4]])
+    lazy = LazyAdamW([whole], lr=0.1, weight_decay=0.1, fused=True)
+    plain = torch.optim.AdamW([part], lr=0.1, weight_decay=0.1)
+    for _ in range(5):
+        values = torch.randn(3, 3)
+        whole.grad = torch.sparse_coo_tensor([[4, 1, 4]], values, (6, 3), check_invariants=True)
+        part.grad = torch.stack([values[1], values[0] + values[2]])
+        lazy.update()
+        plain.step()
+    assert_close(whole[[1, 4]], part)
+    assert torch.equal(whole[[0, 2, 3, 5]], before[[0, 2, 3, 5]])
+
+
+@pytest.mark.parametrize("sparse_from", [40, 41])
+def test_averaged_training_resumes_exactly(sparse_from, monkeypatch, tmp_path):
+    monkeypatch.setattr(tables, "SPARSE_FROM", sparse_from)
+    training = Training(epochs=4, min_steps=2, keep="last", averaging=0.8)
+    recipe, file = (
+        Recipe(small("habit"), SAMPLERS["familiar"](), "softmax", training),
+        tmp_path / "c",
+    )
+    with pytest.raises(StopError):
+        train(recipe, random_log(), checkpoint=file, on_epoch=stop_at(2))
+    assert same_weights(train(recipe, random_log(), checkpoint=file), train(recipe, random_log()))
+
+
+def test_the_average_by_hand():
+    """The old average's share is 1/4 at epoch 2, and at epoch 3 the setting's 0.3, not 2/5."""
+
+    def weights(epochs, averaging=0.0):
+        training = Training(epochs=epochs, min_steps=2, keep="last", averaging=averaging)
+        recipe = Recipe(small("sasrec"), SAMPLERS["uniform"](), training=training)
+        return train(recipe, random_log(), device="cpu").model.items.weight
+
+    expected = 0.3 * (0.25 * weights(1) + 0.75 * weights(2)) + 0.7 * weights(3)
+    assert_close(weights(3, averaging=0.3), expected)
+
+
+def test_a_validation_subset_is_fixed_and_of_whole_histories():
+    log = random_log()
+    rows = validation_rows(log, 9)
+    assert np.array_equal(rows, validation_rows(log, 9))
+    assert (log.part[rows] == Part.VALID).all()
+    assert np.unique(log.sequence[rows], return_counts=True)[1].tolist() == [3, 3, 3]
+    assert np.array_equal(validation_rows(log, 1000), log.rows(Part.VALID))
+
+
+@pytest.mark.parametrize("name", ["sasrec", "habit", "gru4rec", "item-knn"])
+def test_a_table_past_the_limit_is_refused(name):
+    with pytest.raises(SettingError, match=r"6,000,000 × \d+ numbers, past the limit"):
+        MODELS[name]().build(Catalogue(6_000_000, 10))
+
+
+def test_a_full_softmax_that_holds_all_its_logits_is_refused_past_the_limit(monkeypatch):
+    monkeypatch.setattr(tables, "MAX_CELLS", 1000)
+    recipe = Recipe(small("habit"), SAMPLERS["full"](), "softmax", Training(min_steps=1))
+    with pytest.raises(SettingError, match="use a sampler such as familiar"):
+        train(recipe, random_log())
+
+
+def test_item_knn_counts_its_pairs_before_it_starts(monkeypatch):
+    log, recipe = make_log([[0, 1, 2], [2, 3]]), Recipe(MODELS["item-knn"]())
+    monkeypatch.setattr(item_knn, "MAX_PAIRS", 13)  # 3² + 2²
+    train(recipe, log)
+    monkeypatch.setattr(item_knn, "MAX_PAIRS", 12)
+    with pytest.raises(SettingError, match="would count 13 pairs"):
+        train(recipe, log)
+
+
+def test_item_knn_is_the_same_in_small_blocks(monkeypatch):
+    recipe = Recipe(MODELS["item-knn"]())
+    whole = train(recipe, random_log())
+    monkeypatch.setattr(item_knn, "_BLOCK_CELLS", 100)
+    assert same_weights(train(recipe, random_log()), whole)
