@@ -6,6 +6,7 @@ from pathlib import Path
 import polars as pl
 
 from ...models.errors import NextstopError
+from ..frames import repeated
 from ..settings.dataset import DatasetSettings
 from ..settings.toml import located
 from .columns import column_numbers, count_named
@@ -63,7 +64,7 @@ def read_events(
     events = assign_domains(events, settings)
     if whole and settings.domains and not settings.columns.time:
         require_one_order(events)
-    distinct = events.unique(EVENT, keep="first", maintain_order=True)
+    distinct = events.filter(~repeated(events, EVENT))
     local = pl.col("timestamp").dt.convert_time_zone(settings.time.zone)
     hour = (local.dt.weekday().cast(pl.Int64) - 1) * 24 + local.dt.hour()
     return distinct.with_columns(hour_of_week=hour), len(events) - len(distinct)

@@ -77,8 +77,9 @@ class Source:
         """
         numbers = set(columns.values())
         frame = self._delimited(earlier) if self.separator else self._parquet(numbers, earlier)
-        text = pl.all().str.strip_chars()
-        frame = frame.select(pl.when(text != "").then(text))
+        for name in frame.columns:  # one at a time, so that the table is never held twice
+            text = pl.col(name).str.strip_chars()
+            frame = frame.with_columns(pl.when(text != "").then(text))
         if self.separator:
             frame = frame.filter(pl.any_horizontal(pl.all().is_not_null()))
         return frame.select(**{role: pl.col(str(number)) for role, number in columns.items()})

@@ -9,6 +9,7 @@ import polars as pl
 
 from ...models.errors import NextstopError
 from ..checks import Check, Schema
+from ..frames import numbered, stable_order
 from ..reading.domains import ITEM
 from ..settings.dataset import DatasetSettings
 from ..stage import Stage, Task
@@ -16,7 +17,11 @@ from ..store import Facts
 from .raw_events import RAW_EVENTS, Events, Timed, counts
 
 # A number that rises with the time, and among equal times with the order.
-MOMENT = pl.struct("timestamp", "order").rank("dense").cast(pl.Int64)
+_TIME, _TURN = (pl.col(c).rank("dense").fill_null(0).cast(pl.Int64) for c in ("timestamp", "order"))
+MOMENT = _TIME * pl.len() + _TURN
+# An event's number among its user's, where those stand together.
+_ROW = pl.int_range(pl.len())
+_POSITION = _ROW - (_ROW * pl.col("user_id").ne_missing(pl.col("user_id").shift())).cum_max()
 
 
 class Ordered(Timed):
@@ -26,12 +31,14 @@ class Ordered(Timed):
     @pa.dataframe_check(error="users in sorted order, each with positions 0, 1, 2, ...")
     def numbered(cls, data: pa.PolarsData) -> pl.LazyFrame:
         user = pl.col("user_id")
-        counted = pl.col("position") == pl.int_range(pl.len()).over(user)
+        counted = pl.col("position") == _POSITION
         return data.lazyframe.select(counted & (user >= user.shift()).fill_null(True))
 
     @pa.dataframe_check(error="each user's events in time order")
     def in_time_order(cls, data: pa.PolarsData) -> pl.LazyFrame:
-        return data.lazyframe.select((pl.col("position") == 0) | (MOMENT.diff() >= 0))
+        time, turn = (pl.col(c).to_physical().diff().fill_null(0) for c in ("timestamp", "order"))
+        later = (time > 0) | ((time == 0) & (turn >= 0))
+        return data.lazyframe.select((pl.col("position") == 0) | later)
 
 
 class Sequences(Ordered, Events):
@@ -91,8 +98,8 @@ class Thresholds:
 
 def filter_events(events: pl.DataFrame, thresholds: Thresholds) -> tuple[pl.DataFrame, list[Facts]]:
     """Filter to a fixed point. Returns what is kept, and the counts after each step."""
-    item = pl.struct(ITEM).rank("dense")
-    ids = events.select(pl.col("user_id").rank("dense"), item_id=item, domain=None).with_row_index()
+    user, domain, item = (numbered(events[column]) for column in ("user_id", *ITEM))
+    ids = events.select(user, item + domain * len(item), domain=None).with_row_index()
     rules, funnel, rounds, before = thresholds.rules(), list[Facts](), 0, -1
     while before != len(ids):
         before, rounds = len(ids), rounds + 1
@@ -104,13 +111,17 @@ def filter_events(events: pl.DataFrame, thresholds: Thresholds) -> tuple[pl.Data
                 funnel.append({"step": label, **counts(ids)})
     if rounds > 2:
         funnel.append({"step": f"repeated until stable ({rounds - 1} rounds)", **counts(ids)})
-    return events[ids["index"]], funnel
+    return events.filter(
+        pl.repeat(False, len(events), eager=True).scatter(ids["index"], True)
+    ), funnel
 
 
 def in_order(events: pl.DataFrame) -> pl.DataFrame:
     """By user, then time, then order. Ties stay in file order."""
-    ordered = events.sort("user_id", "timestamp", "order", maintain_order=True)
-    return ordered.with_columns(position=pl.int_range(pl.len()).over("user_id"))
+    order = stable_order([numbered(events["user_id"]), events["timestamp"], events["order"]])
+    return pl.DataFrame([c.rechunk().gather(order) for c in events]).with_columns(
+        position=_POSITION
+    )
 
 
 def _nothing_left(label: str, rounds: int, last: Facts, read: Facts) -> NextstopError:
@@ -138,23 +149,23 @@ def _shared_users(events: pl.DataFrame) -> Facts:
 
 def _build(task: Task, folder: Path) -> Facts:
     raw = RAW_EVENTS.require(task)
-    events = raw.table("events")
-    inside = events.drop_nulls("is_target")
+    distinct = {name: raw.facts[name] for name in ("events", "users", "items")}
+    read = distinct | {"events": distinct["events"] + raw.facts["duplicates"]}
+    funnel = [{"step": "read", **read}, {"step": "less exact duplicates", **distinct}]
+    events = raw.table("events").drop_nulls("is_target")
+    if len(events) < distinct["events"]:
+        funnel.append({"step": "in the source or the target domain", **counts(events)})
     try:
-        kept, steps = filter_events(inside, Thresholds.of(task.dataset.settings))
-        shared = _shared_users(kept) if task.dataset.settings.domains else {}
+        events, steps = filter_events(events, Thresholds.of(task.dataset.settings))
+        shared = _shared_users(events) if task.dataset.settings.domains else {}
     except NextstopError as error:
         raise NextstopError(
             f"{task.dataset.workspace.dataset_path(task.dataset.name)}: {error}"
         ) from None
-    if len(inside) < len(events):
-        steps.insert(0, {"step": "in the source or the target domain", **counts(inside)})
-    distinct = counts(events)
-    read = distinct | {"events": len(events) + raw.facts["duplicates"]}
-    funnel = [{"step": "read", **read}, {"step": "less exact duplicates", **distinct}, *steps]
-    in_order(kept).write_parquet(folder / "sequences.parquet")
+    funnel += steps
+    in_order(events).write_parquet(folder / "sequences.parquet")
     pl.DataFrame(funnel).write_parquet(folder / "funnel.parquet")
-    return counts(kept) | shared
+    return {name: funnel[-1][name] for name in distinct} | shared
 
 
 FILTERED_SEQUENCES = Stage(

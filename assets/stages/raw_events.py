@@ -1,5 +1,6 @@
 """`raw_events`: all that the files hold, less exact duplicates."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
@@ -9,7 +10,7 @@ from pandera.engines.polars_engine import DateTime
 
 from ...models.errors import NextstopError
 from ..checks import Check, CheckError, Outcome, Schema
-from ..reading.domains import ITEM
+from ..frames import repeated
 from ..reading.events import EVENT, BadValuesError, read_events
 from ..settings.toml import located
 from ..stage import Stage, Task
@@ -32,7 +33,7 @@ class Timed(Schema):
 
     @pa.dataframe_check(error="the same user, item and time only once")
     def no_duplicates(cls, data: pa.PolarsData) -> pl.LazyFrame:
-        return data.lazyframe.select(pl.struct(EVENT).is_first_distinct())
+        return (~repeated(data.lazyframe.collect(), EVENT)).to_frame().lazy()
 
 
 class Located(Schema):
@@ -67,8 +68,13 @@ def _build(task: Task, folder: Path) -> Facts:
 
 
 def counts(events: pl.DataFrame) -> dict[str, int]:
-    users, items = events["user_id"].n_unique(), events.n_unique(ITEM)
-    return {"events": len(events), "users": users, "items": items}
+    items = sum(part["item_id"].n_unique() for part in _by_domain(events))
+    return {"events": len(events), "users": events["user_id"].n_unique(), "items": items}
+
+
+def _by_domain(events: pl.DataFrame) -> Iterator[pl.DataFrame]:
+    for domain in events["domain"].unique():
+        yield events.select("item_id").filter(events["domain"].eq_missing(domain))
 
 
 RAW_EVENTS = Stage(

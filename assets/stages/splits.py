@@ -8,6 +8,7 @@ import polars as pl
 
 from ...models import Log, NextstopError
 from ..checks import Check, Schema
+from ..frames import repeated
 from ..numbering import PARTS, Numbering
 from ..reading.domains import ITEM
 from ..reading.events import EVENT
@@ -40,7 +41,8 @@ class NoLeakage(pa.DataFrameModel):
 
     @pa.dataframe_check(error="no event in two parts")
     def parts_disjoint(cls, data: pa.PolarsData) -> pl.LazyFrame:
-        return data.lazyframe.select((_ORDER.min() == _ORDER.max()).over(EVENT))
+        rows = data.lazyframe.collect()
+        return (repeated(rows, EVENT) == repeated(rows, [*EVENT, "part"])).to_frame().lazy()
 
     @pa.dataframe_check(error="under global-time, each part ends before the next begins")
     def parts_apart_in_time(cls, data: pa.PolarsData) -> pl.LazyFrame:
@@ -116,12 +118,15 @@ def assign_parts(sequences: pl.DataFrame, split: Split) -> pl.DataFrame:
 
 def describe_items(events: pl.DataFrame) -> pl.DataFrame:
     """Each item's commonest position and category, from its training rows where it has any."""
-    items = events.select(*ITEM, "is_target").unique()
+    facts = (*ITEM, "is_target", "latitude", "longitude", "category")
+    kinds = events.lazy().group_by(*facts, trains=pl.col("part") == "train").len()
+    tallies = kinds.collect(engine="streaming")
+    items = tallies.select(*ITEM, "is_target").unique()
     for columns in (["latitude", "longitude"], ["category"]):
         votes = (
-            events.drop_nulls(columns)
-            .group_by(*ITEM, *columns, trains=pl.col("part") == "train")
-            .len()
+            tallies.drop_nulls(columns)
+            .group_by(*ITEM, *columns, "trains")
+            .agg(pl.sum("len"))
             .sort("trains", "len", *columns, descending=True)
             .unique(ITEM, keep="first")
         )
@@ -149,13 +154,13 @@ def _build(task: Task, folder: Path) -> Facts:
             f"training and {sizes['test']:,} test events, and needs both. Change split.method or "
             "split.ratios, or raise filter.min_length."
         )
-    users = events.filter(pl.col("part") == "train").select("user_id").unique(maintain_order=True)
+    users = events.filter(part="train", position=0).select("user_id")
     items = describe_items(events)
     Numbering(items, users).write(folder)
     sizes["target_items"] = len(items.filter("is_target"))
     if settings.domains:
         sizes["source_items"] = len(items) - sizes["target_items"]
-        sizes["history"] = len(events.filter(part="history"))
+        sizes["history"] = int((events["part"] == "history").sum())
     rows = events.drop("latitude", "longitude", "category")
     rows.with_columns(global_time=settings.split.method == "global-time").write_parquet(
         folder / "splits.parquet"
