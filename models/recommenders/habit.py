@@ -22,6 +22,7 @@ _TERMS = 1 + sum(map(len, REACHES))
 # Adam moves every weight at about one pace. These few have much further to go than the encoder's
 # many, and would still be on their way when it overfits. So they are stored this much smaller.
 _PACE = 5.0
+_IN_CACHE = 4096  # visited items that a CPU takes through the small network at once
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -176,6 +177,8 @@ class Habit(Network):
             transitions=self.config.transitions,
             clock=self._timed(batch),
         )
-        weight, bias = _PACE * self.own.weight[:, : len(columns)], _PACE * self.own.bias
-        hidden = torch.addmm(bias.unsqueeze(1), weight, torch.stack(columns)).relu_()
-        return (_PACE * self.out.weight @ hidden)[0].float() + returning.index_select(0, slot)
+        weight, bias = _PACE * self.own.weight[:, : len(columns)], _PACE * self.own.bias[:, None]
+        out, block = _PACE * self.out.weight, _IN_CACHE if slot.is_cpu else len(slot)
+        blocks = zip(*(column.split(block) for column in columns), strict=True)
+        scores = [out @ torch.addmm(bias, weight, torch.stack(each)).relu_() for each in blocks]
+        return torch.cat(scores, 1)[0].float() + returning.index_select(0, slot)
