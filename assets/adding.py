@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import polars as pl
 import tomli_w
 
 from ..models.errors import NextstopError, SettingError, unknown
@@ -27,12 +28,18 @@ PRESETS: dict[str, dict[str, Any]] = {
 
 @dataclass(frozen=True)
 class Added:
-    """What `add_dataset` wrote and found. `bad_values` stands in for `counts` if there are any."""
+    """What `add_dataset` wrote and found. `bad_values` stands in for `counts` if there are any.
+
+    Attributes:
+        unnamed: If several domains make up the source without being named, each one's events,
+            the rarest first. One of them may be a misspelling of the target.
+    """
 
     path: Path
     settings: DatasetSettings
     counts: dict[str, int]
     bad_values: str | None = None
+    unnamed: tuple[tuple[str, int], ...] = ()
 
 
 def add_dataset(
@@ -69,7 +76,7 @@ def add_dataset(
         if dataset.settings.domains:
             found["target"] = len(events.filter(is_target=True))
             found["source"] = len(events.filter(is_target=False))
-        added = Added(path, dataset.settings, found)
+        added = Added(path, dataset.settings, found, unnamed=_unnamed(events, dataset.settings))
     except BadValuesError as error:
         added = Added(path, dataset.settings, {}, str(error))
     write_dataset(workspace, name, spelt_out)
@@ -79,6 +86,13 @@ def add_dataset(
 def write_dataset(workspace: Workspace, name: str, table: Mapping[str, Any]) -> None:
     with replacing(workspace.dataset_path(name)) as draft:
         draft.write_bytes(tomli_w.dumps(table).encode())
+
+
+def _unnamed(events: pl.DataFrame, settings: DatasetSettings) -> tuple[tuple[str, int], ...]:
+    if settings.domains is None or settings.domains.source:
+        return ()
+    sizes = events.filter(is_target=False).group_by("domain").len().sort("len", "domain")
+    return tuple(sizes.rows()) if len(sizes) > 1 else ()
 
 
 def _columns(table: dict[str, Any], workspace: Workspace) -> dict[str, str]:

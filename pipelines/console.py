@@ -133,6 +133,10 @@ def print_added(name: str, added: Added) -> None:
         if added.settings.domains:
             sides = "The target domain has {target:,} of the events, and the source {source:,}."
             print(sides.format(**added.counts))
+        if added.unnamed:
+            rarest = ", ".join(f"{name[:60]!r} ({size:,})" for name, size in added.unnamed[:10])
+            joined = f"The source joins {len(added.unnamed):,} domains, of which the rarest are"
+            warn([f"{joined} {rarest}. Mend any that is misspelt, or set domains.source."])
     if added.settings.columns.time:
         print(f"Local time is {added.settings.time.zone}; time.zone sets it.")
     print(f"Wrote {added.path}. Next: nextstop run {name}")

@@ -176,3 +176,10 @@ def test_baselines_on_real_data_equal_those_measured_independently(workspace):
             stage.materialize(task)
         figures.append(round(stages.EVALUATION.fresh(task).facts["test_ndcg@10"], 4))
     assert figures == [0.0026, 0.0307]
+
+
+def test_a_misspelt_target_is_shown_among_the_sources(nextstop, tmp_path):
+    file = tmp_path / "two.csv"
+    file.write_text("user,item,time,domain\nu,a,1,food\nu,b,2,food.\nu,c,3,home\nu,d,4,home\n")
+    ran = nextstop("add", "x", file, "--set", "domains.target=food")
+    assert "'food.' (1), 'home' (2)" in ran.err
