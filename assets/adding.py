@@ -11,6 +11,7 @@ import tomli_w
 
 from ..models.errors import NextstopError, SettingError, unknown
 from ..models.files import replacing
+from .reading.behaviours import tally
 from .reading.columns import candidates, count_named, guess_columns
 from .reading.events import BadValuesError, read_events
 from .reading.source import Source
@@ -23,6 +24,11 @@ from .workspace import Dataset, Workspace, find_files
 PRESETS: dict[str, dict[str, Any]] = {
     "foursquare-nyc": {"time.zone": "America/New_York"},
     "foursquare-tky": {"time.zone": "Asia/Tokyo"},
+    "eidp-video": {
+        "columns.behaviours": ["click", "like", "share", "follow"],
+        "filter.core": 0,
+        "split.method": "column",
+    },
 }
 
 
@@ -33,6 +39,7 @@ class Added:
     Attributes:
         unnamed: If several domains make up the source without being named, each one's events,
             the rarest first. One of them may be a misspelling of the target.
+        behaviours: Each one's `name`, `is_target` and `events`.
     """
 
     path: Path
@@ -40,6 +47,7 @@ class Added:
     counts: dict[str, int]
     bad_values: str | None = None
     unnamed: tuple[tuple[str, int], ...] = ()
+    behaviours: pl.DataFrame | None = None
 
 
 def add_dataset(
@@ -62,7 +70,10 @@ def add_dataset(
     if preset is not None and preset not in PRESETS:
         raise unknown("preset", preset, PRESETS)
     patterns = [os.path.abspath(Path(file).expanduser()) for file in files]  # noqa: PTH100 (keeps links)
-    table = {"files": patterns} | _nested({**PRESETS.get(preset or "", {}), **(settings or {})})
+    given = {**PRESETS.get(preset or "", {}), **(settings or {})}
+    if "columns.split" in given:
+        given.setdefault("split.method", "column")
+    table = {"files": patterns} | _nested(given)
     table["columns"] = _columns(table, workspace)
     dataset = Dataset(workspace, name, validate(DatasetSettings, table))
     for experiment in dataset.settings.experiment_names():
@@ -76,7 +87,9 @@ def add_dataset(
         if dataset.settings.domains:
             found["target"] = len(events.filter(is_target=True))
             found["source"] = len(events.filter(is_target=False))
-        added = Added(path, dataset.settings, found, unnamed=_unnamed(events, dataset.settings))
+        unnamed, kinds = _unnamed(events, dataset.settings), dataset.settings.behaviour_kinds
+        behaviours = tally(events, kinds) if kinds else None
+        added = Added(path, dataset.settings, found, unnamed=unnamed, behaviours=behaviours)
     except BadValuesError as error:
         added = Added(path, dataset.settings, {}, str(error))
     write_dataset(workspace, name, spelt_out)
@@ -95,10 +108,11 @@ def _unnamed(events: pl.DataFrame, settings: DatasetSettings) -> tuple[tuple[str
     return tuple(sizes.rows()) if len(sizes) > 1 else ()
 
 
-def _columns(table: dict[str, Any], workspace: Workspace) -> dict[str, str]:
+def _columns(table: dict[str, Any], workspace: Workspace) -> dict[str, Any]:
     if not isinstance(table.get("columns", {}), dict):
         raise SettingError("columns is a table: set columns.user, columns.item and so on.")
     given = {role: str(column) for role, column in table.get("columns", {}).items()}
+    flags = {"behaviours": table["columns"]["behaviours"]} if given.pop("behaviours", 0) else {}
     # The settings that say how to open the files are checked first.
     stand_in = {role: role for role in ("user", "item", "time")}
     opening = {key: table[key] for key in ("files", "encoding") if key in table}
@@ -109,9 +123,14 @@ def _columns(table: dict[str, Any], workspace: Workspace) -> dict[str, str]:
         settings.encoding,
         lambda header: len(candidates(header)) + count_named(header, given),
     )
-    domains = table.get("domains")
-    by_column = isinstance(domains, dict) and domains.get("by", "column") == "column"
-    return guess_columns(source, given, row_order=table.get("row_order") is True, domain=by_column)
+    domains, split = table.get("domains"), table.get("split")
+    needs = {
+        "domain": isinstance(domains, dict) and domains.get("by", "column") == "column",
+        "behaviour": "behaviours" in table and not flags,
+        "split": isinstance(split, dict) and split.get("method") == "column",
+    }
+    wanted, row_order = [role for role in needs if needs[role]], table.get("row_order") is True
+    return guess_columns(source, given, row_order=row_order, wanted=wanted) | flags
 
 
 def _nested(dotted: Mapping[str, Any]) -> dict[str, Any]:

@@ -5,24 +5,27 @@ from pathlib import Path
 import polars as pl
 
 from ..models import NextstopError
+from .numbering import Numbering
 from .reading.domains import names_target
 from .reading.events import read_events
-from .settings.dataset import DatasetSettings
+from .settings.dataset import Behaviours, DatasetSettings, Split
 from .workspace import find_files
 
 
-def read_history(pattern: Path, settings: DatasetSettings, items: pl.DataFrame) -> pl.DataFrame:
-    """Its events, each with the `domain` that its item has among `items`.
+def read_history(pattern: Path, settings: DatasetSettings, model: Numbering) -> pl.DataFrame:
+    """Its events, each with the `domain` that its item has in the `model`.
 
     An item's position and category are the model's, so a history need not repeat them.
     """
     files, domains = find_files([str(pattern)], Path.cwd()), settings.domains
-    by = domains.by if domains else None
+    items, by = model.items, domains.by if domains else None
     told = by == "column" or (by == "file" and domains and names_target(files, domains))
     unread = dict.fromkeys(("latitude", "longitude", "category"))
     update = {
         "columns": settings.columns.model_copy(update=unread),
         "domains": domains if told else None,
+        "split": Split(),
+        "behaviours": _known_behaviours(settings, model),
     }
     events, _ = read_events(files, settings.model_copy(update=update), whole=False)
     if told:
@@ -39,3 +42,12 @@ def read_history(pattern: Path, settings: DatasetSettings, items: pl.DataFrame) 
         )
     known = items.select("item_id", "domain")
     return events.drop("domain").join(known, on="item_id", how="left", maintain_order="left")
+
+
+def _known_behaviours(settings: DatasetSettings, model: Numbering) -> Behaviours | None:
+    """With the model's names spelt out, so that any other is a bad value."""
+    if not (settings.behaviours and settings.columns.behaviour and model.behaviour_names()):
+        return settings.behaviours
+    sides = {"target": True, "auxiliary": False}
+    names = {side: model.behaviour_names(target=target) for side, target in sides.items()}
+    return settings.behaviours.model_copy(update=names)

@@ -1,5 +1,6 @@
 """Between the user's own ids and the library's numbers."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -7,8 +8,9 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from ..models import UNKNOWN_USER, Catalogue, Lists, Log, Part
+from ..models import UNKNOWN_USER, Catalogue, Lists, Log, Part, SettingError
 from ..models.data import Ints
+from ..models.errors import unknown
 from .reading.domains import ITEM
 from .store import Result
 
@@ -23,18 +25,38 @@ class Numbering:
         items: `item_id`, `domain`, `is_target`, `latitude`, `longitude` and `category`.
             The target domain's come first.
         users: The `user_id` of those who have training rows.
+        behaviours: Each one's `name` and `is_target`, the weakest first, if there are any.
     """
 
     items: pl.DataFrame
     users: pl.DataFrame
+    behaviours: pl.DataFrame | None = None
 
     @classmethod
     def read(cls, result: Result) -> Self:
-        return cls(result.table("items"), result.table("users"))
+        behaviours = result.table("behaviours") if result.has("behaviours") else None
+        return cls(result.table("items"), result.table("users"), behaviours)
 
     def write(self, folder: Path) -> None:
         self.items.write_parquet(folder / "items.parquet")
         self.users.write_parquet(folder / "users.parquet")
+        if self.behaviours is not None:
+            self.behaviours.write_parquet(folder / "behaviours.parquet")
+
+    def behaviour_names(self, *, target: bool | None = None) -> list[str]:
+        """All of them, or the `target` or the auxiliary ones."""
+        rows = [] if self.behaviours is None else self.behaviours.rows()
+        return [name for name, is_target in rows if target in (None, is_target)]
+
+    def request(self, behaviours: Sequence[str]) -> int:
+        """A set of behaviours as bits."""
+        names = self.behaviour_names()
+        if behaviours and not names:
+            raise SettingError("This dataset has no behaviours to ask for.")
+        wanted = {name.strip().lower() for name in behaviours}
+        if strange := sorted(wanted - set(names)):
+            raise unknown("behaviour", strange[0], names)
+        return sum(1 << names.index(name) for name in wanted)
 
     def unplaced(self) -> pl.Series:
         """The ids of the items without coordinates."""
@@ -46,7 +68,8 @@ class Numbering:
         coordinates = None if len(self.unplaced()) else degrees.to_numpy(order="c")
         category = _ints(names.fill_null("").rank("dense")) - 1 if names.count() else None
         sources = len(self.items.filter(is_target=False))
-        return Catalogue(len(self.items), len(self.users), coordinates, category, sources)
+        kinds = len(self.behaviour_names()), len(self.behaviour_names(target=False))
+        return Catalogue(len(self.items), len(self.users), coordinates, category, sources, *kinds)
 
     def log(
         self, events: pl.DataFrame, *, repeats: bool, user_ids: pl.Series | None = None
@@ -60,6 +83,10 @@ class Numbering:
         numbers = self.items.select(ITEM).with_row_index("item")
         known = events.join(numbers, on=ITEM, nulls_equal=True, maintain_order="left")
         known = known.with_columns(sequence=_number("user_id", ids)).drop_nulls("sequence")
+        if has_sets := self.behaviours is not None and "behaviours" in events:
+            known = known.with_columns(bits=_bits(self.behaviour_names())).filter(
+                pl.col("bits") > 0
+            )
         timed = not events["timestamp"].has_nulls()
         parts = (
             known["part"]
@@ -76,6 +103,7 @@ class Numbering:
             time=_ints(known["timestamp"].dt.epoch("s")) if timed else None,
             hour=_ints(known["hour_of_week"]) if timed else None,
             repeats=repeats,
+            behaviour=_ints(known["bits"]) if has_sets else None,
         )
         return log, ids
 
@@ -95,6 +123,11 @@ class Numbering:
 def _number(column: str, ids: pl.Series) -> pl.Expr:
     numbers = pl.int_range(len(ids), eager=True)
     return pl.col(column).replace_strict(ids, numbers, default=None, return_dtype=pl.Int64)
+
+
+def _bits(names: list[str]) -> pl.Expr:
+    has = (pl.col("behaviours").list.contains(name).cast(pl.Int64) for name in names)
+    return pl.sum_horizontal(flag * (1 << k) for k, flag in enumerate(has))
 
 
 def _ints(column: pl.Series) -> Ints:

@@ -7,14 +7,15 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from ..models import Fitted, NextstopError, SettingError, Timeline, top_k
+from ..models import Fitted, Log, NextstopError, SettingError, Timeline, top_k
 from ..models.errors import unknown
+from ..models.recommenders import ModelConfig
 from .history import read_history
 from .numbering import Numbering
 from .reading.domains import ITEM
 from .stage import Stage, Task
 from .stages import RAW_EVENTS, RECOMMENDATIONS, TRAINED_MODEL
-from .stages.filtered_sequences import in_order
+from .stages.filtered_sequences import as_sets, in_order
 from .stages.training import MODEL
 from .store import Key, Result
 from .workspace import Dataset
@@ -38,6 +39,7 @@ def recommend(
     history: Path | None = None,
     k: int = 10,
     new_only: bool = False,
+    behaviours: Sequence[str] = (),
     device: str = "auto",
 ) -> Served:
     """Lists from the last good model of `experiment`, at its lowest seed.
@@ -47,6 +49,7 @@ def recommend(
             Someone with no event that the model reads gets the most popular items: a `fallback`.
         history: A file laid out like the dataset's, read in place of the stored events.
         new_only: Leave out visited items, as is always done where `repeats` is false.
+        behaviours: What the user should do with the items. By default, any target behaviour.
     """
     if k < 1:
         raise SettingError(f"k must be at least 1, not {k}.")
@@ -55,11 +58,13 @@ def recommend(
         Numbering.read(trained),
         pl.Series([user.strip() for user in users], dtype=pl.String),
     )
+    request = numbering.request(behaviours)
     if trained.facts["has_weights"]:
         if history:
-            events = in_order(read_history(history, dataset.settings, numbering.items))
+            rows = read_history(history, dataset.settings, numbering)
         else:
-            events = in_order(_stored(dataset, RAW_EVENTS).table("events"))
+            rows = _stored(dataset, RAW_EVENTS).table("events")
+        events = in_order(as_sets(rows, dataset.settings))
         everyone = events if history else numbering.users
         log, ids = numbering.log(
             events,
@@ -70,10 +75,11 @@ def recommend(
             raise SettingError(
                 f"{len(ids):,} lists of {k:,} pass the limit of {MAX_ENTRIES:,} rows."
             )
-        model = Fitted.load(trained.folder / MODEL, device).model
-        found = top_k(
-            model, Timeline(log, model.popularity.device), k, new_only=new_only or not log.repeats
-        )
+        fitted = Fitted.load(trained.folder / MODEL, device)
+        _require_answerable(fitted.recipe.model, log, request)
+        model = fitted.model
+        timeline = Timeline(log, model.popularity.device, request=request)
+        found = top_k(model, timeline, k, new_only=new_only or not log.repeats)
         fallback = np.diff(log.only(model.reads).offsets) == 0
         lists = numbering.name_lists(found, ids).with_columns(fallback=fallback[found.sequence])
         warnings += _unknowns(
@@ -82,10 +88,20 @@ def recommend(
             ids.filter(fallback),
         )
     else:
-        lists = _stored_lists(dataset, key, asked, k, plain=not (history or new_only))
+        lists = _stored_lists(dataset, key, asked, k, plain=not (history or new_only or request))
     own = [c for c in ("domain", "latitude", "longitude", "category") if numbering.items[c].count()]
     lists = lists.join(numbering.items, on=ITEM, nulls_equal=True, maintain_order="left")
     return Served(lists.select("user_id", "rank", "item_id", "score", "fallback", *own), warnings)
+
+
+def _require_answerable(model: ModelConfig, log: Log, request: int) -> None:
+    if request and not model.takes_request:
+        raise SettingError(
+            f"This {model.name} gives one list whatever the behaviour. eidp and sasrec-sets can be "
+            "asked for one."
+        )
+    if lost := " and ".join(sorted(model.needs() - log.offers())):
+        raise SettingError(f"{model.name} was trained with {lost}, which the events now lack.")
 
 
 def _last_good(dataset: Dataset, experiment: str) -> tuple[Key, Result, list[str]]:

@@ -24,6 +24,10 @@ class Standing:
     reason: str = ""
     task: Task | None = None
 
+    @property
+    def oracle(self) -> bool:
+        return self.task is not None and self.task.recipe.model.oracle
+
     def result(self, stage: Stage) -> Result | None:
         return stage.fresh(self.task) if self.task and self.state == "fresh" else None
 

@@ -64,6 +64,9 @@ class Result:
     def path(self, table: str) -> Path:
         return self.folder / f"{table}.parquet"
 
+    def has(self, table: str) -> bool:
+        return self.path(table).name in self.digests
+
     def table(self, name: str) -> pl.DataFrame:
         return pl.read_parquet(self.path(name), glob=False)
 

@@ -3,6 +3,8 @@
 import glob
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
 
 import duckdb
 import polars as pl
@@ -20,15 +22,26 @@ _TYPES = {
     "BIGINT": "seed position epoch targets k n pairs fifth events users items",
     "DOUBLE": "order latitude longitude loss valid_ndcg seconds value score share unseen_rank",
     "TIMESTAMPTZ": "timestamp",
-    "BOOLEAN": "is_repeat is_target",
+    "BOOLEAN": "is_repeat is_target oracle",
+    "VARCHAR[]": "behaviours",
 }
 _CASTS = {"hugeint": "::BIGINT", "interval": "::VARCHAR"}
 _TYPE = {column: kind for kind, columns in _TYPES.items() for column in columns.split()}
 
 
+class Origin(NamedTuple):
+    """One stored table of a view, and whether it is an oracle's."""
+
+    key: Key
+    path: Path
+    oracle: bool = False
+
+
 @dataclass(frozen=True)
 class View:
     """A stage's table, after `dataset` and, for an experiment, `experiment` and `seed`.
+
+    `behaviours` is null for a dataset without any, and `oracle` comes from the experiment's model.
 
     Attributes:
         lowest_seed: Show one seed of each experiment, and no `seed` column.
@@ -41,7 +54,7 @@ class View:
     lowest_seed: bool = False
     rank_type: str = "DOUBLE"
 
-    def sql(self, name: str, sources: list[tuple[Key, str]]) -> str:
+    def sql(self, name: str, sources: list[Origin]) -> str:
         labels = ["dataset", "experiment", "seed"][
             : 1 + self.stage.per_experiment * (2 - self.lowest_seed)
         ]
@@ -50,10 +63,13 @@ class View:
             f'NULL::{_TYPE.get(c, self.rank_type)} AS "{c}"' for c in labels + columns
         )
         selects = [f"SELECT {empty} WHERE false"]
-        for key, path in sources:
+        for key, path, oracle in sources:
             values = [str(duckdb.ConstantExpression(getattr(key, label))) for label in labels]
-            listed = ", ".join(values + [f'"{column}"' for column in columns])
-            file = duckdb.ConstantExpression(glob.escape(path))
+            absent = {"oracle": str(oracle)}
+            if "behaviours" in columns and not path.with_name("behaviours.parquet").exists():
+                absent["behaviours"] = "NULL"
+            listed = ", ".join(values + [absent.get(column, f'"{column}"') for column in columns])
+            file = duckdb.ConstantExpression(glob.escape(str(path)))
             selects.append(f"SELECT {listed} FROM read_parquet({file}, hive_partitioning = false)")
         return f'CREATE VIEW "{name}" AS {" UNION ALL ".join(selects)}'
 
@@ -62,19 +78,23 @@ VIEWS = {
     "events": View(
         stages.RAW_EVENTS,
         "events",
-        "user_id item_id timestamp latitude longitude category order domain",
+        "user_id item_id timestamp latitude longitude category order domain behaviours",
     ),
     "funnel": View(stages.FILTERED_SEQUENCES, "funnel", "step events users items"),
-    "splits": View(stages.SPLITS, "splits", "user_id item_id timestamp position part domain"),
+    "splits": View(
+        stages.SPLITS, "splits", "user_id item_id timestamp position part domain behaviours"
+    ),
     "items": View(stages.SPLITS, "items", "item_id latitude longitude category domain is_target"),
     "distances": View(stages.DATASET_PROFILE, "distances", "km pairs share"),
-    "epochs": View(stages.TRAINED_MODEL, "epochs", "epoch loss valid_ndcg seconds targets"),
+    "epochs": View(stages.TRAINED_MODEL, "epochs", "epoch loss valid_ndcg seconds targets oracle"),
     "diagnostics": View(stages.TRAINED_MODEL, "diagnostics", "epoch name share"),
     "ranks": View(
-        stages.EVALUATION, "ranks", "user_id position item_id rank is_repeat unseen_rank domain"
+        stages.EVALUATION,
+        "ranks",
+        "user_id position item_id rank is_repeat unseen_rank domain oracle",
     ),
-    "metrics": View(stages.EVALUATION, "metrics", "part slice metric k value n"),
-    "rank_buckets": View(stages.EVALUATION, "rank_buckets", "fifth users share"),
+    "metrics": View(stages.EVALUATION, "metrics", "part slice metric k value n oracle"),
+    "rank_buckets": View(stages.EVALUATION, "rank_buckets", "fifth users share oracle"),
     "recommendations": View(
         stages.RECOMMENDATIONS,
         "recommendations",
@@ -95,7 +115,7 @@ class Database:
     def __init__(self, workspace: Workspace) -> None:
         self.warnings: list[str] = []
         self._store = workspace.store
-        self._sources: dict[str, list[tuple[Key, str]]] = {name: [] for name in VIEWS}
+        self._sources: dict[str, list[Origin]] = {name: [] for name in VIEWS}
         self._stale: list[tuple[str, str, int, str, str]] = []
         for name in workspace.names("datasets"):
             self._add_data(name)
@@ -128,7 +148,7 @@ class Database:
                 if result.rejected:
                     self.warnings.append(f"{key} failed a check, and is left out of {name}.")
                 else:
-                    self._sources[name].append((key, str(result.path(view.table))))
+                    self._sources[name].append(Origin(key, result.path(view.table)))
 
     def _add_experiments(self, dataset: Dataset) -> None:
         shown = set()
@@ -145,7 +165,9 @@ class Database:
                 result = standing.result(view.stage) if view.stage.per_experiment else None
                 if result and not (view.lowest_seed and (name, experiment) in shown):
                     key = Key(dataset.name, view.stage.name, experiment, seed)
-                    self._sources[name].append((key, str(result.path(view.table))))
+                    self._sources[name].append(
+                        Origin(key, result.path(view.table), standing.oracle)
+                    )
                     shown.add((name, experiment))
 
 

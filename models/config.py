@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal, TypeVar, get_args, get_origin
 
 from .errors import SettingError
 
-Need = Literal["times", "coordinates", "categories", "two domains"]
+Need = Literal["times", "coordinates", "categories", "two domains", "behaviours"]
 Domain = Literal["target", "source", "both"]
 Number = TypeVar("Number", int, float)
 

@@ -15,6 +15,7 @@ Floats = NDArray[np.float64]
 Arrays = dict[str, NDArray[Any]]
 
 UNKNOWN_USER = -1
+MAX_BEHAVIOURS = 16
 
 
 class Part(IntEnum):
@@ -37,6 +38,8 @@ class Catalogue:
         category: [V] each item's category.
         source_items: How many items, the last ones, are the source domain's. The others are the
             target's, and only they are recommended. With one domain, all are the target's.
+        behaviours: How many kinds of action there are, K, from the weakest to the strongest.
+        auxiliary: How many of them, the first ones, are not what a recommendation is for.
     """
 
     items: int
@@ -44,6 +47,8 @@ class Catalogue:
     coordinates: Floats | None = None
     category: Ints | None = None
     source_items: int = 0
+    behaviours: int = 0
+    auxiliary: int = 0
 
     @property
     def target_items(self) -> int:
@@ -57,12 +62,17 @@ class Catalogue:
     def arrays(self) -> Arrays:
         """A form that safetensors can store."""
         sizes = np.array([self.items, self.users, self.source_items])
-        return _present(sizes=sizes, coordinates=self.coordinates, category=self.category)
+        kinds = np.array([self.behaviours, self.auxiliary]) if self.behaviours else None
+        return _present(
+            sizes=sizes, coordinates=self.coordinates, category=self.category, kinds=kinds
+        )
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> Self:
         items, users, source_items = arrays["sizes"].tolist()
-        return cls(items, users, arrays.get("coordinates"), arrays.get("category"), source_items)
+        places, category = arrays.get("coordinates"), arrays.get("category")
+        kinds = arrays["kinds"].tolist() if "kinds" in arrays else []
+        return cls(items, users, places, category, source_items, *kinds)
 
 
 @dataclass(frozen=True)
@@ -79,6 +89,7 @@ class Log:
         time: [N] seconds since 1970, UTC.
         hour: [N] the local hour of the week, 0 for Monday's first, up to 167.
         repeats: Whether a visited item may be recommended again.
+        behaviour: [N] the set of what was done with the item: bit k stands for behaviour k.
     """
 
     catalogue: Catalogue
@@ -89,15 +100,23 @@ class Log:
     time: Ints | None = None
     hour: Ints | None = None
     repeats: bool = True
+    behaviour: Ints | None = None
 
     def __post_init__(self) -> None:
-        sizes = {len(a) for a in (self.item, self.part, self.time, self.hour) if a is not None}
+        sizes = {len(column) for column in self.columns().values()}
         if sizes != {self.offsets[-1]} or len(self.offsets) != len(self.user) + 1:
             raise NextstopError("A log needs one value per event, and one user per history.")
         if np.any((self.item < 0) | (self.item >= self.catalogue.items)):
             raise NextstopError(f"Items must be numbered from 0 to {self.catalogue.items - 1}.")
         if np.any(self.within("source") & np.isin(self.part, [Part.VALID, Part.TEST])):
             raise NextstopError("Source events are never scored: mark held-out ones as HISTORY.")
+        kinds = self.catalogue.behaviours
+        if self.behaviour is not None and np.any((self.behaviour < 1) | (self.behaviour >> kinds)):
+            raise NextstopError(f"Each set must hold some of the catalogue's {kinds} behaviours.")
+
+    def columns(self) -> dict[str, Ints]:
+        """The arrays that it has with one value per event."""
+        return {name: a for name in _PER_EVENT if (a := getattr(self, name)) is not None}
 
     @property
     def sequence(self) -> Ints:
@@ -110,6 +129,7 @@ class Log:
             "coordinates": self.catalogue.coordinates,
             "categories": self.catalogue.category,
             "two domains": self.catalogue.source_items or None,
+            "behaviours": self.behaviour,
         }
         return {need for need, array in held.items() if array is not None}
 
@@ -142,15 +162,8 @@ class Log:
         return self._select(rows, np.concatenate([[0], np.cumsum(lengths)]), self.user[kept])
 
     def _select(self, rows: Ints, offsets: Ints, user: Ints) -> Self:
-        return replace(
-            self,
-            offsets=offsets,
-            user=user,
-            item=self.item[rows],
-            part=self.part[rows],
-            time=None if self.time is None else self.time[rows],
-            hour=None if self.hour is None else self.hour[rows],
-        )
+        columns: dict[str, Any] = {name: a[rows] for name, a in self.columns().items()}
+        return replace(self, offsets=offsets, user=user, **columns)
 
     def arrays(self) -> Arrays:
         """A form that safetensors can store."""
@@ -163,7 +176,8 @@ class Log:
         return cls(Catalogue.from_arrays(arrays), **own, repeats=bool(arrays["repeats"][0]))
 
 
-_LOG_ARRAYS = ("offsets", "user", "item", "part", "time", "hour")
+_PER_EVENT = ("item", "part", "time", "hour", "behaviour")
+_LOG_ARRAYS = ("offsets", "user", *_PER_EVENT)
 
 
 def _present(**arrays: NDArray[Any] | None) -> Arrays:

@@ -1,6 +1,6 @@
 """Metrics of ranks, and the slices that they are averaged over."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ METRICS: dict[str, Callable[[Floats], Floats]] = {
     "mrr": lambda rank: 1 / rank,
     "recall": np.ones_like,  # a query has one target, so this is HR under its other name
 }
+BY_BEHAVIOUR = "behaviour:"
 LIST_METRICS = ("iou", "coverage")
 
 
@@ -46,7 +47,20 @@ def sliced(ranks: Ranks) -> dict[str, Floats]:
 
 def figures(ranks: Ranks) -> Iterator[Figure]:
     """Every metric at every cutoff, in each slice that has events."""
-    for name, rank in sliced(ranks).items():
+    return _figures(sliced(ranks))
+
+
+def behaviour_figures(ranks: Ranks, log: Log, names: Sequence[str]) -> Iterator[Figure]:
+    """The headline slice's figures over the events with each target behaviour, of all `names`."""
+    if log.behaviour is None:
+        return iter(())
+    sets = log.behaviour[ranks.row if log.repeats else ranks.row[~ranks.is_repeat]]
+    rank, targets = sliced(ranks)[headline(log.repeats)], range(log.catalogue.auxiliary, len(names))
+    return _figures({BY_BEHAVIOUR + names[k]: rank[sets >> k & 1 == 1] for k in targets})
+
+
+def _figures(slices: dict[str, Floats]) -> Iterator[Figure]:
+    for name, rank in slices.items():
         for metric in METRICS if len(rank) else ():
             for k in CUTOFFS:
                 yield Figure(name, metric, k, float(gains(rank, metric, k).mean()), len(rank))

@@ -18,24 +18,28 @@ class Timeline:
 
     Attributes:
         predicted: The items whose events are training targets. Negatives come from them too.
+        request: The set of behaviours that lists are asked for, as bits. 0: any target behaviour.
     """
 
     def __init__(
-        self, log: Log, device: torch.device | str = "cpu", predicts: Domain = "target"
+        self,
+        log: Log,
+        device: torch.device | str = "cpu",
+        predicts: Domain = "target",
+        request: int = 0,
     ) -> None:
-        self.log = log
+        self.log, self.request = log, request
         self.catalogue = log.catalogue
         self.predicted = log.catalogue.span(predicts)
         self._views: dict[Domain, tuple[Timeline, Ints]] = {}
         self.device = torch.device(device)
         self.user = torch.tensor(log.user, device=device)
         self.visits = Visits(log, self.device)
-        columns = {"item": log.item, "time": log.time, "hour": log.hour}
-        self.columns = {
-            name: torch.tensor(values, device=device)
-            for name, values in columns.items()
-            if values is not None
-        }
+        columns = {name: values for name, values in log.columns().items() if name != "part"}
+        if log.behaviour is not None:
+            goes_on = np.diff(log.sequence, append=-1) == 0
+            columns["next_behaviour"] = np.roll(log.behaviour, -1) * goes_on
+        self.columns = {name: torch.tensor(a, device=device) for name, a in columns.items()}
 
     @cached_property
     def habits(self) -> Habits:
@@ -48,7 +52,8 @@ class Timeline:
             if within.all():
                 return self, row
             earlier = np.concatenate([[0], np.cumsum(within)])
-            self._views[domain] = Timeline(self.log.only(domain), self.device), earlier
+            own = Timeline(self.log.only(domain), self.device, request=self.request)
+            self._views[domain] = own, earlier
         timeline, earlier = self._views[domain]
         return timeline, earlier[row]
 
@@ -96,6 +101,16 @@ class Batch:
     def hour(self) -> Tensor:
         """[B, L] the local hour of the week, from 0 to 167."""
         return self.timeline.columns["hour"][self.rows]
+
+    @property
+    def behaviour(self) -> Tensor:
+        """[B, L] each event's set, as bits."""
+        return self.timeline.columns["behaviour"][self.rows]
+
+    @property
+    def next_behaviour(self) -> Tensor:
+        """[B, L] the next event's set, or 0 if none follows. Only for training, and for oracles."""
+        return self.timeline.columns["next_behaviour"][self.rows]
 
 
 @dataclass(frozen=True)

@@ -147,6 +147,10 @@ def recommend(
     ] = None,
     k: Annotated[int, Option("-k", help="The length of each list.")] = 10,
     new_only: Annotated[bool, Option("--new-only", help="Leave out visited items.")] = False,
+    behaviours: Annotated[
+        list[str] | None,
+        Option("--behaviour", metavar="NAME", help="What the user should do with the items."),
+    ] = None,
     csv: Csv = False,
     device: Device = "auto",
     home: Home = None,
@@ -162,6 +166,7 @@ def recommend(
         history=history,
         k=k,
         new_only=new_only,
+        behaviours=behaviours or (),
         device=device,
     )
     warn(served.warnings)

@@ -83,7 +83,7 @@ def print_summary(workspace: Workspace, summary: Summary) -> None:
         if stale := report.facts["stale"]:
             warn([f"Left out of the report on {name} as stale: {'; '.join(stale)}."])
         board = report.table("leaderboard").select(
-            "experiment",
+            _marked("experiment"),
             "seeds",
             _figure("ndcg").alias("NDCG@10"),
             _interval("low", "high").alias("95% interval"),
@@ -103,7 +103,7 @@ def print_summary(workspace: Workspace, summary: Summary) -> None:
 def _print_study(rows: pl.DataFrame, title: str) -> None:
     table = rows.select(
         "model",
-        "arm",
+        _marked("arm"),
         "seeds",
         _figure("ndcg").alias("NDCG@10"),
         "against",
@@ -112,6 +112,10 @@ def _print_study(rows: pl.DataFrame, title: str) -> None:
     )
     print()
     print_table(table, title)
+
+
+def _marked(name: str) -> pl.Expr:
+    return pl.col(name) + pl.when("oracle").then(pl.lit(" [oracle]")).otherwise(pl.lit(""))
 
 
 def _figure(column: str) -> pl.Expr:
@@ -133,6 +137,11 @@ def print_added(name: str, added: Added) -> None:
         if added.settings.domains:
             sides = "The target domain has {target:,} of the events, and the source {source:,}."
             print(sides.format(**added.counts))
+        if added.behaviours is not None:
+            side = pl.when("is_target").then(pl.lit("target")).otherwise(pl.lit("auxiliary"))
+            print()
+            print_table(added.behaviours.select(behaviour="name", role=side, rows="events"))
+            print()
         if added.unnamed:
             rarest = ", ".join(f"{name[:60]!r} ({size:,})" for name, size in added.unnamed[:10])
             joined = f"The source joins {len(added.unnamed):,} domains, of which the rarest are"

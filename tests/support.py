@@ -24,6 +24,7 @@ VARIANTS = {name: (name, {}) for name in MODELS} | {
     "catdm-filter": ("catdm", {"filter": True, "radius_km": 50.0}),
     "habit-blend": ("habit", {"blend": 0.5}),
     "geosan-decoder": ("geosan", {"decoder": True}),
+    "eidp-probsparse": ("eidp", {"attention": "probsparse", "sparsity": 2}),
 }
 NETWORKS = [variant for variant, (name, _) in VARIANTS.items() if MODELS[name].default_sampler]
 
@@ -44,7 +45,7 @@ def small(variant, **settings):
 def make_log(histories, items=None, held_out=(0, 0), repeats=True, coordinates=None, sources=0):
     """A log of item numbers. Each history ends in `held_out` validation and test events.
 
-    The last `sources` items are a source domain's.
+    The last `sources` items are a source domain's. Sets are of three behaviours, one auxiliary.
     """
     random = np.random.default_rng(0)
     item = np.array([each for history in histories for each in history], dtype=np.int64)
@@ -57,7 +58,7 @@ def make_log(histories, items=None, held_out=(0, 0), repeats=True, coordinates=N
     time = 1_300_000_000 + np.cumsum(random.choice([600, 7200, 30_000, 100_000], len(item)))
     return Log(
         Catalogue(
-            items, len(histories), np.array(coordinates, float), np.arange(items) % 4, sources
+            items, len(histories), np.array(coordinates, float), np.arange(items) % 4, sources, 3, 1
         ),
         offsets=np.cumsum([0, *map(len, histories)]),
         user=np.arange(len(histories)),
@@ -66,6 +67,7 @@ def make_log(histories, items=None, held_out=(0, 0), repeats=True, coordinates=N
         time=time,
         hour=time // 3600 % 168,
         repeats=repeats,
+        behaviour=random.integers(1, 8, len(item)),
     )
 
 

@@ -1,7 +1,7 @@
 """Which column holds what."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from ...models.errors import NextstopError
 from .source import Source
@@ -32,10 +32,19 @@ _NAMES = {
         "categoryid venuecategoryid poicatid",
     ],
     "domain": ["domain", "domainid domainname"],
+    "behaviour": [
+        "behaviour behavior",
+        "behaviourtype behaviortype eventtype actiontype interactiontype",
+        "action event",
+    ],
+    "split": ["split", "part set subset"],
 }
+# Roles that are guessed only where the settings call for them.
+_ON_REQUEST = ("domain", "behaviour", "split")
 _OTHERWISE = {
     "time": " A log without times needs columns.order, or row_order=true if its rows are in order.",
     "domain": " Without a domain column, set domains.by to category or file.",
+    "behaviour": " For 0/1 columns, set columns.behaviours to a list of them.",
 }
 
 
@@ -51,15 +60,21 @@ def candidates(header: list[str]) -> dict[str, list[str]]:
 
 
 def guess_columns(
-    source: Source, given: Mapping[str, str], *, row_order: bool = False, domain: bool = False
+    source: Source,
+    given: Mapping[str, str],
+    *,
+    row_order: bool = False,
+    wanted: Collection[str] = (),
 ) -> dict[str, str]:
     """Role → column: those `given`, and a guess for each other role. Doubt is an error.
 
-    An order is guessed only where there is no time, and a `domain` only where one is wanted.
+    An order is guessed only where there is no time, and a domain, behaviour or split only where
+    it is `wanted`.
     """
     found = candidates([name for name in source.header if not count_named([name], given)])
     timed = "time" in found or "time" in given
-    unwanted = {"time": row_order, "order": row_order or timed, "domain": not domain}
+    unwanted = {"time": row_order, "order": row_order or timed}
+    unwanted |= {role: role not in wanted for role in _ON_REQUEST}
     columns = {r: n[0].strip() for r, n in found.items() if len(n) == 1 and not unwanted.get(r)}
     columns |= given
     if (
@@ -72,9 +87,8 @@ def guess_columns(
             "one to use with --set columns.time=NAME."
         )
     required = {"user": True, "item": True, "time": not (row_order or "order" in columns)}
-    if missing := [
-        r for r, must in (required | {"domain": domain}).items() if must and r not in columns
-    ]:
+    required |= dict.fromkeys(wanted, True)
+    if missing := [role for role, must in required.items() if must and role not in columns]:
         remedy = " ".join(f"--set columns.{role}=NAME" for role in missing)
         otherwise = "".join(_OTHERWISE.get(role, "") for role in missing)
         raise NextstopError(

@@ -125,6 +125,25 @@ def curricula(epsilons: Mapping[str, Floats]) -> str:
     return chart.address
 
 
+def attention(maps: Mapping[str, Floats], sets: list[str], names: list[str]) -> str:
+    """One user's maps. Each row is an event, labelled with its behaviours."""
+    ratios = [{"events": 3, "behaviours": 1}[kind] for kind in maps]
+    with _chart(len(maps), len(maps), 5, sharey=True, width_ratios=ratios) as chart:
+        for panel, (kind, weights) in zip(chart.panels, maps.items(), strict=True):
+            if kind == "events":  # against a row's even share, or the first rows would outshine all
+                ratio = weights * np.arange(1, len(sets) + 1)[:, None]
+                shown = np.ma.masked_where(np.triu(np.ones_like(ratio), 1) > 0, ratio)
+                title, columns = "Attention by Hamming distance, over an even share", sets
+            else:
+                shown, title, columns = np.ma.array(weights), "Weight of each view", names
+            image = panel.pcolormesh(shown, cmap="Blues", edgecolors="white", linewidth=0.4)
+            panel.figure.colorbar(image, shrink=0.6)
+            panel.set_xticks(np.arange(len(columns)) + 0.5, columns, rotation=90)
+            panel.set_yticks(np.arange(len(sets)) + 0.5, sets)
+            panel.set(title=title, ylim=(len(sets), 0))
+    return chart.address
+
+
 def distances(table: pl.DataFrame) -> str:
     with _chart(1, 1, 2.4) as chart:
         bars = chart.panels[0].bar(table["km"], table["share"], color=LINES[0], width=0.7)

@@ -19,6 +19,7 @@ Pair = tuple[str, str]
 
 class Compared(Schema):
     experiment: str
+    oracle: bool
     seeds: int = pa.Field(ge=0)
     ndcg: float = pa.Field(ge=0, le=1, nullable=True)
     low: float = pa.Field(ge=0, le=1, nullable=True)
@@ -73,7 +74,7 @@ class Comparison:
     """Experiments that ranked the same test events, over one set of resampled users.
 
     Attributes:
-        leader: The best on validation. Test events pick nothing, so it may be None.
+        leader: The best on validation, oracles aside. Test events pick nothing, so it may be None.
         rival: The runner-up on validation.
         reference: What the leaderboard's differences are against: the best baseline on validation.
         differences: The leaderboard's, and the leader's over its rival, corrected together.
@@ -84,7 +85,8 @@ class Comparison:
         self.means = {e.name: mean for e in entries if (mean := e.mean()) is not None}
         self.users, self._samples = _resample([self.entries[name] for name in self.means])
         valid = {n: v for n in self.means if (v := self.entries[n].mean(part="valid")) is not None}
-        ranked = sorted(valid, key=lambda name: -valid[name])
+        self.oracles = [entry.name for entry in entries if entry.recipe.model.oracle]
+        ranked = sorted((n for n in valid if n not in self.oracles), key=lambda name: -valid[name])
         self.leader, self.rival = [*ranked, None, None][:2]
         baselines = (n for n in ranked or self.means if self.entries[n].recipe.model.baseline)
         self.reference = next(baselines, self.leader)
@@ -126,6 +128,7 @@ class Comparison:
     def _row(self, name: str, against: str | None, differences: dict[Pair, Difference]) -> Facts:
         entry = self.entries.get(name)
         row: Facts = {"experiment": name, "seeds": len(entry.seeds) if entry else 0}
+        row["oracle"] = name in self.oracles
         if entry and name in self.means:
             values = entry.values()
             row |= interval(self._samples[name])._asdict() | {

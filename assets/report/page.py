@@ -16,6 +16,7 @@ from ..store import Facts
 from ..studies import StudyRun
 from ..workspace import Dataset
 from . import charts
+from .behaviours import behaviour_section
 from .comparison import Comparison
 from .entries import Entry
 
@@ -54,6 +55,7 @@ def render(
         studies=[_study(study, comparison, tables["studies"]) for study in studies],
         buckets={kind: _buckets(trained, kind) for kind in ("drawn", "nearby")},
         curricula=_curricula(trained),
+        behaviours=behaviour_section(task, entries),
         colours=charts.BUCKETS,
     )
 
@@ -95,7 +97,7 @@ def _curves(comparison: Comparison, lines: Iterable[tuple[str, str, Entry]]) -> 
     groups: dict[str, dict[str, Entry]] = {}
     for title, label, entry in lines:
         if entry.mean(part="valid") is not None:
-            groups.setdefault(title, {})[label] = entry
+            groups.setdefault(title, {})[label + " [oracle]" * entry.recipe.model.oracle] = entry
     reference = comparison.entries.get(comparison.reference or "")
     baseline = reference if reference and reference.recipe.model.baseline else None
     return charts.learning_curves(groups, baseline) if groups else None

@@ -65,7 +65,7 @@ def is_published(task: Task, result: Result) -> bool:
 REPORT = Stage(
     name="report",
     description="One page that compares the dataset's fresh experiments, and names the others.",
-    version=1,
+    version=2,
     upstream=(DATASET_PROFILE,),
     inputs=_inputs,
     build=_build,

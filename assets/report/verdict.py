@@ -15,6 +15,8 @@ def verdict(comparison: Comparison) -> str:
             "Nothing can be compared: repeats is false, and every test event is at an item that "
             "its user had visited before. Set repeats = true."
         )
+    if comparison.means.keys() <= set(comparison.oracles):
+        return "Only oracles have run, and an oracle is never named the winner."
     if leader is None:
         return "There are no validation events, so no winner is picked: test events pick nothing."
     figure = f"a test NDCG@10 of {comparison.means[leader]:.4f}"
@@ -31,6 +33,8 @@ def verdict(comparison: Comparison) -> str:
         sentences.append(_against(comparison, "On test it", leader, reference, baseline))
         if rival != reference:
             sentences.append(_against(comparison, "It", leader, rival, f"the runner-up, {rival}"))
+    if comparison.oracles:
+        sentences.append("Oracles are left out of this.")
     if comparison.users < _FEW_USERS:
         sentences.append(f"With only {comparison.users} user(s), these intervals are too narrow.")
     finalists = (comparison.entries[leader], comparison.entries[rival])

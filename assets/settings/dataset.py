@@ -4,7 +4,7 @@ import codecs
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import available_timezones
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from ...models.config import Need
 from ...models.errors import unknown
@@ -12,7 +12,30 @@ from .toml import Table
 
 Count = Annotated[int, Field(ge=0, le=2**31 - 1)]
 Share = Annotated[float, Field(ge=0, allow_inf_nan=False)]
-Names = Annotated[list[Annotated[str, Field(min_length=1)]], Field(min_length=1, max_length=1000)]
+
+# The role of a behaviour's 0/1 column is this, and its name.
+FLAG = "behaviours."
+
+
+def _listed(given: object) -> object:
+    names = given if isinstance(given, list | tuple) else [given]
+    return [str(name) if type(name) is int else name for name in names]
+
+
+def _folded(name: str) -> str:
+    return name.strip().lower()
+
+
+Name = Annotated[str, Field(min_length=1)]
+Names = Annotated[list[Name], Field(min_length=1, max_length=1000), BeforeValidator(_listed)]
+Labels = Annotated[
+    list[Annotated[Name, AfterValidator(_folded)]], Field(max_length=1000), BeforeValidator(_listed)
+]
+
+
+def _require_distinct(names: list[str]) -> None:
+    if twice := [name for number, name in enumerate(names) if name in names[:number]]:
+        raise ValueError(f"{twice[0]!r} is named twice.")
 
 
 class Columns(Table):
@@ -26,6 +49,9 @@ class Columns(Table):
     longitude: str | None = None
     category: str | None = None
     domain: str | None = None
+    behaviour: str | None = None
+    behaviours: Names | None = None
+    split: str | None = None
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -34,11 +60,18 @@ class Columns(Table):
         names = [name for name in (self.user, self.item, self.time, self.order) if name is not None]
         if len({name.strip().casefold() for name in names}) < len(names):
             raise ValueError("user, item, time and order must be different columns.")
+        if self.behaviour and self.behaviours:
+            raise ValueError("give behaviour, a column of names, or behaviours, 0/1 columns.")
+        _require_distinct([_folded(name) for name in self.behaviours or ()])
         return self
 
     def named(self) -> dict[str, str]:
         """Role → column, for the roles that are filled."""
-        return self.model_dump(exclude_none=True)
+        return self.model_dump(exclude_none=True, exclude={"behaviours"}) | self.flags()
+
+    def flags(self) -> dict[str, str]:
+        """Role → column, for the behaviours' 0/1 columns."""
+        return {FLAG + _folded(name): name for name in self.behaviours or ()}
 
 
 class Time(Table):
@@ -74,11 +107,45 @@ class Domains(Table):
     source: Names | None = None
     by: Literal["column", "category", "file"] = "column"
 
-    @field_validator("target", "source", mode="before")
-    @classmethod
-    def _listed(cls, given: object) -> object:
-        names = given if isinstance(given, list) else [given]
-        return [str(name) if type(name) is int else name for name in names]
+
+class Behaviours(Table):
+    """What a recommendation is for, and what is only read. Each list runs from weak to strong.
+
+    A list that is left out takes all the behaviours that the others do not name.
+    """
+
+    target: Annotated[Labels, Field(min_length=1)] | None = None
+    auxiliary: Labels | None = None
+    ignore: Labels = []
+    merge_minutes: Share = 0
+
+    @model_validator(mode="after")
+    def _apart(self) -> Self:
+        _require_distinct([*self.named(), *self.ignore])
+        return self
+
+    @property
+    def is_complete(self) -> bool:
+        return self.target is not None and self.auxiliary is not None
+
+    def named(self) -> list[str]:
+        return [*(self.auxiliary or ()), *(self.target or ())]
+
+    def among(self, flags: list[str]) -> Self:
+        """Completed from the names of 0/1 columns. If none is named, the first is auxiliary."""
+        for name in (*self.named(), *self.ignore):
+            if name not in flags:
+                raise ValueError(f"behaviours: {unknown('behaviour column', name, flags)}")
+        rest = [name for name in flags if name not in (*self.named(), *self.ignore)]
+        if rest and self.is_complete:
+            raise ValueError(f"behaviours: name {rest[0]!r} as target, auxiliary or ignore.")
+        auxiliary = self.auxiliary
+        if auxiliary is None:
+            auxiliary = rest if self.target else rest[:-1][:1]
+        target = self.target or [name for name in rest if name not in auxiliary]
+        if not target:
+            raise ValueError("behaviours: none is left to be a target.")
+        return self.model_copy(update={"auxiliary": auxiliary, "target": target})
 
 
 class Filter(Table):
@@ -86,12 +153,32 @@ class Filter(Table):
     user_core: Count | None = None
     item_core: Count | None = None
     min_length: Count | None = None
+    min_targets: Count | None = None
     count: Literal["events", "distinct"] = "events"
 
 
+class PartLabels(Table):
+    """What the split column calls each part."""
+
+    train: Labels = ["train", "training"]
+    valid: Labels = ["valid", "val", "validation", "dev"]
+    test: Labels = ["test", "testing"]
+    history: Labels = ["history", "between", "between_val_test"]
+
+    @model_validator(mode="after")
+    def _apart(self) -> Self:
+        _require_distinct([label for _, labels in self for label in labels])
+        return self
+
+    def parts(self) -> dict[str, str]:
+        """Label → part."""
+        return {label: part for part, labels in self for label in labels}
+
+
 class Split(Table):
-    method: Literal["per-user", "global-time", "leave-one-out"] = "per-user"
+    method: Literal["per-user", "global-time", "leave-one-out", "column"] = "per-user"
     ratios: tuple[Share, Share, Share] = (8, 1, 1)
+    labels: PartLabels | None = None
 
     @field_validator("ratios")
     @classmethod
@@ -111,6 +198,7 @@ class DatasetSettings(Table):
     row_order: bool = False
     columns: Columns
     domains: Domains | None = None
+    behaviours: Behaviours | None = None
     time: Time = Time()
     filter: Filter = Filter()
     split: Split = Split()
@@ -133,6 +221,20 @@ class DatasetSettings(Table):
             raise ValueError("give columns.time, columns.order, or row_order = true.")
         if self.split.method == "global-time" and not columns.time:
             raise ValueError("the split global-time needs columns.time.")
+        if self.split.method == "column" and not columns.split:
+            raise ValueError('split.method = "column" needs columns.split.')
+        return self
+
+    @model_validator(mode="after")
+    def _behaved(self) -> Self:
+        kinds = self.behaviour_kinds
+        if kinds is None:
+            if self.behaviours or self.filter.min_targets:
+                raise ValueError("behaviours need columns.behaviour or columns.behaviours.")
+        elif kinds.target is None and kinds.auxiliary is None:
+            raise ValueError("columns.behaviour needs behaviours.target, such as purchase.")
+        elif kinds.merge_minutes and not self.columns.time:
+            raise ValueError("behaviours.merge_minutes needs columns.time.")
         return self
 
     @model_validator(mode="after")
@@ -147,6 +249,24 @@ class DatasetSettings(Table):
         if by == "file" and self.row_order:
             raise ValueError("the order of their rows cannot merge two domains' files.")
         return self
+
+    @property
+    def behaviour_kinds(self) -> Behaviours | None:
+        """`behaviours` with all that the columns tell, or None for a log without any."""
+        kinds = self.behaviours or Behaviours()
+        if flags := self.columns.flags():
+            return kinds.among([role.removeprefix(FLAG) for role in flags])
+        return kinds if self.columns.behaviour else None
+
+    @property
+    def part_labels(self) -> dict[str, str] | None:
+        """Label → part, if the files' own split is used."""
+        own = self.split.method == "column"
+        return (self.split.labels or PartLabels()).parts() if own else None
+
+    def read_columns(self) -> dict[str, str]:
+        """Role → column, for those that are read."""
+        return {r: c for r, c in self.columns.named().items() if r != "split" or self.part_labels}
 
     @property
     def has_coordinates(self) -> bool:
@@ -168,6 +288,8 @@ class DatasetSettings(Table):
             include=usual, exclude_none=True
         )
         table["filter"]["min_length"] = self.min_length
+        if self.behaviour_kinds:
+            table["behaviours"] = self.behaviour_kinds.model_dump(exclude_none=True)
         return table | {"experiments": self.experiment_names(), "repeats": self.allows_repeats}
 
     def offers(self) -> set[Need]:
@@ -176,6 +298,7 @@ class DatasetSettings(Table):
             "coordinates": self.columns.latitude,
             "categories": self.columns.category,
             "two domains": self.domains,
+            "behaviours": self.behaviour_kinds,
         }
         return {need for need, column in columns.items() if column is not None}
 
@@ -185,4 +308,7 @@ class DatasetSettings(Table):
         personal = "most-visited" if self.allows_repeats else "item-knn"
         hard = "exhans" if self.domains else "dop" if self.has_coordinates else "dns"
         nearest = ["nearest-popular"] * self.has_coordinates
-        return ["popular", personal, *nearest, "habit", "sasrec+uniform", f"sasrec+{hard}"]
+        trained = ["sasrec+uniform", f"sasrec+{hard}"]
+        if self.behaviour_kinds and not self.domains:
+            trained = ["sasrec+full", "sasrec-sets", "eidp"]
+        return ["popular", personal, *nearest, "habit", *trained]

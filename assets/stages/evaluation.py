@@ -8,16 +8,19 @@ import polars as pl
 
 from ...models import Fitted, Ranks, figures
 from ...models.metrics import (
+    BY_BEHAVIOUR,
     CUTOFFS,
     LIST_METRICS,
     METRICS,
     SLICES,
+    behaviour_figures,
     headline,
     list_figures,
     rank_buckets,
 )
 from ...models.outputs import held_out_ranks, latest_lists, load_lists, load_ranks
 from ..checks import Check, Schema
+from ..numbering import Numbering
 from ..stage import Stage, Task
 from ..store import Facts
 from .splits import SPLITS, load_log
@@ -45,7 +48,7 @@ class Metrics(Schema):
     """Metrics lie in [0, 1], rest on some events, and but for IoU never fall as k grows."""
 
     part: str = pa.Field(isin=["valid", "test"])
-    slice: str = pa.Field(isin=SLICES)
+    slice: str = pa.Field(str_matches=f"^({'|'.join(SLICES)})$|^{BY_BEHAVIOUR}")
     metric: str = pa.Field(isin=[*METRICS, *LIST_METRICS])
     k: int = pa.Field(ge=1)
     value: float = pa.Field(ge=0, le=1)
@@ -74,6 +77,8 @@ def _build(task: Task, folder: Path) -> Facts:
     else:
         ranks, lists = load_ranks(stored, log), load_lists(stored, max(CUTOFFS))
     rows = [(part, *figure) for part in ranks for figure in figures(ranks[part])]
+    names = Numbering.read(splits).behaviour_names()
+    rows += [(part, *f) for part in ranks for f in behaviour_figures(ranks[part], log, names)]
     rows += [("test", *figure) for figure in list_figures(lists, log)]
     metrics = pl.DataFrame(rows, schema=Metrics.dtypes(), orient="row")
     metrics.write_parquet(folder / "metrics.parquet")

@@ -10,6 +10,7 @@ import polars as pl
 from ...models.errors import NextstopError
 from ..checks import Check, Schema
 from ..frames import numbered, stable_order
+from ..reading.behaviours import merge_sets, not_empty
 from ..reading.domains import ITEM
 from ..settings.dataset import DatasetSettings
 from ..stage import Stage, Task
@@ -33,6 +34,10 @@ class Ordered(Timed):
         user = pl.col("user_id")
         counted = pl.col("position") == _POSITION
         return data.lazyframe.select(counted & (user >= user.shift()).fill_null(True))
+
+    @pa.check("behaviours", error="no empty set")
+    def acted(cls, data: pa.PolarsData) -> pl.LazyFrame:
+        return data.lazyframe.select(pl.col(data.key).list.len() > 0)
 
     @pa.dataframe_check(error="each user's events in time order")
     def in_time_order(cls, data: pa.PolarsData) -> pl.LazyFrame:
@@ -67,6 +72,7 @@ class Thresholds:
     user_core: int
     min_length: int
     count: str = "events"
+    min_targets: int = 0
 
     @classmethod
     def of(cls, settings: DatasetSettings) -> Self:
@@ -76,6 +82,7 @@ class Thresholds:
             given.core if given.user_core is None else given.user_core,
             settings.min_length,
             given.count,
+            given.min_targets or 0,
         )
 
     def rules(self) -> dict[str, pl.Expr]:
@@ -93,13 +100,17 @@ class Thresholds:
         if self.min_length > 1:
             label = f"users with {self.min_length}+ events (min_length)"
             rules[label] = pl.len().over("user_id") >= self.min_length
+        if self.min_targets:
+            label = f"users with {self.min_targets}+ target events (min_targets)"
+            rules[label] = pl.sum("has_target").over("user_id") >= self.min_targets
         return rules
 
 
 def filter_events(events: pl.DataFrame, thresholds: Thresholds) -> tuple[pl.DataFrame, list[Facts]]:
     """Filter to a fixed point. Returns what is kept, and the counts after each step."""
     user, domain, item = (numbered(events[column]) for column in ("user_id", *ITEM))
-    ids = events.select(user, item + domain * len(item), domain=None).with_row_index()
+    wanted = pl.col("^has_target$")
+    ids = events.select(user, item + domain * len(item), wanted, domain=None).with_row_index()
     rules, funnel, rounds, before = thresholds.rules(), list[Facts](), 0, -1
     while before != len(ids):
         before, rounds = len(ids), rounds + 1
@@ -122,6 +133,13 @@ def in_order(events: pl.DataFrame) -> pl.DataFrame:
     return pl.DataFrame([c.rechunk().gather(order) for c in events]).with_columns(
         position=_POSITION
     )
+
+
+def as_sets(events: pl.DataFrame, settings: DatasetSettings) -> pl.DataFrame:
+    """Rows as events: those without a behaviour go, and those of one visit to an item merge."""
+    if "behaviours" not in events or settings.behaviour_kinds is None:
+        return events
+    return merge_sets(in_order(not_empty(events)), settings).drop("position")
 
 
 def _nothing_left(label: str, rounds: int, last: Facts, read: Facts) -> NextstopError:
@@ -147,6 +165,14 @@ def _shared_users(events: pl.DataFrame) -> Facts:
     return {"shared_users": shared}
 
 
+def _inputs(task: Task) -> object:
+    settings = task.dataset.settings
+    inputs = asdict(Thresholds.of(settings))
+    if kinds := settings.behaviour_kinds:
+        return inputs | {"merge_minutes": float(kinds.merge_minutes)}
+    return {name: value for name, value in inputs.items() if name != "min_targets"}
+
+
 def _build(task: Task, folder: Path) -> Facts:
     raw = RAW_EVENTS.require(task)
     distinct = {name: raw.facts[name] for name in ("events", "users", "items")}
@@ -155,6 +181,11 @@ def _build(task: Task, folder: Path) -> Facts:
     events = raw.table("events").drop_nulls("is_target")
     if len(events) < distinct["events"]:
         funnel.append({"step": "in the source or the target domain", **counts(events)})
+    if "behaviours" in events:
+        if len(acted := not_empty(events)) < len(events):
+            funnel.append({"step": "with some behaviour", **counts(acted)})
+        events = as_sets(events, task.dataset.settings)
+        funnel.append({"step": "merged into behaviour sets", **counts(events)})
     try:
         events, steps = filter_events(events, Thresholds.of(task.dataset.settings))
         shared = _shared_users(events) if task.dataset.settings.domains else {}
@@ -173,7 +204,7 @@ FILTERED_SEQUENCES = Stage(
     description="Each user's events in order, filtered to a fixed point.",
     version=1,
     upstream=(RAW_EVENTS,),
-    inputs=lambda task: asdict(Thresholds.of(task.dataset.settings)),
+    inputs=_inputs,
     build=_build,
     checks=(Check("sequences", "sequences", Sequences), Check("funnel", "funnel", Funnel)),
     previews=("funnel", "sequences"),

@@ -10,8 +10,9 @@ from pandera.engines.polars_engine import DateTime
 
 from ...models.errors import NextstopError
 from ..checks import Check, CheckError, Outcome, Schema
-from ..frames import repeated
-from ..reading.events import EVENT, BadValuesError, read_events
+from ..numbering import PARTS
+from ..reading.behaviours import tally
+from ..reading.events import BadValuesError, duplicates, read_events
 from ..settings.toml import located
 from ..stage import Stage, Task
 from ..store import Facts
@@ -26,14 +27,23 @@ class Timed(Schema):
     hour_of_week: int = pa.Field(ge=0, le=167, nullable=True)
     domain: str = pa.Field(nullable=True)
     is_target: bool = pa.Field(nullable=True)
+    # Only a dataset with behaviours, or with a split of its own, has these.
+    behaviours: pl.List | None = pa.Field(dtype_kwargs={"inner": pl.String()})
+    has_target: bool | None
+    split: str | None = pa.Field(isin=list(PARTS))
 
     @pa.dataframe_check(error="a time for every event, or else an order")
     def placed_in_time(cls, data: pa.PolarsData) -> pl.LazyFrame:
         return data.lazyframe.select(~pl.all_horizontal(pl.col("timestamp", "order").has_nulls()))
 
-    @pa.dataframe_check(error="the same user, item and time only once")
+    @pa.check("behaviours", error="sets of distinct names in sorted order")
+    def sets(cls, data: pa.PolarsData) -> pl.LazyFrame:
+        names = pl.col(data.key)
+        return data.lazyframe.select(names == names.list.drop_nulls().list.unique().list.sort())
+
+    @pa.dataframe_check(error="the same user, item, time and behaviours only once")
     def no_duplicates(cls, data: pa.PolarsData) -> pl.LazyFrame:
-        return (~repeated(data.lazyframe.collect(), EVENT)).to_frame().lazy()
+        return (~duplicates(data.lazyframe.collect())).to_frame().lazy()
 
 
 class Located(Schema):
@@ -51,6 +61,10 @@ def _inputs(task: Task) -> object:
     settings = dataset.settings.model_dump(include=reading, exclude_defaults=True)
     if dataset.settings.domains and dataset.settings.domains.by == "file":
         settings["files"] = [path.name for path in dataset.files]
+    if kinds := dataset.settings.behaviour_kinds:
+        settings["behaviours"] = kinds.model_dump(exclude={"merge_minutes"})
+    if labels := dataset.settings.part_labels:
+        settings["labels"] = labels
     return [dataset.digests, settings]
 
 
@@ -58,13 +72,15 @@ def _build(task: Task, folder: Path) -> Facts:
     dataset = task.dataset
     try:
         with located(dataset.workspace.dataset_path(dataset.name)):
-            events, duplicates = read_events(dataset.files, dataset.settings)
+            events, copies = read_events(dataset.files, dataset.settings)
     except BadValuesError as error:
         raise CheckError([Outcome("events", str(error))]) from error
     if [file_digest(path) for path in dataset.files] != dataset.digests:
         raise NextstopError(f"A file of {dataset.name} changed while it was read. Run again.")
     events.write_parquet(folder / "events.parquet")
-    return {**counts(events), "duplicates": duplicates, "files": len(dataset.files)}
+    if kinds := dataset.settings.behaviour_kinds:
+        tally(events, kinds).write_parquet(folder / "behaviours.parquet")
+    return {**counts(events), "duplicates": copies, "files": len(dataset.files)}
 
 
 def counts(events: pl.DataFrame) -> dict[str, int]:

@@ -10,6 +10,7 @@ from ...models import Log, NextstopError
 from ..checks import Check, Schema
 from ..frames import repeated
 from ..numbering import PARTS, Numbering
+from ..reading.behaviours import vocabulary
 from ..reading.domains import ITEM
 from ..reading.events import EVENT
 from ..settings.dataset import Split
@@ -20,6 +21,9 @@ from .raw_events import Located
 
 _ORDER = pl.col("part").replace_strict(PARTS, default=None)
 _SCORED_OR_LEARNT = pl.col("part") != "history"
+_SCORED = pl.col("part").is_in(["valid", "test"])
+# What recommendations are for: the target domain's events, with a target behaviour if any is named.
+_WANTED = pl.all_horizontal(pl.col("^(is|has)_target$"))
 
 
 class Splits(Ordered):
@@ -64,10 +68,24 @@ class NoFutureSource(pa.DataFrameModel):
         sound = pl.col("is_target") | held_out | (moment <= cut).fill_null(True)
         return data.lazyframe.with_columns(moment=MOMENT).select(sound)
 
-    @pa.dataframe_check(error="held-out events that are history if and only if they are source")
+    @pa.dataframe_check(error="no source event that is scored")
     def source_is_history(cls, data: pa.PolarsData) -> pl.LazyFrame:
-        sound = (pl.col("part") == "train") | (pl.col("is_target") == _SCORED_OR_LEARNT)
-        return data.lazyframe.select(sound)
+        return data.lazyframe.select(pl.col("is_target") | ~_SCORED)
+
+
+class ScoredTargets(pa.DataFrameModel):
+    """Held-out events are scored if and only if they are what recommendations are for."""
+
+    part: str
+
+    @pa.dataframe_check(error="a target behaviour in every scored event")
+    def scored_are_wanted(cls, data: pa.PolarsData) -> pl.LazyFrame:
+        return data.lazyframe.select(_WANTED | ~_SCORED)
+
+    @pa.dataframe_check(error="no history event that should have been scored")
+    def wanted_are_scored(cls, data: pa.PolarsData) -> pl.LazyFrame:
+        by_the_file = pl.any_horizontal(False, pl.col("^split$") == "history")
+        return data.lazyframe.select(_SCORED_OR_LEARNT | ~_WANTED | by_the_file)
 
 
 class Items(Located):
@@ -92,12 +110,18 @@ class Users(Schema):
 def assign_parts(sequences: pl.DataFrame, split: Split) -> pl.DataFrame:
     """Add `part` to events that are in order and have a `position`.
 
-    Two domains are cut as one timeline. Source events past the first cut are only `history`.
+    Two domains are cut as one timeline. Past the first cut, source events and those without a
+    target behaviour are only `history`.
     """
+    if split.method == "column":
+        stays = (pl.col("split") == "train") | _WANTED
+        return sequences.with_columns(
+            part=pl.when(stays).then("split").otherwise(pl.lit("history"))
+        )
     shares = [Fraction(str(ratio)) for ratio in split.ratios]
     ends = [(sum(shares[:n], Fraction()) / sum(shares)).limit_denominator(10**6) for n in (1, 2)]
     place, length = pl.col("position"), pl.len().over("user_id").cast(pl.Int64)
-    target = pl.col("is_target")
+    target = _WANTED
     if split.method == "global-time":
         times = sequences["timestamp"].sort()
         held_out = [
@@ -144,9 +168,22 @@ def _inputs(task: Task) -> object:
     return [settings.split.model_dump(exclude_defaults=True), settings.allows_repeats]
 
 
+def _require_parts_in_order(events: pl.DataFrame, column: str | None) -> None:
+    order = pl.when(_SCORED_OR_LEARNT).then(_ORDER)
+    if len(late := events.filter((order < order.cum_max()).over("user_id"))):
+        user, item, part = late.select("user_id", "item_id", "part").row(0)
+        raise NextstopError(
+            f"The column {column!r} puts {len(late):,} event(s) in an earlier part than one before "
+            f"them, such as user {user!r} at {item!r} in {part}. A model would see the future: "
+            "mend the column, or choose another split.method."
+        )
+
+
 def _build(task: Task, folder: Path) -> Facts:
     settings = task.dataset.settings
     events = assign_parts(FILTERED_SEQUENCES.require(task).table("sequences"), settings.split)
+    if settings.split.method == "column":
+        _require_parts_in_order(events, settings.columns.split)
     sizes = {part: int((events["part"] == part).sum()) for part in ("train", "valid", "test")}
     if not (sizes["train"] and sizes["test"]):
         raise NextstopError(
@@ -154,13 +191,13 @@ def _build(task: Task, folder: Path) -> Facts:
             f"training and {sizes['test']:,} test events, and needs both. Change split.method or "
             "split.ratios, or raise filter.min_length."
         )
-    users = events.filter(part="train", position=0).select("user_id")
-    items = describe_items(events)
-    Numbering(items, users).write(folder)
+    users = events.select(pl.col("user_id").filter(part="train").unique(maintain_order=True))
+    items, kinds = describe_items(events), settings.behaviour_kinds
+    Numbering(items, users, vocabulary(events, kinds) if kinds else None).write(folder)
     sizes["target_items"] = len(items.filter("is_target"))
     if settings.domains:
         sizes["source_items"] = len(items) - sizes["target_items"]
-        sizes["history"] = int((events["part"] == "history").sum())
+    sizes["history"] = int((events["part"] == "history").sum())
     rows = events.drop("latitude", "longitude", "category")
     rows.with_columns(global_time=settings.split.method == "global-time").write_parquet(
         folder / "splits.parquet"
@@ -181,6 +218,7 @@ SPLITS = Stage(
         Check("splits", "splits", Splits),
         Check("no_leakage", "splits", NoLeakage),
         Check("no_future_source", "splits", NoFutureSource),
+        Check("scored_targets", "splits", ScoredTargets),
         *NUMBERING_CHECKS,
     ),
     previews=("splits", "items"),

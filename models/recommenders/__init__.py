@@ -3,6 +3,7 @@
 from .base import Model, ModelConfig, Network, NetworkConfig
 from .catdm import CatDMConfig
 from .counting import MostVisitedConfig, PopularConfig
+from .eidp import EIDPConfig, EIDPOracleConfig
 from .geosan import GeoSANConfig
 from .gru4rec import GRU4RecConfig
 from .habit import HabitConfig
@@ -10,6 +11,7 @@ from .item_knn import ItemKNNConfig
 from .nearest_popular import NearestPopularConfig
 from .plspl import PLSPLConfig
 from .sasrec import SASRecConfig
+from .sasrec_sets import SASRecSetsConfig, SASRecSetsOracleConfig
 from .stan import STANConfig
 from .stkgrec import STKGRecConfig
 from .tricdr import TriCDRConfig
@@ -28,6 +30,10 @@ _REGISTERED: list[type[ModelConfig]] = [
     GeoSANConfig,
     STKGRecConfig,
     TriCDRConfig,
+    EIDPConfig,
+    EIDPOracleConfig,
+    SASRecSetsConfig,
+    SASRecSetsOracleConfig,
 ]
 MODELS = {config.name: config for config in _REGISTERED}
 

@@ -22,12 +22,14 @@ class ModelConfig(Component, ABC):
         default_sampler: The sampler of the experiment `MODEL` alone. None: the model fits itself.
         baseline: Whether leaderboards show it first, as what a trained model has to beat.
         joint: With two domains, whether it learns both at once instead of being pretrained.
+        oracle: Whether it is told something of the held-out event, so that it can never win.
         reads: With two domains, whether its input is the `target`'s events or those of `both`.
     """
 
     default_sampler: ClassVar[str | None] = None
     baseline: ClassVar[bool] = False
     joint: ClassVar[bool] = False
+    oracle: ClassVar[bool] = False
 
     reads: Literal["target", "both"] = "target"
 
@@ -35,6 +37,16 @@ class ModelConfig(Component, ABC):
     def has_vectors(self) -> bool:
         """Whether its training scores are dot products, as some samplers need."""
         return True
+
+    @property
+    def takes_request(self) -> bool:
+        """Whether its lists follow `Timeline.request`."""
+        return False
+
+    @property
+    def draws_maps(self) -> bool:
+        """Whether the model has both `attention_maps`."""
+        return False
 
     def encoder(self) -> "ModelConfig":
         """What is pretrained for it on two domains: as a rule, itself."""
@@ -74,6 +86,10 @@ class Model(nn.Module, ABC):
     @abstractmethod
     def encode(self, batch: Batch) -> Ranker:
         """Read a batch once. A slot's scores must not depend on later slots or other windows."""
+
+    def attention_maps(self, batch: Batch) -> dict[str, Tensor]:
+        """What it can show of how it read the batch: `events` [B, L, L], `behaviours` [B, L, K]."""
+        return {}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -49,14 +49,17 @@ def test_later_events_never_change_an_earlier_score(variant, cut):
     model, rows = fitted_at_random(variant, log), np.arange(1, 30)
     log = replace(log, part=np.full_like(log.part, Part.HISTORY))
     later = (np.arange(len(log.item)) >= cut) & (log.sequence == 0)
+    untold = later & (np.arange(len(log.item)) >= cut + small(variant).oracle)
     other = replace(
         log,
         item=np.where(later, (log.item + 7) % 40, log.item),
         time=log.time + later * 90_000,
         hour=(log.hour + later * 25) % 168,
+        behaviour=np.where(untold, log.behaviour % 7 + 1, log.behaviour),
     )
     before, after = scores_before(model, log, rows), scores_before(model, other, rows)
-    # The query for the event at `cut` is among them: it sees nothing of its own event.
+    # The query for the event at `cut` is among them: it sees nothing of its own event, but for an
+    # oracle, which sees its set.
     assert_close(before[:cut], after[:cut], **CLOSE)
     assert variant == "popular" or not torch.allclose(before[cut:], after[cut:], **CLOSE)
 
@@ -143,9 +146,10 @@ def test_a_held_out_rank_equals_the_exported_list_for_that_history(variant):
     rows = np.flatnonzero(log.within("target") & (log.sequence == 0))[-3:]
     row = rows[0]
     model = fitted_at_random(variant, log)
-    columns = {name: getattr(log, name)[:row] for name in ("item", "part", "time", "hour")}
+    columns = {name: column[:row] for name, column in log.columns().items()}
     history = replace(log, offsets=np.array([0, row]), user=log.user[:1], **columns)
-    exported = top_k(model, Timeline(history), 40)
+    request = int(log.behaviour[row]) if small(variant).oracle else 0
+    exported = top_k(model, Timeline(history, request=request), 40)
     own = exported.score[exported.item == log.item[row]]
     expected = (exported.score > own).sum() + ((exported.score == own).sum() + 1) / 2
     assert rank(model, Timeline(log), rows).rank[0] == expected

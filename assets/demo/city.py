@@ -1,34 +1,11 @@
-"""The demo: check-ins of a simulated city. No real person or place is in it."""
+"""Check-ins of a simulated city. No real person or place is in it."""
 
 from datetime import UTC, datetime
 
 import numpy as np
 import polars as pl
 
-from ..models.data import Floats, Ints
-from ..models.files import replacing
-from .adding import write_dataset
-from .workspace import Workspace
-
-DEMO = "demo"
-# Each demo's own settings. All are of the same city.
-DEMOS: dict[str, dict[str, object]] = {
-    DEMO: {
-        "experiments": [
-            "popular",
-            "most-visited",
-            "nearest-popular",
-            "habit",
-            "sasrec+uniform",
-            "sasrec+dop",
-            "sasrec+dop-revisits",
-        ]
-    },
-    "demo-food": {
-        "experiments": ["popular", "most-visited", "sasrec+uniform", "sasrec+dns", "sasrec+exhans"],
-        "domains": {"by": "category", "target": ["Café", "Restaurant", "Bar"]},
-    },
-}
+from ...models.data import Floats, Ints
 
 _START = datetime(2024, 1, 1, tzinfo=UTC)  # a Monday
 _KM_PER_DEGREE = 111.2
@@ -125,26 +102,3 @@ def simulate_city(
         "utc_time": _START + pl.Series(seconds * 1000).cast(pl.Duration("ms")),
     }
     return pl.DataFrame(table).sort("utc_time", "user_id")
-
-
-def add_demo(workspace: Workspace, name: str = DEMO) -> None:
-    """Write the simulated file, and one of the `DEMOS`, which reads it."""
-    file = f"simulated/{name}.csv"
-    with replacing(workspace.root / file) as draft:
-        simulate_city().write_csv(draft, datetime_format="%Y-%m-%dT%H:%M:%SZ")
-    own_names = {role: role for role in ("latitude", "longitude", "category")}
-    settings = {
-        "files": [file],
-        "simulated": True,
-        "columns": {"user": "user_id", "item": "place_id", "time": "utc_time", **own_names},
-    }
-    write_dataset(workspace, name, settings | DEMOS[name])
-
-
-def dataset_names(workspace: Workspace, asked: list[str]) -> list[str]:
-    """The datasets `asked` for, or else all. An empty workspace gets the demo."""
-    present = workspace.names("datasets")
-    for name in asked or present or [DEMO]:
-        if name in DEMOS and name not in present:
-            add_demo(workspace, name)
-    return list(dict.fromkeys(asked)) or workspace.names("datasets")

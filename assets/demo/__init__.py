@@ -1,0 +1,74 @@
+"""The demos: seeded simulations, and the datasets that read them."""
+
+from collections.abc import Callable
+
+import polars as pl
+
+from ...models.files import replacing
+from ..adding import write_dataset
+from ..workspace import Workspace
+from .city import simulate_city
+from .feed import simulate_feed
+
+__all__ = ["DEMO", "DEMOS", "add_demo", "dataset_names", "simulate_city", "simulate_feed"]
+
+_PLACES = {role: role for role in ("latitude", "longitude", "category")}
+_CITY = {"columns": {"user": "user_id", "item": "place_id", "time": "utc_time", **_PLACES}}
+_BASELINES = ["popular", "most-visited"]
+
+DEMO = "demo"
+# Each demo's simulation and settings.
+DEMOS: dict[str, tuple[Callable[[], pl.DataFrame], dict[str, object]]] = {
+    DEMO: (
+        simulate_city,
+        {
+            **_CITY,
+            "experiments": [
+                *_BASELINES,
+                "nearest-popular",
+                "habit",
+                "sasrec+uniform",
+                "sasrec+dop",
+                "sasrec+dop-revisits",
+            ],
+        },
+    ),
+    "demo-food": (
+        simulate_city,
+        {
+            **_CITY,
+            "experiments": [*_BASELINES, "sasrec+uniform", "sasrec+dns", "sasrec+exhans"],
+            "domains": {"by": "category", "target": ["Café", "Restaurant", "Bar"]},
+        },
+    ),
+    "demo-feed": (
+        simulate_feed,
+        {
+            "columns": {
+                "user": "user_id",
+                "item": "video_id",
+                "time": "utc_time",
+                "behaviour": "action",
+            },
+            "experiments": ["popular", "item-knn", "sasrec+full", "sasrec-sets", "eidp"],
+            "behaviours": {"target": ["like", "share"], "merge_minutes": 10},
+        },
+    ),
+}
+
+
+def add_demo(workspace: Workspace, name: str = DEMO) -> None:
+    """Write one of the `DEMOS`, and the simulated file that it reads."""
+    file, (simulate, settings) = f"simulated/{name}.csv", DEMOS[name]
+    with replacing(workspace.root / file) as draft:
+        simulate().write_csv(draft, datetime_format="%Y-%m-%dT%H:%M:%SZ")
+    write_dataset(workspace, name, {"files": [file], "simulated": True, **settings})
+
+
+def dataset_names(workspace: Workspace, asked: list[str]) -> list[str]:
+    """The datasets `asked` for, or else all. An empty workspace gets the demo."""
+    present = workspace.names("datasets")
+    for name in asked or present or [DEMO]:
+        if name in DEMOS and name not in present:
+            add_demo(workspace, name)
+    return list(dict.fromkeys(asked)) or workspace.names("datasets")
