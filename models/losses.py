@@ -28,8 +28,10 @@ def bpr(positive: Tensor, negative: Tensor, weight: Tensor) -> Tensor:
 
 def softmax(positive: Tensor, negative: Tensor, weight: Tensor) -> Tensor:
     """The cross-entropy of the positive among itself and the negatives."""
-    # A CPU is slow at ln 0 and at exp(−∞), so an empty slot gets a negligible weight instead.
-    logits = torch.cat([positive.unsqueeze(-1), negative + weight.clamp(min=1e-30).log_()], -1)
+    # A CPU is slow at ln 0 and at exp(−∞), so an empty slot is a negligible copy of the positive.
+    positive = positive.unsqueeze(-1)
+    negative = negative.where(weight > 0, positive.detach())
+    logits = torch.cat([positive, negative + weight.clamp(min=1e-30).log_()], -1)
     return -logits.log_softmax(-1)[..., 0]
 
 
