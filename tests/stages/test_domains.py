@@ -105,7 +105,7 @@ def test_a_source_event_from_the_future_in_training_fails_its_check(shop):
     result = stages.SPLITS.require(shop())
     check = next(check for check in stages.SPLITS.checks if check.name == "no_future_source")
     table = result.table("splits")
-    for part, fault in (("train", "no source event in training after"), ("test", "if and only")):
+    for part, fault in (("train", "no source event in training after"), ("test", "that is scored")):
         moved = table.with_columns(pl.col("part").replace("history", part))
         moved.write_parquet(result.path("splits"))
         assert fault in check.fault(result)

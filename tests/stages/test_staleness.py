@@ -121,6 +121,7 @@ FAULTS = {
     "splits": pl.lit("holdout").alias("part"),
     "no_leakage": flipped("part"),
     "no_future_source": ~pl.col("is_target"),
+    "scored_targets": pl.lit("history").alias("part"),
     "items": pl.lit("same").alias("item_id"),
     "users": pl.lit("same").alias("user_id"),
     "places": pl.col("events") * 0,
