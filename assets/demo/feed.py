@@ -18,11 +18,11 @@ _MOTIVES = {
 def simulate_feed(seed: int = 0, users: int = 300, videos: int = 480) -> pl.DataFrame:
     """One row for each action, in time order.
 
-    Each user clicks idly through one topic, loves a second and shares a third, so clicks alone do
-    not tell which is which.
+    Each user clicks idly through one topic, loves a second and shares a third. The videos that
+    draw idle clicks are not those that are loved or shared, and clicks do not tell them apart.
     """
     random = np.random.default_rng(seed)
-    topic, appeal = np.arange(videos) % _TOPICS, random.lognormal(0, 0.8, videos)
+    topic, appeal = np.arange(videos) % _TOPICS, random.lognormal(0, 1.3, (len(_MOTIVES), videos))
     often, liked, shared = np.array(list(_MOTIVES.values())).T
     rows = []
     for user in range(users):
@@ -30,7 +30,7 @@ def simulate_feed(seed: int = 0, users: int = 300, videos: int = 480) -> pl.Data
         motives = random.choice(len(_MOTIVES), random.integers(20, 40), p=often)
         clock = random.integers(3600, 86_400, len(motives)).cumsum()
         for motive, seconds in zip(motives, clock, strict=True):
-            weights = appeal * unseen * np.where(topic == own[motive], 1, 0.005)
+            weights = appeal[motive] * unseen * np.where(topic == own[motive], 1, 0.005)
             video = random.choice(videos, p=weights / weights.sum())
             unseen[video] = 0
             chances = {"click": 1, "like": liked[motive], "share": shared[motive]}

@@ -7,8 +7,8 @@ from ...models.errors import SettingError, unknown
 from ..settings.dataset import FLAG, Behaviours, DatasetSettings
 from .domains import ITEM
 
-_FLAGS = dict.fromkeys(("1", "1.0", "1,0", "true", "t", "yes", "y", "x"), True)
-_FLAGS |= dict.fromkeys(("0", "0.0", "0,0", "false", "f", "no", "n"), False)
+_WORDS = dict.fromkeys(("true", "t", "yes", "y", "x"), "1")
+_WORDS |= dict.fromkeys(("false", "f", "no", "n"), "0")
 _SET = pl.col("behaviours")
 _NO_SET = pl.lit([], pl.List(pl.String))
 
@@ -21,8 +21,13 @@ def parse_behaviours(settings: DatasetSettings) -> list[pl.Expr]:
     if settings.columns.behaviour:
         name, known = pl.col("behaviour").str.to_lowercase(), [*kinds.named(), *kinds.ignore]
         return [pl.when(name.is_in(known)).then(name) if kinds.is_complete else name]
-    flags = (pl.col(role) for role in settings.columns.flags())
-    return [f.fill_null("0").str.to_lowercase().replace_strict(_FLAGS, default=None) for f in flags]
+    return [_flag(pl.col(role)).alias(role) for role in settings.columns.flags()]
+
+
+def _flag(text: pl.Expr) -> pl.Expr:
+    digits = text.fill_null("0").str.to_lowercase().replace(_WORDS).str.replace(",", ".")
+    number = digits.cast(pl.Float64, strict=False)
+    return pl.when(number.is_in([0.0, 1.0])).then(number == 1)
 
 
 def as_set(settings: DatasetSettings) -> pl.Expr:
