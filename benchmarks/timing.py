@@ -1,12 +1,18 @@
-"""What the benchmarks share: a workspace's dataset, and the time of an epoch on it."""
+"""What the benchmarks share: data, and ways to measure time and memory."""
 
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from resource import RUSAGE_SELF, getrusage
 from statistics import median
+
+import numpy as np
 
 from nextstop.assets.stage import Task
 from nextstop.assets.stages import DATA_STAGES, SPLITS
 from nextstop.assets.stages.splits import load_log
 from nextstop.assets.workspace import Workspace
-from nextstop.models import Log, train
+from nextstop.models import Catalogue, Log, Part, train
 
 
 def dataset_log(workspace: Workspace, name: str) -> Log:
@@ -15,6 +21,37 @@ def dataset_log(workspace: Workspace, name: str) -> Log:
         if not stage.fresh(task):
             stage.materialize(task)
     return load_log(SPLITS.require(task))
+
+
+def simulated_log(users: int, length: int, items: int) -> Log:
+    """Each user has 50 places, drawn with a long tail, and favours the first of them."""
+    random, shape = np.random.default_rng(0), (users, length)
+    own = random.permutation(items)[(random.random((users, 50)) ** 2 * items).astype(int)]
+    item = np.take_along_axis(own, (random.random(shape) ** 2 * 50).astype(int), 1).ravel()
+    time = 1_300_000_000 + random.integers(60, 100_000, shape).cumsum(1).ravel()
+    share = np.tile(np.arange(1, length + 1) / length, users)
+    places = random.normal([40.7, -74.0], 0.1, (items, 2))
+    return Log(
+        Catalogue(items, users, places, random.integers(200, size=items)),
+        offsets=np.arange(users + 1) * length,
+        user=np.arange(users),
+        item=item,
+        part=np.select([share <= 0.81, share <= 0.9], [Part.TRAIN, Part.VALID], Part.TEST),
+        time=time,
+        hour=time // 3600 % 168,
+        repeats=True,
+    )
+
+
+def alone(function: Callable, *arguments: object):
+    """Its result, from a process of its own."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def peak_gb() -> float:
+    """This process's largest resident size so far, on Linux."""
+    return getrusage(RUSAGE_SELF).ru_maxrss * 1024 / 1e9
 
 
 def epoch_seconds(workspace: Workspace, log: Log, name: str, epochs: int, device: str) -> float:

@@ -1,0 +1,54 @@
+"""Trains RecTools' SASRec until it is stopped."""
+
+from time import perf_counter
+
+import pandas as pd
+from pytorch_lightning import Callback, LightningModule, Trainer
+from rectools.dataset import Dataset
+from rectools.models import SASRecModel
+from task import DATA, LOSS, report
+
+
+class Reporter(Callback):
+    def on_train_epoch_start(self, *_: object) -> None:
+        self.started = perf_counter()
+
+    def on_train_epoch_end(self, _: Trainer, module: LightningModule) -> None:
+        seconds, network = perf_counter() - self.started, module.torch_model.eval()
+        table = network.item_model.get_all_embeddings()
+        report(
+            seconds,
+            module.data_preparator.item_id_map.to_internal.to_dict(),
+            lambda histories: network.encode_sessions({"x": histories}, table)[:, -1] @ table.T,
+        )
+        network.train()
+
+
+def trainer() -> Trainer:
+    return Trainer(
+        accelerator="cpu",
+        max_epochs=-1,
+        callbacks=[Reporter()],
+        logger=False,
+        enable_checkpointing=False,
+        enable_progress_bar=False,
+        enable_model_summary=False,
+    )
+
+
+# RecTools trains on each user's last window only, so it gets every window as a user.
+window, item, step = DATA["windows"].T
+times = pd.to_datetime(step, unit="s")
+events = pd.DataFrame({"user_id": window, "item_id": item, "weight": 1.0, "datetime": times})
+SASRecModel(
+    n_blocks=2,
+    n_heads=2,
+    n_factors=64,
+    dropout_rate=0.3,
+    session_max_len=100,
+    batch_size=32,
+    lr=2e-3,
+    loss=LOSS,
+    n_negatives=10,
+    get_trainer_func=trainer,
+).fit(Dataset.construct(events))
