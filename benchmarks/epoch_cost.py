@@ -1,6 +1,7 @@
 """Seconds per epoch of pairs of experiments, and their ratio: by default, DoP against uniform."""
 
 import argparse
+from statistics import median
 
 from timing import dataset_log, epoch_seconds
 
@@ -13,13 +14,18 @@ def main() -> None:
     parser.add_argument("dataset", help="a dataset of the workspace")
     parser.add_argument("--pair", nargs=2, action="append", help="two experiments")
     parser.add_argument("--epochs", type=int, default=3)
+    parser.add_argument("--turns", type=int, default=1, help="more, on a noisy machine")
     parser.add_argument("--device", default="auto")
     given, workspace = parser.parse_args(), Workspace.open()
     log = dataset_log(workspace, given.dataset)
     usable = (n for n, c in MODELS.items() if c.default_sampler and c().needs() <= log.offers())
     print("| Experiment | Seconds | Against | Seconds | Ratio |\n|---|---|---|---|---|")
     for pair in given.pair or [(f"{model}+dop", f"{model}+uniform") for model in usable]:
-        own, other = (epoch_seconds(workspace, log, n, given.epochs, given.device) for n in pair)
+        turns = [
+            [epoch_seconds(workspace, log, name, given.epochs, given.device) for name in pair]
+            for _ in range(given.turns)
+        ]
+        own, other = map(median, zip(*turns, strict=True))
         cells = f"`{pair[0]}` | {own:.2f} | `{pair[1]}` | {other:.2f} | {own / other:.2f}"
         print(f"| {cells} |", flush=True)
 

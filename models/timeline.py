@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
@@ -19,6 +20,7 @@ class Timeline:
     Attributes:
         predicted: The items whose events are training targets. Negatives come from them too.
         request: The set of behaviours that lists are asked for, as bits. 0: any target behaviour.
+        memo: What a model has worked out of it for training, so that it goes with the timeline.
     """
 
     def __init__(
@@ -32,6 +34,7 @@ class Timeline:
         self.catalogue = log.catalogue
         self.predicted = log.catalogue.span(predicts)
         self._views: dict[Domain, tuple[Timeline, Ints]] = {}
+        self.memo: dict[object, Any] = {}
         self.device = torch.device(device)
         self.user = torch.tensor(log.user, device=device)
         self.visits = Visits(log, self.device)

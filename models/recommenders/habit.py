@@ -8,10 +8,12 @@ from torch import Tensor, nn
 
 from ..config import bounded
 from ..data import Catalogue, Log
+from ..fused import small_network
 from ..geo import places
 from ..habits import COLUMNS
 from ..scoring import DotScorer, Scorer
-from ..timeline import Batch
+from ..tabulated import Features, tabulated
+from ..timeline import Batch, Timeline
 from .base import Model, Network
 from .habit_scorer import REACHES, HabitScorer, WithCategories, log_distances
 from .layers import embedding
@@ -22,7 +24,7 @@ _TERMS = 1 + sum(map(len, REACHES))
 # Adam moves every weight at about one pace. These few have much further to go than the encoder's
 # many, and would still be on their way when it overfits. So they are stored this much smaller.
 _PACE = 5.0
-_IN_CACHE = 4096  # visited items that a CPU takes through the small network at once
+_LOG_SCALE = 1 / 8  # brings a log distance to the size of the other terms
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,6 +77,7 @@ class Habit(Network):
     category: Tensor | None  # [V]
     fame: Tensor  # [V]
     sway: Tensor
+    scales: Tensor  # of the small network's inputs, which begin with the terms
 
     def __init__(self, config: HabitConfig, catalogue: Catalogue) -> None:
         super().__init__(config, catalogue)
@@ -99,8 +102,10 @@ class Habit(Network):
         # Each slot's weights of the terms, and then its leaning towards a return.
         self.leaning = nn.Parameter(torch.zeros(width, _TERMS + 1))
         self.usual_leaning = nn.Parameter(torch.zeros(_TERMS + 1))
+        features = sum(size for part, size in COLUMNS.items() if getattr(config, part))
+        scales = torch.tensor([1] + [_LOG_SCALE] * (_TERMS - 1) + [1] * features)
+        self.register_buffer("scales", scales, persistent=False)
         if config.visits:
-            features = sum(size for part, size in COLUMNS.items() if getattr(config, part))
             self.own = nn.Linear(_TERMS + features, config.hidden)
             self.out = nn.Linear(config.hidden, 1, bias=False)
             nn.init.zeros_(self.own.bias)
@@ -116,14 +121,14 @@ class Habit(Network):
         states = self.layers(self._inputs(batch))
         leaning = (states @ self.leaning).float() + _PACE * self.usual_leaning
         anchors = torch.stack([batch.item, batch.timeline.habits.favourite[batch.rows]])
-        own = partial(self._own, batch, anchors.flatten(1), leaning[..., _TERMS].flatten())
+        own = partial(self._own, batch, leaning[..., _TERMS].flatten())
         dot: Scorer = DotScorer(states * self.sway, self.items.weight)
         if self.category is not None:
             dot = WithCategories(dot, self._tastes(batch, self.category), self.category)
         return HabitScorer(
             dot,
             batch,
-            leaning[..., :_TERMS],
+            leaning[..., :_TERMS] * self.scales[:_TERMS],
             self.fame,
             self.places,
             anchors,
@@ -136,19 +141,19 @@ class Habit(Network):
         kinds = self.categories(category[batch.item])
         seen = torch.arange(1, kinds.shape[1] + 1, device=kinds.device).unsqueeze(1)
         query = _PACE * kinds.cumsum(1) / seen
-        if self._timed(batch):
+        if self._timed(batch.timeline):
             query = query + self.hours(batch.hour % _HOURS)
         return DotScorer(query, self.categories.weight)
 
-    def _timed(self, batch: Batch) -> bool:
-        return self.config.clock and "time" in batch.timeline.columns
+    def _timed(self, timeline: Timeline) -> bool:
+        return self.config.clock and "time" in timeline.columns
 
     def _inputs(self, batch: Batch) -> Tensor:
         item = batch.item
         inputs: Tensor = self.items(item) + self.positions.weight[: item.shape[1]]
         if self.category is not None:
             inputs = inputs + self.categories(self.category[item])
-        if self._timed(batch):
+        if self._timed(batch.timeline):
             hour, day = batch.hour % _HOURS, batch.hour // _HOURS
             gap = batch.timeline.habits.gap[batch.rows].mul(1.5).long().clamp(max=_GAPS - 1)
             moments = torch.stack([hour, _HOURS + day, _HOURS + _DAYS + gap], -1)
@@ -156,29 +161,29 @@ class Habit(Network):
         return inputs
 
     def _own(
-        self,
-        batch: Batch,
-        anchors: Tensor,
-        returning: Tensor,
-        slot: Tensor,
-        pair: Tensor,
-        item: Tensor,
+        self, batch: Batch, returning: Tensor, slot: Tensor, pair: Tensor, item: Tensor
     ) -> Tensor:
         """[E] the scores of visited `item`s at `slot`s. A slot adds its `returning` [B·L]."""
+        timeline = batch.timeline
+        features: Features = partial(self._features, timeline)
+        if self.training and slot.is_cpu and self not in timeline.memo:
+            timeline.memo[self] = tabulated(features, len(self.scales) + 1, timeline)
+        row = batch.rows.flatten().index_select(0, slot)
+        inputs = timeline.memo.get(self, features)(row, pair, item)
+        weight = torch.cat([self.scales * self.own.weight, self.own.bias.unsqueeze(1)], 1)
+        scores = small_network(inputs, _PACE * weight, _PACE * self.out.weight[0])
+        return scores + returning.index_select(0, slot)
+
+    def _features(self, timeline: Timeline, row: Tensor, pair: Tensor, item: Tensor) -> Tensor:
+        """[E, ·] the small network's inputs, zero where the log cannot give them, and a 1."""
         columns = [self.fame.index_select(0, item)]
+        zero = torch.zeros_like(columns[0])
         if self.places is None:
-            columns += [torch.zeros_like(columns[0])] * (_TERMS - 1)
+            columns += [zero] * (_TERMS - 1)
         else:
-            starts = self.places[:, anchors].flatten(0, 1).index_select(1, slot).view(3, 2, -1)
-            columns += log_distances(starts, self.places.index_select(1, item))
-        columns += batch.timeline.habits.features(
-            pair,
-            batch.rows.flatten().index_select(0, slot),
-            transitions=self.config.transitions,
-            clock=self._timed(batch),
+            anchors = torch.stack([timeline.columns["item"][row], timeline.habits.favourite[row]])
+            columns += log_distances(self.places[:, anchors], self.places.index_select(1, item))
+        columns += timeline.habits.features(
+            pair, row, transitions=self.config.transitions, clock=self._timed(timeline)
         )
-        weight, bias = _PACE * self.own.weight[:, : len(columns)], _PACE * self.own.bias[:, None]
-        out, block = _PACE * self.out.weight, _IN_CACHE if slot.is_cpu else len(slot)
-        blocks = zip(*(column.split(block) for column in columns), strict=True)
-        scores = [out @ torch.addmm(bias, weight, torch.stack(each)).relu_() for each in blocks]
-        return torch.cat(scores, 1)[0].float() + returning.index_select(0, slot)
+        return torch.stack([*columns, *[zero] * (len(self.scales) - len(columns)), zero + 1]).T

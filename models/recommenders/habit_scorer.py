@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from ..fused import add_weighted
 from ..geo import EARTH_RADIUS_KM
 from ..scoring import Scorer, per_slot
 from ..timeline import Batch
@@ -15,16 +16,16 @@ REACHES = ((0.02, 1.0), (0.5,))
 
 
 def log_distances(anchors: Tensor, places: Tensor) -> list[Tensor]:
-    """ln(1 + (chord / reach)²) / 8 from unit vectors `anchors` [3, 2, ...] to `places`."""
-    columns = []
+    """ln(1 + (chord / reach)²) from unit vectors `anchors` [3, 2, ...] to `places` [3, ...]."""
+    columns, one = [], places.new_ones(())
     for anchor, reaches in zip(anchors.unbind(1), REACHES, strict=True):
         squares = (anchor[0] - places[0]).square_()
+        step = torch.empty_like(squares)
         for axis in (1, 2):
-            step = anchor[axis] - places[axis]
+            torch.sub(anchor[axis], places[axis], out=step)
             squares.addcmul_(step, step)
-        columns += [
-            squares.mul((EARTH_RADIUS_KM / km) ** 2).add_(1).log_().div_(8) for km in reaches
-        ]
+        scales = ((EARTH_RADIUS_KM / km) ** 2 for km in reaches)
+        columns += [torch.add(one, squares, alpha=scale).log_() for scale in scales]
     return columns
 
 
@@ -105,28 +106,29 @@ class HabitScorer(Scorer):
         columns = [self.fame[items]]
         if self.places is not None:
             columns += log_distances(self.places[:, anchors.unsqueeze(-1)], self.places[:, items])
-        scores = dots.float()
-        for column, weight in zip(columns, weights.unsqueeze(-1).unbind(-2), strict=False):
-            scores.addcmul_(weight, column)
-        return scores
+        return add_weighted(dots.float(), weights, columns)
 
     def _complete(self, dots: Tensor, items: Tensor) -> Tensor:
         """`items` are each slot's own [B, L, K], each window's [B, 1, K], or pools [G, K]."""
-        batch, (windows, length, count) = self.batch, dots.shape
+        batch, (_, length, count) = self.batch, dots.shape
         scores = self._as_unvisited(dots, self.weights, self.anchors, per_slot(items, length))
-        scores = scores.flatten()
         if self.own is None:
-            return scores.view_as(dots)
+            return scores
         pair, first = batch.timeline.visits.find(batch.sequence[:, None, None], items)
-        now = batch.rows.where(batch.mask, -1).unsqueeze(-1)
-        visited = (per_slot(first, length) <= now).flatten()
+        visited = per_slot(first, length).mT <= batch.rows.where(batch.mask, -1).unsqueeze(1)
+        # An item's slots stand together, so that its searches take one path through the tallies.
         # Only a captured step needs fixed shapes. A CPU scores the visited cells alone.
-        on_cpu, device = dots.is_cpu, dots.device
-        cell = visited.nonzero()[:, 0] if on_cpu else torch.arange(len(visited), device=device)
-        slots, rows = torch.arange(windows * length, device=device), pair.shape[1]
-        shift = (slots // length * rows + slots % length % rows - slots) * count
-        slot = cell // count
-        source = cell + shift.index_select(0, slot)
+        if dots.is_cpu:
+            window, place, step = visited.nonzero(as_tuple=True)
+        else:
+            axes = (torch.arange(size, device=dots.device) for size in visited.shape)
+            window, place, step = (each.flatten() for each in torch.meshgrid(*axes, indexing="ij"))
+        slot, rows = step.add(window, alpha=length), pair.shape[1]
+        source = place.add(window if rows == 1 else window * rows + step % rows, alpha=count)
         pair, item = (t.expand_as(pair).flatten().index_select(0, source) for t in (pair, items))
-        change = self.own(slot, pair, item) - (1 - self.blend) * scores.index_select(0, cell)
-        return scores.index_add(0, cell, change if on_cpu else change * visited).view_as(dots)
+        own, cell = self.own(slot, pair, item), place.add(slot, alpha=count)
+        if self.blend or not dots.is_cpu:
+            other = scores.flatten().index_select(0, cell)
+            own = own + self.blend * other
+            own = own if dots.is_cpu else own.where(visited.flatten(), other)
+        return scores.flatten().scatter(0, cell, own).view_as(dots)

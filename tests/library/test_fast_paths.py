@@ -9,9 +9,10 @@ import torch
 import torch.nn.functional as F
 from hypothesis import given
 from hypothesis import strategies as st
-from support import make_log
+from support import make_log, random_log
 from torch.testing import assert_close
 
+from nextstop.models import Timeline, fused, tabulated
 from nextstop.models.candidates import candidate_logits
 from nextstop.models.geo import distance_km, farthest_km, pairwise_km, unit_vectors
 from nextstop.models.recommenders.layers import Dropout
@@ -104,3 +105,40 @@ def test_the_index_of_visits(histories):
             [row, item, n, past[::-1].index(item)] for item, n in sorted(Counter(past).items())
         ]
     assert torch.stack(visited, 1).tolist() == plain
+
+
+def gradients(value, *leaves):
+    shaken = torch.linspace(-1, 2, value.numel()).view_as(value)
+    return value, *torch.autograd.grad((value * shaken).sum(), leaves)
+
+
+@pytest.mark.parametrize("rows", [0, 1, 50])
+def test_the_small_network_equals_its_layers(rows, monkeypatch):
+    monkeypatch.setattr(fused, "_IN_CACHE", 16)
+    inputs = torch.randn(rows, 5)
+    weight, out = (torch.randn(size, requires_grad=True) for size in ((7, 5), (7,)))
+    fast, plain = fused.small_network(inputs, weight, out), (inputs @ weight.T).relu() @ out
+    assert_close(gradients(fast, weight, out), gradients(plain, weight, out))
+
+
+def test_weighted_columns_equal_their_plain_sum():
+    scores, weights = (torch.randn(size, requires_grad=True) for size in ((2, 3, 6), (2, 3, 4)))
+    columns = [torch.randn(2, 1, 6), torch.randn(2, 3, 6), torch.randn(6)]
+    plain = scores + sum(weights[..., n, None] * column for n, column in enumerate(columns))
+    fast = fused.add_weighted(scores, weights, columns)
+    assert_close(gradients(fast, scores, weights), gradients(plain, scores, weights))
+
+
+def test_tabulated_features_are_those_worked_out_each_time(monkeypatch):
+    monkeypatch.setattr(tabulated, "_BLOCK_CELLS", 37)
+    timeline = Timeline(log := random_log(items=12))
+
+    def features(*columns):
+        return torch.stack(columns, 1).float()
+
+    rows = torch.arange(len(log.item))
+    cells = timeline.visits.pairs(torch.tensor(log.sequence), rows + 1, slice(0, 12))
+    look_up = tabulated.tabulated(features, 3, timeline)
+    assert look_up is not features and torch.equal(look_up(*cells), features(*cells))
+    monkeypatch.setattr(tabulated, "MOST_NUMBERS", 3 * len(cells[0]) - 1)
+    assert tabulated.tabulated(features, 3, timeline) is features

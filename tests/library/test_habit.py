@@ -78,7 +78,7 @@ def test_distances_by_hand():
     points = places(make_log([[0, 1, 2]], coordinates=[[0, 0], [0, 0.009], [0, 0.027]]).catalogue).T
     columns = log_distances(points[:, [0, 2]], points[:, 1])
     squares = [(1.0008 / 0.02) ** 2, 1.0008**2, (2.0016 / 0.5) ** 2]
-    assert [float(c) for c in columns] == pytest.approx([log1p(s) / 8 for s in squares], rel=1e-3)
+    assert [float(c) for c in columns] == pytest.approx([log1p(s) for s in squares], rel=1e-3)
 
 
 def test_nearest_popular_by_hand():
