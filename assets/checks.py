@@ -1,6 +1,8 @@
 """Pandera checks on what a stage stores."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 import pandera.polars as pa
@@ -35,10 +37,12 @@ class Check:
     def description(self) -> str:
         return (self.schema.__doc__ or "").strip()
 
-    def fault(self, result: Result) -> str | None:
+    def fault(
+        self, result: Result, read: Callable[[str], pl.DataFrame] | None = None
+    ) -> str | None:
         try:
             # On a lazy frame Pandera would skip the values, so the table is read whole.
-            self.schema.validate(result.table(self.table), lazy=True)
+            self.schema.validate((read or result.table)(self.table), lazy=True)
         except SchemaErrors as errors:
             return f"{result.path(self.table)}: {_summary(errors.failure_cases)}"
         except (OSError, pl.exceptions.PolarsError) as error:
@@ -68,7 +72,8 @@ def run_checks(checks: tuple[Check, ...], result: Result) -> list[Outcome]:
     intact = Outcome(
         INTACT, f"Missing or changed since it was stored: {damaged}" if damaged else None
     )
-    return [intact, *(Outcome(check.name, check.fault(result)) for check in checks)]
+    read = lru_cache(maxsize=1)(result.table)  # checks of one table stand together
+    return [intact, *(Outcome(check.name, check.fault(result, read)) for check in checks)]
 
 
 def passed(outcomes: list[Outcome]) -> bool:

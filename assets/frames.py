@@ -1,6 +1,7 @@
 """What Polars does slowly on millions of rows with keys of several columns, done by single ones."""
 
 from collections.abc import Sequence
+from itertools import count
 
 import polars as pl
 
@@ -16,9 +17,25 @@ def repeated(frame: pl.DataFrame, columns: Sequence[str]) -> pl.Series:
 
 
 def numbered(ids: pl.Series) -> pl.Series:
-    """Each id's place among the sorted, distinct ones. A missing one gets -1."""
-    distinct = pl.Enum(ids.unique().drop_nulls().sort())
-    return ids.cast(distinct).to_physical().cast(pl.Int64).fill_null(-1)
+    """Each id's place among the sorted, distinct ones. A missing one gets -1.
+
+    Long text is slow to look up, so its hash is. If two ids share one, another seed is taken.
+    """
+    if not ids.count():
+        return pl.repeat(-1, len(ids), dtype=pl.Int64, eager=True).alias(ids.name)
+    for seed in count():
+        hashes = ids.hash(seed)
+        first = hashes.arg_unique()
+        distinct = ids.gather(first)
+        turn = hashes.replace_strict(hashes.gather(first), pl.int_range(len(first), eager=True))
+        if distinct.gather(turn).equals(ids):
+            break
+    return (distinct.rank("ordinal").cast(pl.Int64) - 1).fill_null(-1).gather(turn)
+
+
+def on_all_cores(column: pl.Series, change: pl.Expr) -> pl.Series:
+    """`change` of `pl.first()`, which is `column`. A Series' own methods keep to one core."""
+    return column.to_frame().lazy().select(change).collect(engine="streaming").to_series()
 
 
 def stable_order(keys: Sequence[pl.Series]) -> pl.Series:

@@ -6,6 +6,7 @@ from itertools import product
 import polars as pl
 
 from ...models.errors import SettingError
+from ..frames import on_all_cores
 from ..settings.dataset import Time
 
 UTC = pl.Datetime("us", "UTC")
@@ -16,6 +17,8 @@ _DATES = ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d.%m.%y", "%d %B %Y"
 _DATES += ["%d-%b-%y", "%B %d, %Y", "%B %d %Y", "%a, %d %b %Y", "%A, %B %d, %Y"]
 _CLOCKS = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p"]
 _WHOLE = ["%a %b %d %H:%M:%S %z %Y", "%a %b %d %H:%M:%S %Y", "%Y%m%dT%H%M%S%#z", "%Y%m%dT%H%M%S"]
+# Polars reads fields of fixed width six times as fast, so the commonest such formats come first.
+_FIXED = ["%Y-%m-%dT%H:%M:%SZ", "%Y-%m-%dT%H:%M:%S", "%Y-%m-%d %H:%M:%S"]
 _YEARS = (1900, 2200)
 _MOST_UNREADABLE = 20
 
@@ -29,11 +32,13 @@ def parse_times(text: pl.Series, settings: Time) -> pl.Series:
             return _parse(text, settings.format, settings.zone)
         except pl.exceptions.PolarsError as error:
             raise SettingError(f"time.format {settings.format!r} is no use: {error}") from error
-    if text.str.contains(_NUMBER).sum() * 2 > text.count():
+    if on_all_cores(text, pl.first().str.contains(_NUMBER)).sum() * 2 > text.count():
         return _numbers(text, settings.zone)
-    text = text.str.replace(r" ?(UTC|GMT)$", "Z")
+    if (text.str.ends_with("UTC") | text.str.ends_with("GMT")).any():
+        text = text.str.replace(r" ?(UTC|GMT)$", "Z")
     day_first = _spellings(text, "%d{0}%m{0}{1}", settings.zone)
-    if not (either_way := text.filter(text.str.contains(_EITHER_WAY))).len():
+    either_way = text.filter(on_all_cores(text, pl.first().str.contains(_EITHER_WAY)))
+    if either_way.is_empty():
         return day_first
     month_first = _spellings(text, "%m{0}%d{0}{1}", settings.zone)
     if day_first.count() == month_first.count() and not day_first.equals(month_first):
@@ -91,13 +96,15 @@ def _spellings(text: pl.Series, numeric_date: str, zone: str) -> pl.Series:
 def _formats(numeric_date: str) -> list[str]:
     dates = _DATES + [numeric_date.format(mark, year) for mark in "/-" for year in ("%Y", "%y")]
     joined = product(dates, ("T", " ", ", "), _CLOCKS, ("%#z", ""))
-    return ["".join(parts) for parts in joined] + dates + _WHOLE
+    return _FIXED + ["".join(parts) for parts in joined] + dates + _WHOLE
 
 
 def _parse(text: pl.Series, format: str, zone: str) -> pl.Series:
     """Of an hour that clocks repeat, the first is taken. One that they skip is unreadable."""
-    times = text.str.to_datetime(format, time_unit="us", strict=False)
+    parse = pl.first().str.to_datetime(format, time_unit="us", strict=False, cache=False)
+    times = on_all_cores(text, parse)
     if times.dtype != UTC:
+        zone = "UTC" if format == _FIXED[0] else zone
         times = times.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null")
     plausible = pl.when(pl.first().dt.year().is_between(*_YEARS)).then(pl.first())
     return times.dt.convert_time_zone("UTC").to_frame().select(plausible).to_series()

@@ -194,7 +194,7 @@ def _build(task: Task, folder: Path) -> Facts:
             f"{task.dataset.workspace.dataset_path(task.dataset.name)}: {error}"
         ) from None
     funnel += steps
-    in_order(events).write_parquet(folder / "sequences.parquet")
+    in_order(events).write_parquet(folder / "sequences.parquet", compression="lz4")
     pl.DataFrame(funnel).write_parquet(folder / "funnel.parquet")
     return {name: funnel[-1][name] for name in distinct} | shared
 

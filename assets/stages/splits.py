@@ -200,7 +200,7 @@ def _build(task: Task, folder: Path) -> Facts:
     sizes["history"] = int((events["part"] == "history").sum())
     rows = events.drop("latitude", "longitude", "category")
     rows.with_columns(global_time=settings.split.method == "global-time").write_parquet(
-        folder / "splits.parquet"
+        folder / "splits.parquet", compression="lz4"
     )
     return {"method": settings.split.method, **sizes, "repeats": settings.allows_repeats}
 

@@ -80,7 +80,9 @@ def test_naming_other_targets_moves_the_split(build):
     assert [part for *_, part in rows] == ["train"] * 4 + ["valid", "test"]
 
 
-@pytest.mark.parametrize(("yes", "no"), [("TRUE", "False"), ("x", ""), ("1.00E+00", "0.0"), ("Y", "n")])
+@pytest.mark.parametrize(
+    ("yes", "no"), [("TRUE", "False"), ("x", ""), ("1.00E+00", "0.0"), ("Y", "n")]
+)
 def test_flags_as_people_write_them(build, yes, no):
     split = {"columns.split": "split"}
     head, *lines = FLAGS.splitlines()

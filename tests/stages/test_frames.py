@@ -35,3 +35,9 @@ def test_numbers_are_dense_ranks(frame):
 def test_the_order_is_that_of_a_stable_sort(frame):
     plain = frame.with_row_index().sort("id", "time", maintain_order=True)["index"]
     assert stable_order(frame.get_columns()).to_list() == plain.to_list()
+
+
+def test_ids_that_only_share_a_hash_get_two_numbers(monkeypatch):
+    real = pl.Series.hash
+    monkeypatch.setattr(pl.Series, "hash", lambda ids, seed: real(ids, seed) * min(seed, 1))
+    assert numbered(pl.Series(["b", "a", "b"])).to_list() == [1, 0, 1]
