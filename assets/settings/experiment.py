@@ -106,6 +106,8 @@ def _recipe(tables: Tables, two_domains: bool) -> Recipe:
     if two_domains:
         drawing, usual = kind.two_domain_defaults, "bpr"
         training |= _JOINT if model.joint and kind.any_domain else _PRETRAINED
+    if "name" not in tables["sampler"]:
+        drawing = {**drawing, **model.sampler_defaults}
     sampler = validate(kind, drawing | _own(tables["sampler"]), "sampler")
     loss = validate(_Loss, {"name": sampler.default_loss or usual} | tables["loss"], "loss")
     training |= tables["training"]

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import torch
 from torch import Tensor, nn
@@ -20,6 +20,7 @@ class ModelConfig(Component, ABC):
 
     Attributes:
         default_sampler: The sampler of the experiment `MODEL` alone. None: the model fits itself.
+        sampler_defaults: That sampler's settings in that experiment.
         baseline: Whether leaderboards show it first, as what a trained model has to beat.
         joint: With two domains, whether it learns both at once instead of being pretrained.
         oracle: Whether it is told something of the held-out event, so that it can never win.
@@ -27,6 +28,7 @@ class ModelConfig(Component, ABC):
     """
 
     default_sampler: ClassVar[str | None] = None
+    sampler_defaults: ClassVar[Mapping[str, Any]] = {}
     baseline: ClassVar[bool] = False
     joint: ClassVar[bool] = False
     oracle: ClassVar[bool] = False

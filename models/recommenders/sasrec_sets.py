@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from ..config import bounded
 from ..data import Catalogue, Log
 from ..scoring import DotScorer
 from ..timeline import Batch
@@ -16,6 +17,8 @@ class SASRecSetsConfig(SetsConfig, SASRecConfig):
     """SASRec with each event's behaviours added to its input, and those wanted to its output."""
 
     name = "sasrec-sets"
+
+    dropout: float = bounded(0.5, 0, 0.99)
 
     def build(self, catalogue: Catalogue) -> Model:
         return SASRecSets(self, catalogue)

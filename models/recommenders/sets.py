@@ -16,11 +16,25 @@ from .base import NetworkConfig
 class SetsConfig(NetworkConfig):
     """The settings of a model that reads behaviour sets. See `NextSet`.
 
+    EIDP and its controls share the window, the sampler and the training, so that only the
+    architecture differs.
+
     Attributes:
         hint: In training, the chance that each behaviour of the next event is named. An oracle is
             told them all.
     """
 
+    default_sampler = "familiar"
+    sampler_defaults = {"negatives": 256, "own": 0}
+    training_defaults = {
+        "batch_size": 128,
+        "learning_rate": 8e-3,
+        "weight_decay": 0.2,
+        "averaging": 0.8,
+        "patience": 5,
+    }
+
+    window: int = bounded(50, 1, 1024)
     hint: float = bounded(0.3, 0, 1)
 
     def needs(self) -> set[Need]:

@@ -39,17 +39,15 @@ class EIDPConfig(SetsConfig):
     """
 
     name = "eidp"
-    training_defaults = {"batch_size": 128, "learning_rate": 4e-3}
 
-    window: int = bounded(50, 1, 1024)
     width: int = bounded(64, 1, 4096)
     blocks: int = bounded(2, 1, 64)
     heads: int = bounded(4, 1)
     attention: Literal["dense", "probsparse"] = "dense"
     sparsity: int = bounded(8, 1)
-    dropout: float = bounded(0.6, 0, 0.99)
-    side_dropout: float = bounded(0.6, 0, 0.99)
-    fusion_dropout: float = bounded(0.8, 0, 0.99)
+    dropout: float = bounded(0.5, 0, 0.99)
+    side_dropout: float = bounded(0.5, 0, 0.99)
+    fusion_dropout: float = bounded(0.5, 0, 0.99)
     paths: Literal["both", "explicit", "implicit"] = "both"
     sides: Literal["both", "item", "position"] = "both"
     plain: bool = False
