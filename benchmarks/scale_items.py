@@ -5,11 +5,11 @@ from pathlib import Path
 from statistics import median
 from time import perf_counter
 
-import torch
 from timing import alone, peak_gb, simulated_log
 
 from nextstop.assets.settings.experiment import load_experiment
 from nextstop.models import Part, Timeline, rank, top_k
+from nextstop.models.devices import tuned_for_steps
 from nextstop.models.samplers import Epoch
 from nextstop.models.step import Step
 
@@ -30,11 +30,11 @@ def step_ms(name: str, items: int) -> tuple[float, float]:
     log, recipe, model = prepared(name, items)
     step, seconds = Step(recipe, model, Timeline(log.training())), []
     step.sampler.start_epoch(Epoch([], lambda: iter(())))
-    torch.set_flush_denormal(True)
-    for batch in step.shuffled_batches():
-        started = perf_counter()
-        step(batch)
-        seconds.append(perf_counter() - started)
+    with tuned_for_steps():
+        for batch in step.shuffled_batches():
+            started = perf_counter()
+            step(batch)
+            seconds.append(perf_counter() - started)
     return median(seconds[5:]) * 1000, peak_gb()
 
 

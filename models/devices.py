@@ -1,5 +1,7 @@
-"""Choosing a device, and seeding its random numbers."""
+"""Choosing a device, seeding its random numbers, and setting the CPU up for training."""
 
+import ctypes
+import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -7,6 +9,10 @@ import numpy as np
 import torch
 
 from .errors import SettingError
+
+# glibc's mallopt parameters, and the largest values that it would reach by itself.
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_USUAL_TRIM, _USUAL_MMAP = 1 << 26, 1 << 25
 
 
 def choose_device(name: str = "auto") -> torch.device:
@@ -33,3 +39,26 @@ def seeded(device: torch.device, *key: int) -> Iterator[None]:
         for index in gpus:
             torch.cuda.default_generators[index].manual_seed(seed)
         yield
+
+
+@contextmanager
+def tuned_for_steps() -> Iterator[None]:
+    """Flush denormals, and keep up to 1 GB of freed memory for the next step.
+
+    The gradients of easy negatives underflow, and CPUs are slow on such numbers. And glibc would
+    hand a large step's memory back to the system, only to fault it in again page by page.
+    """
+    torch.set_flush_denormal(True)
+    _keep_freed(1 << 30)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
+        _keep_freed(_USUAL_TRIM)
+
+
+def _keep_freed(size: int) -> None:
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_THRESHOLD, _USUAL_MMAP)
+        libc.mallopt(_M_TRIM_THRESHOLD, size)

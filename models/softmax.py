@@ -8,6 +8,7 @@ from torch import Tensor
 # A CPU block is small enough to stay in cache; a GPU's is as large as memory comfortably allows.
 _CPU_BLOCK_ROWS = 128
 _GPU_BLOCK_CELLS = 1 << 27
+_LEAST_SHARE = 1e-30
 
 
 def softmax_loss(query: Tensor, table: Tensor, positives: Tensor, mask: Tensor) -> Tensor:
@@ -40,19 +41,21 @@ class _BlockSoftmax(torch.autograd.Function):
         weight = mask.unsqueeze(1).to(query.dtype)
         weighted = query * weight
         expected, table_grad = torch.empty_like(query), torch.zeros_like(table)
-        log_sums = torch.empty_like(weight)
+        losses = torch.empty_like(weight)
         for start in range(0, len(query), block):
             rows = slice(start, start + block)
-            logits = query[rows] @ table.T
+            logits, own = query[rows] @ table.T, positives[rows, None]
             shares = logits.softmax(1)
-            # The largest share is at least 1/V, so its logarithm recovers the normaliser safely.
-            log_sums[rows] = logits.amax(1, keepdim=True) - shares.amax(1, keepdim=True).log()
+            hits = shares.gather(1, own)
+            # A CPU can afford to ask whether a share has underflowed, and saves a pass if none has.
+            plain = query.is_cpu and hits.min() > _LEAST_SHARE
+            losses[rows] = -(hits.log() if plain else logits.log_softmax(1).gather(1, own))
             expected[rows] = shares @ table
-            table_grad += shares.T @ weighted[rows]
+            table_grad.addmm_(shares.T.to(table.dtype), weighted[rows])
         chosen = table.index_select(0, positives)
         table_grad.index_add_(0, positives, weighted, alpha=-1)
         ctx.save_for_backward((expected - chosen) * weight, table_grad)
-        return (log_sums * weight).sum() - (weighted * chosen).sum()
+        return (losses * weight).sum()
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:

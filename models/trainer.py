@@ -1,8 +1,7 @@
 """The one trainer."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from copy import deepcopy
 from dataclasses import asdict
 from pathlib import Path
@@ -16,7 +15,7 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from .data import Log
-from .devices import choose_device, seeded
+from .devices import choose_device, seeded, tuned_for_steps
 from .diagnostics import Probe
 from .errors import NextstopError
 from .files import replacing
@@ -80,7 +79,7 @@ def train(
         model.start_from(encoders)
     step = Step(recipe, model, Timeline(rows.only(model.reads), chosen, recipe.training.predicts))
     loop = _Loop(recipe, step, log, seed, encoders)
-    with _denormals_flushed():
+    with tuned_for_steps():
         loop.run(checkpoint, on_epoch)
     return Fitted(recipe, seed, chosen.type, model.eval(), loop.epochs, loop.best_epoch())
 
@@ -211,13 +210,3 @@ def _require_same_catalogue(pretrained: Model, model: Model) -> None:
             "The pretrained encoder was built on other training rows or another numbering of the "
             "items. Pretrain it again on this log."
         )
-
-
-@contextmanager
-def _denormals_flushed() -> Iterator[None]:
-    """The gradients of easy negatives underflow, and CPUs are slow on such numbers."""
-    torch.set_flush_denormal(True)
-    try:
-        yield
-    finally:
-        torch.set_flush_denormal(False)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import ClassVar, Literal, NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..config import Component, bounded
@@ -139,18 +140,23 @@ class Sampler(nn.Module, ABC):
 
         They are each slot's own [B, L, K], each window's [B, 1, K], or pools [G, K].
         """
-        length = targets.item.shape[1]
-        positive = per_slot(items, length) == targets.item.unsqueeze(-1)
         if self.exclude == "none":
-            return positive
+            return _compared(torch.eq, items, targets.item)
         first = self.visits.first_row(targets.batch.sequence[:, None, None], items)
-        if self.exclude == "train":
-            return per_slot(first < self.visits.events, length).expand_as(positive)
-        return positive | (per_slot(first, length) < targets.rows.unsqueeze(-1))
+        # The positive's own first visit is at its row or before.
+        until = targets.rows if self.exclude == "prefix" else self.visits.events - 1
+        return _compared(torch.le, first, torch.zeros_like(targets.rows) + until)
 
     def eligible_scores(self, scores: Tensor, targets: Targets, pools: Tensor) -> Tensor:
         """`scores` [B, L, M] of `pools` [G, M], set to −∞ in place where an item is excluded."""
         return scores.float().masked_fill_(self.excluded(targets, pools), -torch.inf)
+
+
+def _compared(compare: Callable[[Tensor, Tensor], Tensor], pools: Tensor, own: Tensor) -> Tensor:
+    """[B, L, K] `pools` [..., G, K] against each slot's `own` [B, L], without a copy for each."""
+    count, length = pools.shape[-2], own.shape[1]
+    slots = F.pad(own, (0, -length % count)).view(len(own), -1, count, 1)
+    return compare(pools.unsqueeze(-3), slots).flatten(1, 2)[:, :length]
 
 
 def best(keys: Tensor, items: Tensor, count: int) -> tuple[Tensor, Tensor]:
