@@ -11,11 +11,12 @@ import tomli_w
 
 from ..models.errors import NextstopError, SettingError, unknown
 from ..models.files import replacing
+from .content import read_table
 from .reading.behaviours import tally
 from .reading.columns import candidates, count_named, guess_columns
 from .reading.events import BadValuesError, read_events
 from .reading.source import Source
-from .settings.dataset import DatasetSettings
+from .settings.dataset import DEALT, DatasetSettings
 from .settings.toml import validate
 from .stages.raw_events import counts
 from .workspace import Dataset, Workspace, find_files
@@ -69,11 +70,13 @@ def add_dataset(
     path = workspace.dataset_path(name)
     if preset is not None and preset not in PRESETS:
         raise unknown("preset", preset, PRESETS)
-    patterns = [os.path.abspath(Path(file).expanduser()) for file in files]  # noqa: PTH100 (keeps links)
     given = {**PRESETS.get(preset or "", {}), **(settings or {})}
     if "columns.split" in given:
         given.setdefault("split.method", "column")
-    table = {"files": patterns} | _nested(given)
+    for key in ("content.items", "content.users"):
+        if isinstance(given.get(key), str | Path):
+            given[key] = _absolute(given[key])
+    table = {"files": [_absolute(file) for file in files]} | _nested(given)
     table["columns"] = _columns(table, workspace)
     dataset = Dataset(workspace, name, validate(DatasetSettings, table))
     for experiment in dataset.settings.experiment_names():
@@ -81,12 +84,19 @@ def add_dataset(
     spelt_out = dataset.settings.spelt_out()
     if path.exists() and not replace and path.read_bytes() != tomli_w.dumps(spelt_out).encode():
         raise NextstopError(f"{path} exists. Edit it, choose another name, or pass --replace.")
+    described = {
+        side: read_table(file, side, dataset.settings)
+        for side, file in dataset.content_files.items()
+    }
     try:
         events, duplicates = read_events(dataset.files, dataset.settings)
         found = counts(events) | {"duplicates": duplicates}
         if dataset.settings.domains:
             found["target"] = len(events.filter(is_target=True))
             found["source"] = len(events.filter(is_target=False))
+        for side, rows in described.items():
+            ids = events[f"{side}_id"].unique()
+            found[f"described_{side}s"] = int(ids.is_in(rows["id"].implode()).sum())
         unnamed, kinds = _unnamed(events, dataset.settings), dataset.settings.behaviour_kinds
         behaviours = tally(events, kinds) if kinds else None
         added = Added(path, dataset.settings, found, unnamed=unnamed, behaviours=behaviours)
@@ -99,6 +109,10 @@ def add_dataset(
 def write_dataset(workspace: Workspace, name: str, table: Mapping[str, Any]) -> None:
     with replacing(workspace.dataset_path(name)) as draft:
         draft.write_bytes(tomli_w.dumps(table).encode())
+
+
+def _absolute(file: str | Path) -> str:
+    return os.path.abspath(Path(file).expanduser())  # noqa: PTH100 (keeps links)
 
 
 def _unnamed(events: pl.DataFrame, settings: DatasetSettings) -> tuple[tuple[str, int], ...]:
@@ -130,7 +144,8 @@ def _columns(table: dict[str, Any], workspace: Workspace) -> dict[str, Any]:
         "split": isinstance(split, dict) and split.get("method") == "column",
     }
     wanted, row_order = [role for role in needs if needs[role]], table.get("row_order") is True
-    return guess_columns(source, given, row_order=row_order, wanted=wanted) | flags
+    dealt = isinstance(split, dict) and split.get("method") in DEALT
+    return guess_columns(source, given, row_order=row_order, dealt=dealt, wanted=wanted) | flags
 
 
 def _nested(dotted: Mapping[str, Any]) -> dict[str, Any]:

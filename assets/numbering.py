@@ -58,6 +58,10 @@ class Numbering:
             raise unknown("behaviour", strange[0], names)
         return sum(1 << names.index(name) for name in wanted)
 
+    def item_parts(self) -> Ints | None:
+        """[V] the `Part` that each item was dealt to, if items were dealt."""
+        return _ints(self.items["part"].replace_strict(PARTS)) if "part" in self.items else None
+
     def unplaced(self) -> pl.Series:
         """The ids of the items without coordinates."""
         return self.items.filter(pl.col("latitude").is_null())["item_id"]
@@ -104,6 +108,7 @@ class Numbering:
             hour=_ints(known["hour_of_week"]) if timed else None,
             repeats=repeats,
             behaviour=_ints(known["bits"]) if has_sets else None,
+            ordered=timed or not events["order"].has_nulls(),
         )
         return log, ids
 

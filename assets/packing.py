@@ -11,25 +11,26 @@ from .numbering import Numbering
 from .stage import Task
 from .stages import SPLITS, TRAINED_MODEL
 from .stages.splits import load_log
-from .stages.training import job_id, require_places, stored_encoder
+from .stages.training import content_of, job_id, require_places, stored_encoder
 from .workspace import Workspace
 
 
 def pack_tasks(folder: Path, tasks: Iterable[Task]) -> list[Job]:
-    """Write the training that `tasks` still need. Models that only count are left to `run`."""
+    """Write the training that `tasks` still need. Models that fit themselves are left to `run`."""
     jobs: list[Job] = []
     logs: dict[str, Log] = {}
     trained: dict[str, Path] = {}
     for task in tasks:
         key = TRAINED_MODEL.key(task)
         stored = task.store.find(key, TRAINED_MODEL.fingerprint(task))
-        if task.recipe.sampler is None or (stored and not stored.rejected):
+        if not task.recipe.model.trains or (stored and not stored.rejected):
             continue
         splits = SPLITS.require(task)
         require_places(task.recipe, Numbering.read(splits))
-        if splits.fingerprint not in logs:
-            logs[splits.fingerprint] = load_log(splits)
-        common = (key.dataset, str(key.experiment), task.seed, splits.fingerprint)
+        content = content_of(task)
+        if (log := (content or splits).fingerprint) not in logs:
+            logs[log] = load_log(splits, content)
+        common = (key.dataset, str(key.experiment), task.seed, log)
         for encoder in (*task.recipe.encoders().values(), None):
             job, recipe = job_id(task, encoder), encoder or task.recipe
             first = {name: job_id(task, each) for name, each in recipe.encoders().items()}
@@ -46,7 +47,7 @@ def pack_tasks(folder: Path, tasks: Iterable[Task]) -> list[Job]:
 
 
 @dataclass
-class Arrivals:
+class Returns:
     """A pack's jobs: the tasks whose results may be recorded, and why the others may not."""
 
     ready: list[Task] = field(default_factory=list)
@@ -54,9 +55,9 @@ class Arrivals:
     refused: list[str] = field(default_factory=list)
 
 
-def inspect_pack(workspace: Workspace, folder: Path) -> Arrivals:
+def inspect_pack(workspace: Workspace, folder: Path) -> Returns:
     """Hold each finished job's fingerprint against what the workspace wants now."""
-    arrivals, datasets = Arrivals(), {}
+    returns, datasets = Returns(), {}
     for job in (job for job in read_jobs(folder) if job.top_k is not None):
         label = f"{job.experiment}, seed {job.seed}, on {job.dataset}"
         try:
@@ -70,9 +71,9 @@ def inspect_pack(workspace: Workspace, folder: Path) -> Arrivals:
                     "packed. Pack it again."
                 )
             if finished_result(folder, job.id):
-                arrivals.ready.append(task)
+                returns.ready.append(task)
             else:
-                arrivals.unfinished.append(label)
+                returns.unfinished.append(label)
         except NextstopError as error:
-            arrivals.refused.append(f"{label}: {error}")
-    return arrivals
+            returns.refused.append(f"{label}: {error}")
+    return returns

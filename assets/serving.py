@@ -10,6 +10,7 @@ import polars as pl
 from ..models import Fitted, Log, NextstopError, SettingError, Timeline, top_k
 from ..models.errors import unknown
 from ..models.recommenders import ModelConfig
+from .arrivals import Arrivals
 from .history import read_history
 from .numbering import Numbering
 from .reading.domains import ITEM
@@ -40,24 +41,31 @@ def recommend(
     k: int = 10,
     new_only: bool = False,
     behaviours: Sequence[str] = (),
+    new_items: Path | None = None,
+    new_users: Path | None = None,
+    among_new: bool = False,
     device: str = "auto",
 ) -> Served:
     """Lists from the last good model of `experiment`, at its lowest seed.
 
     Args:
-        users: Whose lists. By default those in `history`, or else all who were in training.
-            Someone with no event that the model reads gets the most popular items: a `fallback`.
+        users: Whose lists. By default those in `history` and `new_users`, or else all who were in
+            training. Someone of whom the model can read nothing gets the most popular items: a
+            `fallback`.
         history: A file laid out like the dataset's, read in place of the stored events.
         new_only: Leave out visited items, as is always done where `repeats` is false.
         behaviours: What the user should do with the items. By default, any target behaviour.
+        new_items: Content of items that came after training, laid out like `content.items`.
+        new_users: Likewise for users.
+        among_new: Rank the new items alone.
     """
     if k < 1:
         raise SettingError(f"k must be at least 1, not {k}.")
     key, trained, warnings = _last_good(dataset, experiment)
-    numbering, asked = (
-        Numbering.read(trained),
-        pl.Series([user.strip() for user in users], dtype=pl.String),
-    )
+    arrivals = Arrivals(trained, dataset.settings, new_items, new_users)
+    numbering, asked = arrivals.numbering, pl.Series([u.strip() for u in users], dtype=pl.String)
+    if among_new and arrivals.first_new == len(numbering.items):
+        raise SettingError("There are no new items to rank. Give their content with --new-items.")
     request = numbering.request(behaviours)
     if trained.facts["has_weights"]:
         if history:
@@ -65,30 +73,31 @@ def recommend(
         else:
             rows = _stored(dataset, RAW_EVENTS).table("events")
         events = in_order(as_sets(rows, dataset.settings))
-        everyone = events if history else numbering.users
-        log, ids = numbering.log(
-            events,
-            repeats=trained.facts["repeats"],
-            user_ids=asked if users else everyone["user_id"],
-        )
+        if not users:
+            asked = pl.concat([events["user_id"], arrivals.users]) if history else arrivals.users
+        everyone = asked if len(asked) else numbering.users["user_id"]
+        log, ids = arrivals.log(events, repeats=trained.facts["repeats"], user_ids=everyone)
         if len(ids) * min(k, log.catalogue.target_items) > MAX_ENTRIES:
             raise SettingError(
                 f"{len(ids):,} lists of {k:,} pass the limit of {MAX_ENTRIES:,} rows."
             )
         fitted = Fitted.load(trained.folder / MODEL, device)
         _require_answerable(fitted.recipe.model, log, request)
-        model = fitted.model
+        model, first = arrivals.model(fitted, events), arrivals.first_new * among_new
         timeline = Timeline(log, model.popularity.device, request=request)
-        found = top_k(model, timeline, k, new_only=new_only or not log.repeats)
+        found = top_k(model, timeline, k, new_only=new_only or not log.repeats, first=first)
         fallback = np.diff(log.only(model.reads).offsets) == 0
+        if log.user_content is not None:
+            fallback &= ~log.user_content.any(1)
         lists = numbering.name_lists(found, ids).with_columns(fallback=fallback[found.sequence])
-        warnings += _unknowns(
+        warnings += arrivals.warnings + _unknowns(
             events.filter(pl.col("user_id").is_in(ids.implode())) if history else None,
             numbering,
             ids.filter(fallback),
         )
     else:
-        lists = _stored_lists(dataset, key, asked, k, plain=not (history or new_only or request))
+        plain = not (history or new_only or request or new_items or new_users)
+        lists = _stored_lists(dataset, key, asked, k, plain=plain)
     own = [c for c in ("domain", "latitude", "longitude", "category") if numbering.items[c].count()]
     lists = lists.join(numbering.items, on=ITEM, nulls_equal=True, maintain_order="left")
     return Served(lists.select("user_id", "rank", "item_id", "score", "fallback", *own), warnings)

@@ -112,10 +112,19 @@ class Stage:
         )
         raise NextstopError(f"Materialize {self.key(task)} first: {cause}")
 
+    def verified(self, task: Task) -> Result:
+        """`require`, once its files have been found as they were written."""
+        result = self.require(task)
+        if damaged := result.damaged_files():
+            reason = f"{damaged[0]} is missing or has changed. `nextstop run` rebuilds it."
+            result.reject(reason)
+            raise NextstopError(reason)
+        return result
+
     def materialize(self, task: Task) -> Materialized:
         """Make the result fresh. If that fails, the failure is noted and the old result stays."""
         for stage in self._ancestors():
-            stage._verify(task)
+            stage.verified(task)
         key, fingerprint = self.key(task), self.fingerprint(task)
         with task.store.lock(key, fingerprint):
             try:
@@ -146,13 +155,6 @@ class Stage:
         if not passed(outcomes):
             raise CheckError(outcomes)
         return Materialized(result, outcomes, reused=False)
-
-    def _verify(self, task: Task) -> None:
-        result = self.require(task)
-        if damaged := result.damaged_files():
-            reason = f"{damaged[0]} is missing or has changed. `nextstop run` rebuilds it."
-            result.reject(reason)
-            raise NextstopError(reason)
 
     def _ancestors(self) -> Iterator["Stage"]:
         """Every stage above, the topmost first."""

@@ -9,7 +9,7 @@ from typing import Literal
 
 from ..models import NextstopError
 from .stage import Stage, Task
-from .stages import EVALUATION, EXPERIMENT_STAGES, SPLITS
+from .stages import CONTENT_FEATURES, EVALUATION, EXPERIMENT_STAGES, SPLITS
 from .store import Key, Result
 from .workspace import Dataset
 
@@ -38,7 +38,9 @@ def standings(dataset: Dataset) -> list[Standing]:
     splits = store.current(Key(dataset.name, SPLITS.name))
     if splits is None:
         return []
-    task = Task(dataset, pinned={SPLITS.name: splits.fingerprint})
+    content = store.current(Key(dataset.name, CONTENT_FEATURES.name))
+    pinned = {SPLITS.name: splits, CONTENT_FEATURES.name: content or splits}
+    task = Task(dataset, pinned={name: result.fingerprint for name, result in pinned.items()})
     keys = (key for stage in EXPERIMENT_STAGES for key in store.keys(dataset.name, stage.name))
     tried = sorted({(str(key.experiment), key.seed or 0) for key in keys})
     return [_standing(task, name, seed, "source_items" in splits.facts) for name, seed in tried]

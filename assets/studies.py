@@ -51,7 +51,7 @@ class StudyRun:
 
 def overridden(workspace: Workspace, experiment: str, overrides: Sequence[str]) -> str:
     """The name of `experiment` with `overrides` such as `epochs=40`, if it is one that trains."""
-    trains = overrides and workspace.experiment(experiment).recipe.sampler
+    trains = overrides and workspace.experiment(experiment).recipe.model.trains
     return "@".join([experiment, *overrides]) if trains else experiment
 
 

@@ -18,9 +18,11 @@ from .store import Key
 from .workspace import Dataset, Workspace
 
 _TYPES = {
-    "VARCHAR": "dataset experiment user_id item_id domain category part slice metric name km step",
-    "BIGINT": "seed position epoch targets k n pairs fifth events users items",
-    "DOUBLE": "order latitude longitude loss valid_ndcg seconds value score share unseen_rank",
+    "VARCHAR": "dataset experiment user_id item_id domain category part slice metric name km step "
+    "side column kind",
+    "BIGINT": "seed position epoch targets k n pairs fifth events users items terms",
+    "DOUBLE": "order latitude longitude loss valid_ndcg valid_recall seconds value score share "
+    "unseen_rank filled",
     "TIMESTAMPTZ": "timestamp",
     "BOOLEAN": "is_repeat is_target oracle",
     "VARCHAR[]": "behaviours",
@@ -86,7 +88,10 @@ VIEWS = {
     ),
     "items": View(stages.SPLITS, "items", "item_id latitude longitude category domain is_target"),
     "distances": View(stages.DATASET_PROFILE, "distances", "km pairs share"),
-    "epochs": View(stages.TRAINED_MODEL, "epochs", "epoch loss valid_ndcg seconds targets oracle"),
+    "content": View(stages.CONTENT_FEATURES, "content_columns", "side column kind terms filled"),
+    "epochs": View(
+        stages.TRAINED_MODEL, "epochs", "epoch loss valid_ndcg seconds targets oracle valid_recall"
+    ),
     "diagnostics": View(stages.TRAINED_MODEL, "diagnostics", "epoch name share"),
     "ranks": View(
         stages.EVALUATION,

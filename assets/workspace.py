@@ -5,11 +5,11 @@ import os
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self
 
 from ..models.errors import NextstopError, unknown
 from ..models.files import sha256
-from .settings.dataset import DatasetSettings
+from .settings.dataset import Content, DatasetSettings
 from .settings.experiment import Experiment, load_experiment
 from .settings.study import Study, load_study
 from .settings.toml import is_name, located, read_toml, require_name, validate
@@ -70,6 +70,18 @@ class Dataset:
     @cached_property
     def files(self) -> list[Path]:
         return find_files(self.settings.files, self.workspace.root)
+
+    @cached_property
+    def content_files(self) -> dict[Literal["item", "user"], Path]:
+        content, files = self.settings.content or Content(), {}
+        names: dict[Literal["item", "user"], str | None]
+        names = {"item": content.items, "user": content.users}
+        for side, name in names.items():
+            if name:
+                files[side] = self.workspace.root / Path(name).expanduser()
+                if not files[side].is_file():
+                    raise NextstopError(f"There is no file {files[side]}. Check content.{side}s.")
+        return files
 
     @cached_property
     def digests(self) -> list[str]:

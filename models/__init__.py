@@ -8,6 +8,7 @@ from .ranking import Lists, Ranks, rank, top_k
 from .recipe import Recipe, Training
 from .recommenders import MODELS
 from .samplers import SAMPLERS
+from .set_ranking import SetRanks, rank_sets
 from .timeline import Timeline
 from .trainer import train
 
@@ -24,11 +25,13 @@ __all__ = [
     "Part",
     "Ranks",
     "Recipe",
+    "SetRanks",
     "SettingError",
     "Timeline",
     "Training",
     "figures",
     "rank",
+    "rank_sets",
     "top_k",
     "train",
 ]

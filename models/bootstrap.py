@@ -29,7 +29,7 @@ def resampled_means(sums: Floats, events: Ints, seed: int = 0) -> Floats:
 
     Args:
         sums: [U, E] each user's summed gains.
-        events: [U] how many events each user has, at least 1.
+        events: [U] how many events each user has. A resample without any gives NaN.
     """
     random = np.random.default_rng(seed)
     size = min(len(events), _MOST_GROUPS)
@@ -39,7 +39,7 @@ def resampled_means(sums: Floats, events: Ints, seed: int = 0) -> Floats:
     for _ in range(RESAMPLES // _BLOCK):
         cells = random.integers(size, size=(_BLOCK, size)) + size * np.arange(_BLOCK)[:, None]
         drawn = np.bincount(cells.ravel(), minlength=_BLOCK * size).reshape(_BLOCK, size) @ totals
-        means.append(drawn[:, :-1] / drawn[:, -1:])
+        means.append(drawn[:, :-1] / np.where(drawn[:, -1:], drawn[:, -1:], np.nan))
     return np.concatenate(means)
 
 

@@ -7,7 +7,9 @@ from typing import Any, ClassVar, Literal, TypeVar, get_args, get_origin
 
 from .errors import SettingError
 
-Need = Literal["times", "coordinates", "categories", "two domains", "behaviours"]
+Need = Literal[
+    "an order", "times", "coordinates", "categories", "two domains", "behaviours", "content"
+]
 Domain = Literal["target", "source", "both"]
 Number = TypeVar("Number", int, float)
 

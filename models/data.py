@@ -2,17 +2,21 @@
 
 from dataclasses import dataclass, replace
 from enum import IntEnum
-from typing import Any, Self
+from typing import Any, Literal, Self, get_args
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
 
 from .config import Domain, Need
 from .errors import NextstopError
 
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
+Features = NDArray[np.float32]
 Arrays = dict[str, NDArray[Any]]
+# What is ranked: each held-out event in its turn, or else one set of items for each user.
+HeldOut = Literal["events", "sets", "cold-items", "cold-users"]
 
 UNKNOWN_USER = -1
 MAX_BEHAVIOURS = 16
@@ -40,6 +44,8 @@ class Catalogue:
             target's, and only they are recommended. With one domain, all are the target's.
         behaviours: How many kinds of action there are, K, from the weakest to the strongest.
         auxiliary: How many of them, the first ones, are not what a recommendation is for.
+        content: [V, C] each item's features, all zero where nothing is known of it.
+        user_width: How many features a user has. See `Log.user_content`.
     """
 
     items: int
@@ -49,6 +55,8 @@ class Catalogue:
     source_items: int = 0
     behaviours: int = 0
     auxiliary: int = 0
+    content: Features | None = None
+    user_width: int = 0
 
     @property
     def target_items(self) -> int:
@@ -64,15 +72,21 @@ class Catalogue:
         sizes = np.array([self.items, self.users, self.source_items])
         kinds = np.array([self.behaviours, self.auxiliary]) if self.behaviours else None
         return _present(
-            sizes=sizes, coordinates=self.coordinates, category=self.category, kinds=kinds
+            sizes=sizes,
+            coordinates=self.coordinates,
+            category=self.category,
+            kinds=kinds,
+            content=self.content,
+            user_width=np.array([self.user_width]) if self.user_width else None,
         )
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> Self:
         items, users, source_items = arrays["sizes"].tolist()
         places, category = arrays.get("coordinates"), arrays.get("category")
-        kinds = arrays["kinds"].tolist() if "kinds" in arrays else []
-        return cls(items, users, places, category, source_items, *kinds)
+        kinds, auxiliary = arrays["kinds"].tolist() if "kinds" in arrays else (0, 0)
+        features = arrays.get("content"), int(arrays.get("user_width", [0])[0])
+        return cls(items, users, places, category, source_items, kinds, auxiliary, *features)
 
 
 @dataclass(frozen=True)
@@ -90,6 +104,10 @@ class Log:
         hour: [N] the local hour of the week, 0 for Monday's first, up to 167.
         repeats: Whether a visited item may be recommended again.
         behaviour: [N] the set of what was done with the item: bit k stands for behaviour k.
+        ordered: Whether the order of a history's events means anything.
+        held_out: How the held-out rows are ranked. Cold users are those who are `UNKNOWN_USER`.
+        item_part: [V] for `cold-items`, the `Part` that each item was dealt to. `TRAIN` is warm.
+        user_content: [S, C] the features of each history's user, all zero where nothing is known.
     """
 
     catalogue: Catalogue
@@ -101,6 +119,10 @@ class Log:
     hour: Ints | None = None
     repeats: bool = True
     behaviour: Ints | None = None
+    ordered: bool = True
+    held_out: HeldOut = "events"
+    item_part: Ints | None = None
+    user_content: Features | None = None
 
     def __post_init__(self) -> None:
         sizes = {len(column) for column in self.columns().values()}
@@ -113,6 +135,13 @@ class Log:
         kinds = self.catalogue.behaviours
         if self.behaviour is not None and np.any((self.behaviour < 1) | (self.behaviour >> kinds)):
             raise NextstopError(f"Each set must hold some of the catalogue's {kinds} behaviours.")
+        if (self.held_out == "cold-items") != (self.item_part is not None):
+            raise NextstopError('item_part and held_out = "cold-items" go together.')
+        if self.held_out != "events" and self.catalogue.source_items:
+            raise NextstopError("Two domains are cut in order, so their held-out rows are events.")
+        shape = (len(self.user), 0) if self.user_content is None else self.user_content.shape
+        if shape != (len(self.user), self.catalogue.user_width):
+            raise NextstopError("user_content needs the catalogue's user_width for each history.")
 
     def columns(self) -> dict[str, Ints]:
         """The arrays that it has with one value per event."""
@@ -125,11 +154,13 @@ class Log:
 
     def offers(self) -> set[Need]:
         held: dict[Need, object] = {
+            "an order": self.ordered or None,
             "times": self.time,
             "coordinates": self.catalogue.coordinates,
             "categories": self.catalogue.category,
             "two domains": self.catalogue.source_items or None,
             "behaviours": self.behaviour,
+            "content": self.catalogue.content if self.user_content is None else self.user_content,
         }
         return {need for need, array in held.items() if array is not None}
 
@@ -143,7 +174,17 @@ class Log:
     def visitors(self) -> Ints:
         """[V] how many histories each item is in."""
         items = self.catalogue.items
-        return np.bincount(np.unique(self.sequence * items + self.item) % items, minlength=items)
+        return np.bincount(np.unique(self.pairs()) % items, minlength=items)
+
+    def pairs(self) -> Ints:
+        """[N] a number that the events of one history at one item share."""
+        return self.sequence * self.catalogue.items + self.item
+
+    def matrix(self) -> csr_array:
+        """[S, V] 1 where the history has the item."""
+        cells = np.divmod(np.unique(self.pairs()), self.catalogue.items)
+        shape = len(self.user), self.catalogue.items
+        return csr_array((np.ones(len(cells[0]), np.float32), cells), shape=shape)
 
     def within(self, domain: Domain) -> NDArray[np.bool_]:
         """[N] which events are in `domain`."""
@@ -152,32 +193,41 @@ class Log:
 
     def only(self, domain: Domain) -> Self:
         """Every history, with one domain's events alone."""
-        rows = np.flatnonzero(self.within(domain))
-        return self._select(rows, np.searchsorted(rows, self.offsets), self.user)
+        return self.where(self.within(domain))
+
+    def where(self, kept: NDArray[np.bool_]) -> Self:
+        """Every history, with only the events that are `kept` [N]."""
+        rows = np.flatnonzero(kept)
+        return self._select(rows, np.searchsorted(rows, self.offsets), np.arange(len(self.user)))
 
     def training(self) -> Self:
         """The training rows alone, without the histories that have none."""
         rows = self.rows(Part.TRAIN)
         kept, lengths = np.unique(self.sequence[rows], return_counts=True)
-        return self._select(rows, np.concatenate([[0], np.cumsum(lengths)]), self.user[kept])
+        return self._select(rows, np.concatenate([[0], np.cumsum(lengths)]), kept)
 
-    def _select(self, rows: Ints, offsets: Ints, user: Ints) -> Self:
+    def _select(self, rows: Ints, offsets: Ints, histories: Ints) -> Self:
         columns: dict[str, Any] = {name: a[rows] for name, a in self.columns().items()}
-        return replace(self, offsets=offsets, user=user, **columns)
+        if self.user_content is not None:
+            columns["user_content"] = self.user_content[histories]
+        return replace(self, offsets=offsets, user=self.user[histories], **columns)
 
     def arrays(self) -> Arrays:
         """A form that safetensors can store."""
         own = {name: getattr(self, name) for name in _LOG_ARRAYS}
-        return self.catalogue.arrays() | _present(**own, repeats=np.array([self.repeats]))
+        rules = [self.repeats, self.ordered, get_args(HeldOut).index(self.held_out)]
+        return self.catalogue.arrays() | _present(**own, rules=np.array(rules))
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> Self:
-        own = {name: arrays[name] for name in _LOG_ARRAYS if name in arrays}
-        return cls(Catalogue.from_arrays(arrays), **own, repeats=bool(arrays["repeats"][0]))
+        own: dict[str, Any] = {name: arrays[name] for name in _LOG_ARRAYS if name in arrays}
+        repeats, ordered, held_out = arrays["rules"].tolist()
+        own |= {"repeats": bool(repeats), "ordered": bool(ordered)}
+        return cls(Catalogue.from_arrays(arrays), **own, held_out=get_args(HeldOut)[held_out])
 
 
 _PER_EVENT = ("item", "part", "time", "hour", "behaviour")
-_LOG_ARRAYS = ("offsets", "user", *_PER_EVENT)
+_LOG_ARRAYS = ("offsets", "user", "item_part", "user_content", *_PER_EVENT)
 
 
 def _present(**arrays: NDArray[Any] | None) -> Arrays:

@@ -23,7 +23,7 @@ class Probe:
         numbers = torch.randperm(len(step.windows) - 1)[:_WINDOWS]
         self.targets = step.targets(numbers.to(step.train.device))
         self.nearby = None
-        if step.train.catalogue.coordinates is not None:
+        if step.ranks and step.train.catalogue.coordinates is not None:
             self.nearby = _nearby_unvisited(self.targets)
 
     @torch.no_grad()
@@ -34,6 +34,8 @@ class Probe:
         `nearby_1` to `nearby_5`: likewise the 2,000 unvisited places nearest to the positive.
         `visited_later`: the sampler's negatives that the user visits later in the training part.
         """
+        if not self.step.ranks:
+            return {}
         scorer = self.step.model.eval().encode(self.targets.batch)
         shares = self._drawn(scorer)
         if self.nearby is not None:

@@ -9,7 +9,7 @@ import safetensors.numpy
 import safetensors.torch
 from safetensors import SafetensorError
 
-from .data import Catalogue
+from .data import Catalogue, Log
 from .devices import choose_device, seeded
 from .errors import NextstopError
 from .files import read_manifest, replacing, write_manifest
@@ -32,6 +32,7 @@ class EpochLog:
         seconds: The time of training alone.
         targets: How many were real, not padding.
         diagnostics: See `diagnostics.Probe.measure` and `Sampler.schedule`.
+        valid_recall: On a cold split, the mean of warm and cold validation Recall@100.
     """
 
     epoch: int
@@ -40,9 +41,16 @@ class EpochLog:
     seconds: float
     targets: int
     diagnostics: dict[str, float] = field(default_factory=dict)
+    valid_recall: float | None = None
+
+    @property
+    def merit(self) -> float | None:
+        """The figure that picks the epoch."""
+        return self.valid_ndcg if self.valid_recall is None else self.valid_recall
 
     def __str__(self) -> str:
-        valid = "" if self.valid_ndcg is None else f", valid NDCG@10 {self.valid_ndcg:.4f}"
+        name = "NDCG@10" if self.valid_recall is None else "Recall@100"
+        valid = "" if self.merit is None else f", valid {name} {self.merit:.4f}"
         return f"epoch {self.epoch}, loss {self.loss:.3f}{valid}"
 
 
@@ -56,6 +64,24 @@ class Fitted:
     model: Model
     epochs: list[EpochLog]
     best_epoch: int
+
+    def with_new_items(self, log: Log) -> Model:
+        """The model for a `log` whose catalogue has more items, at its end, with their content.
+
+        It learns nothing. The log's events at those items are their first ones.
+        """
+        if "content" not in self.recipe.model.needs() or self.model.catalogue.content is None:
+            raise NextstopError(
+                f"This {self.recipe.model.name} reads no content of items, so it cannot rank new "
+                "ones. Use dropoutnet or content-knn, on a dataset with content.items."
+            )
+        with seeded(choose_device("cpu"), 0):
+            model = self.recipe.build(log.catalogue)
+        longer = model.state_dict()
+        for name, learnt in self.model.state_dict().items():
+            longer[name][tuple(map(slice, learnt.shape))] = learnt.cpu()
+        model.meet(log, self.model.catalogue.items)
+        return model.to(self.model.popularity.device).eval()
 
     def save(self, folder: Path) -> None:
         """Write the weights, the catalogue and, last, a manifest that describes them."""

@@ -9,7 +9,7 @@ from torch import Tensor
 from .data import Log
 from .ranking import query_vectors, score_blocks
 from .recipe import MERGED, SOURCE, WARMUP
-from .recommenders import Network
+from .recommenders import Learner, Model
 from .samplers import Epoch
 from .scoring import Vectors
 from .step import Step
@@ -19,13 +19,14 @@ from .timeline import Timeline
 class Guidance:
     """Answers from training rows alone, and works out only what a sampler asks for."""
 
-    def __init__(self, step: Step, log: Log, encoders: Mapping[str, Network]) -> None:
+    def __init__(self, step: Step, log: Log, encoders: Mapping[str, Model]) -> None:
         self.model, self.train, self.encoders = step.model, step.train, encoders
         self.rows = log.training()
         self.ends = np.arange(len(self.rows.user)), self.train.log.offsets[1:]
 
     def epoch(self, losses: Sequence[float]) -> Epoch:
-        guide = self.encoders[WARMUP].encode if WARMUP in self.encoders else None
+        warmup = self.encoders.get(WARMUP)
+        guide = warmup.encode if isinstance(warmup, Learner) else None
         return Epoch(losses, self._latest_scores, guide, self._latest_vectors, lambda: self._source)
 
     def _latest_scores(self) -> Iterator[tuple[Tensor, Tensor]]:

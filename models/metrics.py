@@ -1,20 +1,23 @@
 """Metrics of ranks, and the slices that they are averaged over."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
-from .data import Floats, Ints, Log, Part
+from .data import Floats, HeldOut, Ints, Log, Part
 from .ranking import Lists, Ranks
+from .set_ranking import SET_SLICES, SetRanks
 
 CUTOFFS = (1, 5, 10, 20)
+SET_CUTOFFS = (*CUTOFFS, 50, 100)
 SLICES = ("all", "repeat", "new", "unseen")
 METRICS: dict[str, Callable[[Floats], Floats]] = {
     "hr": np.ones_like,
     "ndcg": lambda rank: 1 / np.log2(rank + 1),
     "mrr": lambda rank: 1 / rank,
-    "recall": np.ones_like,  # a query has one target, so this is HR under its other name
+    "recall": np.ones_like,  # where a query has one target, this is HR under its other name
 }
 BY_BEHAVIOUR = "behaviour:"
 LIST_METRICS = ("iou", "coverage")
@@ -28,9 +31,42 @@ class Figure(NamedTuple):
     n: int
 
 
-def headline(repeats: bool) -> str:
-    """The slice that picks the epoch and leads the report."""
-    return "all" if repeats else "unseen"
+class Measure(NamedTuple):
+    """A metric at a cutoff, in one slice or as the mean over several."""
+
+    metric: str
+    k: int
+    slices: tuple[str, ...]
+
+    def __str__(self) -> str:
+        return f"{'Recall' if self.metric == 'recall' else self.metric.upper()}@{self.k}"
+
+    def of(self, ranks: Ranks | SetRanks) -> float | None:
+        """Over those of its slices that have targets, if any has."""
+        each = (terms(ranks, name, self.metric, self.k).value for name in self.slices)
+        means = [values.mean() for values in each if len(values)]
+        return float(np.mean(means)) if means else None
+
+
+class Terms(NamedTuple):
+    """What a figure is the mean of: a `value` for each event or each user, and a `row` of it."""
+
+    row: Ints
+    value: Floats
+
+
+def headline(repeats: bool, held_out: HeldOut = "events") -> str:
+    """The slice that stands for the whole."""
+    if held_out.startswith("cold"):
+        return "mixed"
+    return "all" if repeats and held_out == "events" else "unseen"
+
+
+def criterion(repeats: bool, held_out: HeldOut = "events") -> Measure:
+    """What picks the epoch and the winner."""
+    if held_out.startswith("cold"):
+        return Measure("recall", 100, ("warm", "cold"))
+    return Measure("ndcg", 10, (headline(repeats, held_out),))
 
 
 def gains(rank: Floats, metric: str = "ndcg", k: int = 10) -> Floats:
@@ -38,32 +74,44 @@ def gains(rank: Floats, metric: str = "ndcg", k: int = 10) -> Floats:
     return np.where(rank <= k, METRICS[metric](rank), 0.0)
 
 
-def sliced(ranks: Ranks) -> dict[str, Floats]:
-    """The ranks that each slice averages over."""
+def terms(ranks: Ranks | SetRanks, name: str, metric: str, k: int) -> Terms:
+    """Those of the slice `name`."""
+    if isinstance(ranks, SetRanks):
+        return _of_sets(ranks.of(name), metric, k)
     new = ~ranks.is_repeat
-    columns = (ranks.rank, ranks.rank[~new], ranks.rank[new], ranks.unseen_rank[new])
-    return dict(zip(SLICES, columns, strict=True))
+    within = {"all": np.ones_like(new), "repeat": ~new, "new": new, "unseen": new}[name]
+    rank = ranks.unseen_rank if name == "unseen" else ranks.rank
+    return Terms(ranks.row[within], gains(rank[within], metric, k))
 
 
-def figures(ranks: Ranks) -> Iterator[Figure]:
-    """Every metric at every cutoff, in each slice that has events."""
-    return _figures(sliced(ranks))
+def _of_sets(ranks: SetRanks, metric: str, k: int) -> Terms:
+    _, starts, sizes = np.unique(ranks.sequence, return_index=True, return_counts=True)
+    each = gains(ranks.rank, metric, k)
+    if metric in ("hr", "mrr"):
+        return Terms(ranks.row[starts], np.maximum.reduceat(each, starts))
+    ideal = np.cumsum(METRICS["ndcg"](np.arange(1.0, k + 1)))[np.minimum(sizes, k) - 1]
+    value = np.add.reduceat(each, starts) / (ideal if metric == "ndcg" else sizes)
+    # More than k tied targets may share a rank within k.
+    return Terms(ranks.row[starts], np.minimum(value, 1))
 
 
-def behaviour_figures(ranks: Ranks, log: Log, names: Sequence[str]) -> Iterator[Figure]:
+def figures(ranks: Ranks | SetRanks) -> Iterator[Figure]:
+    """Every metric at every cutoff, in each slice that has targets."""
+    of_sets = isinstance(ranks, SetRanks)
+    names, cutoffs = (SET_SLICES, SET_CUTOFFS) if of_sets else (SLICES, CUTOFFS)
+    for name, metric, k in product(names, METRICS, cutoffs):
+        if len(values := terms(ranks, name, metric, k).value):
+            yield Figure(name, metric, k, float(values.mean()), len(values))
+
+
+def behaviour_figures(ranks: Ranks | SetRanks, log: Log, names: Sequence[str]) -> Iterator[Figure]:
     """The headline slice's figures over the events with each target behaviour, of all `names`."""
     if log.behaviour is None:
-        return iter(())
-    sets = log.behaviour[ranks.row if log.repeats else ranks.row[~ranks.is_repeat]]
-    rank, targets = sliced(ranks)[headline(log.repeats)], range(log.catalogue.auxiliary, len(names))
-    return _figures({BY_BEHAVIOUR + names[k]: rank[sets >> k & 1 == 1] for k in targets})
-
-
-def _figures(slices: dict[str, Floats]) -> Iterator[Figure]:
-    for name, rank in slices.items():
-        for metric in METRICS if len(rank) else ():
-            for k in CUTOFFS:
-                yield Figure(name, metric, k, float(gains(rank, metric, k).mean()), len(rank))
+        return
+    for kind, metric, k in product(range(log.catalogue.auxiliary, len(names)), METRICS, CUTOFFS):
+        row, value = terms(ranks, headline(log.repeats), metric, k)
+        if len(values := value[log.behaviour[row] >> kind & 1 == 1]):
+            yield Figure(BY_BEHAVIOUR + names[kind], metric, k, float(values.mean()), len(values))
 
 
 def list_figures(lists: Lists, log: Log) -> Iterator[Figure]:
@@ -75,7 +123,8 @@ def list_figures(lists: Lists, log: Log) -> Iterator[Figure]:
     """
     items, histories = log.catalogue.target_items, len(log.user)
     place = np.argsort(np.argsort(-log.training().counts()[:items], kind="stable"))
-    tested, name = np.unique(log.sequence[log.rows(Part.TEST)]), headline(log.repeats)
+    tested = np.unique(log.sequence[log.rows(Part.TEST)])
+    name = headline(log.repeats, log.held_out)
     theirs = np.isin(lists.sequence, tested)
     for k in CUTOFFS:
         shown = theirs & (lists.rank <= k)

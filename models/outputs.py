@@ -13,16 +13,20 @@ from .files import replacing
 from .metrics import CUTOFFS
 from .ranking import Lists, Ranks, rank, top_k
 from .recommenders import Model
+from .set_ranking import SetRanks, rank_sets
 from .timeline import Timeline
 
 OUTPUTS = "outputs.safetensors"
 _HELD_OUT = {"valid": Part.VALID, "test": Part.TEST}
 
 
-def held_out_ranks(model: Model, log: Log) -> dict[str, Ranks]:
+def held_out_ranks(model: Model, log: Log) -> dict[str, Ranks | SetRanks]:
     """The ranks of the parts `valid` and `test`."""
+    rows = {name: log.rows(part) for name, part in _HELD_OUT.items()}
+    if log.held_out != "events":
+        return {name: rank_sets(model, log, own, first_items=True) for name, own in rows.items()}
     timeline = Timeline(log, model.popularity.device)
-    return {name: rank(model, timeline, log.rows(part)) for name, part in _HELD_OUT.items()}
+    return {name: rank(model, timeline, own) for name, own in rows.items()}
 
 
 def latest_lists(model: Model, log: Log, k: int) -> Lists:
@@ -32,7 +36,7 @@ def latest_lists(model: Model, log: Log, k: int) -> Lists:
 
 def save_outputs(folder: Path, model: Model, log: Log, k: int) -> None:
     k = max(k, *CUTOFFS)
-    groups: dict[str, Ranks | Lists] = {
+    groups: dict[str, Ranks | SetRanks | Lists] = {
         **held_out_ranks(model, log),
         "lists": latest_lists(model, log, k),
     }
@@ -44,10 +48,13 @@ def save_outputs(folder: Path, model: Model, log: Log, k: int) -> None:
         save_file({name: np.ascontiguousarray(a) for name, a in arrays.items()}, draft)
 
 
-def load_ranks(folder: Path, log: Log) -> dict[str, Ranks]:
-    ranks = {name: Ranks(**_group(folder, name)) for name in _HELD_OUT}
-    if any(not np.array_equal(ranks[name].row, log.rows(part)) for name, part in _HELD_OUT.items()):
-        raise NextstopError(f"The ranks in {folder} are not of this dataset's held-out events.")
+def load_ranks(folder: Path, log: Log) -> dict[str, Ranks | SetRanks]:
+    kind = Ranks if log.held_out == "events" else SetRanks
+    ranks = {name: kind(**_group(folder, name)) for name in _HELD_OUT}
+    for name, part in _HELD_OUT.items():
+        found, wanted = ranks[name].row, log.rows(part)
+        if not (np.array_equal(found, wanted) if kind is Ranks else np.isin(found, wanted).all()):
+            raise NextstopError(f"The ranks in {folder} are not of this dataset's held-out events.")
     return ranks
 
 

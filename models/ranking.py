@@ -10,7 +10,7 @@ from torch import Tensor
 
 from .data import Floats, Ints, Log, Part
 from .errors import NextstopError
-from .recommenders import Model, Network
+from .recommenders import Model
 from .scoring import Ranker, Scorer, Vectors
 from .timeline import Timeline
 from .windows import query_windows
@@ -54,7 +54,6 @@ def _encoded(
     model: Model, timeline: Timeline, sequence: Ints, row: Ints, batch_size: int
 ) -> Iterator[tuple[Ranker | None, Ints]]:
     """Batches, each with its queries [q, 2] as (number, slot). None: those with nothing to read."""
-    model.eval()
     timeline, row = timeline.view(model.reads, row)
     log, device = timeline.log, timeline.device
     has_history = row > log.offsets[sequence]
@@ -80,14 +79,14 @@ def score_blocks(
     """Score the target's items for queries that have seen their `sequence` up to before `row`.
 
     Yields (query numbers [q], scores [q, V]), in blocks of bounded size and in no set order.
-    A query with no history that the model reads gets the training counts.
     """
-    device, items = timeline.device, timeline.catalogue.span("target")
+    device, items, model = timeline.device, timeline.catalogue.span("target"), model.frozen()
+    histories = torch.tensor(sequence, device=device)
     cells = _CPU_BLOCK_CELLS if device.type == "cpu" else _GPU_BLOCK_CELLS
     for ranker, pairs in _encoded(model, timeline, sequence, row, batch_size):
         for pair in _blocks(pairs, max(cells // items.stop, 16), device):
             if ranker is None:
-                scores = model.popularity[items].double().repeat(len(pair), 1)
+                scores = model.without_history(timeline, histories[pair[:, 0]])[:, items]
             else:
                 scores = ranker.among(pair[:, 1], items)
             if not scores.sum().isfinite():
@@ -96,18 +95,20 @@ def score_blocks(
 
 
 @torch.no_grad()
-def item_vectors(model: Network, timeline: Timeline) -> Tensor:
+def item_vectors(model: Model, timeline: Timeline) -> Tensor:
     """[V, D] a copy of the table that the model's queries are multiplied with."""
     empty = torch.zeros(1, 3, dtype=torch.int64, device=timeline.device)
-    return model.eval().encode(timeline.batch(empty, 1)).vectors().table.detach().clone()
+    scorer = model.eval().encode(timeline.batch(empty, 1))
+    assert isinstance(scorer, Scorer)
+    return scorer.vectors().table.detach().clone()
 
 
 @torch.no_grad()
-def query_vectors(model: Network, timeline: Timeline, sequence: Ints, row: Ints) -> Vectors:
+def query_vectors(model: Model, timeline: Timeline, sequence: Ints, row: Ints) -> Vectors:
     """The vectors behind `score_blocks`. A query with no history that the model reads is zero."""
     table = item_vectors(model, timeline)
     queries = table.new_zeros(len(row), table.shape[1])
-    for scorer, pairs in _encoded(model, timeline, sequence, row, batch_size=256):
+    for scorer, pairs in _encoded(model.frozen(), timeline, sequence, row, batch_size=256):
         if isinstance(scorer, Scorer):
             numbers, slots = torch.tensor(pairs, device=timeline.device).unbind(1)
             queries[numbers] = scorer.vectors().query.flatten(0, 1)[slots]
@@ -150,14 +151,17 @@ def validation_rows(log: Log, most: int) -> Ints:
     return np.sort(rows[np.argsort(turn, kind="stable")[:most]])
 
 
-def top_k(model: Model, timeline: Timeline, k: int, *, new_only: bool = False) -> Lists:
-    """The k best items after each whole history. Equal scores go by item number."""
+def top_k(
+    model: Model, timeline: Timeline, k: int, *, new_only: bool = False, first: int = 0
+) -> Lists:
+    """The k best items from `first` on, after each whole history. Equal scores go by number."""
     log, device = timeline.log, timeline.device
     k, histories = min(k, log.catalogue.target_items), len(log.user)
     ends = torch.tensor(log.offsets[1:], device=device)
     items = torch.zeros(histories, k, dtype=torch.int64, device=device)
     values = torch.zeros(histories, k, dtype=torch.float64, device=device)
     for numbers, scores in score_blocks(model, timeline, np.arange(histories), log.offsets[1:]):
+        scores[:, :first] = -torch.inf
         if new_only:
             visited = timeline.visits.before(numbers, ends[numbers]).below(scores.shape[1])
             scores[visited.query, visited.item] = -torch.inf

@@ -13,7 +13,7 @@ from .samplers import SAMPLERS, DrawConfig, SamplerConfig
 from .samplers.uniform import UniformConfig
 
 # What is trained before a recipe's own model. See `Recipe.encoders`.
-MERGED, SOURCE, TARGET, WARMUP = "merged", "source", "target", "warmup"
+MERGED, SOURCE, TARGET, WARMUP, TEACHER = "merged", "source", "target", "warmup", "teacher"
 _INHERITED = (
     "pretrain_epochs",
     "batch_size",
@@ -30,7 +30,7 @@ class Training(Config):
 
     Attributes:
         epochs: The most epochs, after any warm-up.
-        patience: Stop after this many epochs without a better validation NDCG@10. 0: never.
+        patience: Stop after this many epochs without a better validation figure. 0: never.
         keep: Keep the weights of the `best` epoch on validation, or of the `last`.
         predicts: With two domains, whose events are learnt. The target's alone are evaluated.
         pretrain_epochs: The most epochs on both domains' merged timeline, which come first.
@@ -38,7 +38,7 @@ class Training(Config):
         warmup_epochs: Epochs with uniform negatives on the target. After pretraining they are
             the most, and validation picks among them.
         warm_start: Whether training continues from that encoder, or only the sampler uses it.
-        batch_size: Windows in a batch, at most.
+        batch_size: Windows in a batch, or pairs for a model without order, at most.
         min_steps: On a small log, batches shrink so that an epoch has about this many.
         averaging: What is validated and kept is a moving average of the weights at the epochs'
             ends. This is the old average's share in the new one.
@@ -70,27 +70,48 @@ class Training(Config):
 class Recipe:
     """All that decides a trained model, besides the data and the seed.
 
-    A model that fits itself has no sampler, and takes no loss or training settings.
+    A model that fits itself has no sampler, and takes no loss or training settings. One with
+    an objective of its own takes training settings alone. A `teacher` is trained first, for a model
+    that learns from one.
     """
 
     model: ModelConfig
     sampler: SamplerConfig | None = None
     loss: LossName = "bce"
     training: Training = Training()
+    teacher: Self | None = None
 
     def __post_init__(self) -> None:
         name = self.model.name
         if self.loss not in LOSSES:
             raise unknown("loss", self.loss, LOSSES)
+        self._require_teacher()
         if self.model.default_sampler is None:
-            if self.sampler or self.loss != "bce" or self.training.changes():
+            chosen = self.sampler or self.loss != "bce"
+            if not self.model.trains and (chosen or self.training.changes()):
                 raise SettingError(f"{name} fits itself: it takes no sampler, loss or training.")
+            if chosen or self.training.warmup_epochs or self.training.needs():
+                raise SettingError(
+                    f"{name} has an objective of its own: it takes no sampler, loss or pretraining."
+                )
         elif self.sampler is None:
             raise SettingError(f"{name} needs a sampler, such as {self.model.default_sampler}.")
         elif not isinstance(self.sampler, DrawConfig) and self.loss != "softmax":
             raise SettingError(f"{self.sampler.name} takes the loss softmax, not {self.loss}.")
         else:
             self._require_support(self.sampler)
+
+    def _require_teacher(self) -> None:
+        name, usual, teacher = self.model.name, self.model.default_teacher, self.teacher
+        if usual and not teacher:
+            raise SettingError(f"{name} needs a teacher, such as {usual}.")
+        if teacher and not usual:
+            raise SettingError(f"{name} takes no teacher.")
+        if teacher and (teacher.teacher or not teacher.model.has_vectors or teacher.model.oracle):
+            raise SettingError(
+                f"{teacher.model.name} cannot teach. A teacher scores by the dot product of two "
+                f"vectors, and has no teacher itself: take {usual} or sasrec."
+            )
 
     def _require_support(self, sampler: SamplerConfig) -> None:
         name, training = sampler.name, self.training
@@ -102,14 +123,23 @@ class Recipe:
             raise SettingError(f"{name} draws from the target alone: leave training.predicts out.")
 
     def needs(self) -> set[Need]:
-        return self.training.needs().union(*(c.needs() for c in self._components().values()))
+        return {need for needs in self._needs().values() for need in needs}
+
+    def _needs(self) -> dict[str, set[Need]]:
+        parts = {component.name: component.needs() for component in self._components().values()}
+        if self.model.sequential:
+            parts[self.model.name] |= {"an order"}
+        if self.teacher:
+            parts[f"the teacher {self.teacher.model.name}"] = self.teacher.needs()
+        return parts | {"pretraining": self.training.needs()}
 
     def require(self, offered: set[Need]) -> None:
         """Refuse a dataset that lacks something which the model, sampler or training needs."""
-        parts = {component.name: component.needs() for component in self._components().values()}
-        for name, needs in (parts | {"pretraining": self.training.needs()}).items():
+        for name, needs in self._needs().items():
             if missing := " and ".join(sorted(needs - offered)):
                 raise SettingError(f"{name} needs {missing}, which this dataset lacks.")
+        if self.teacher and "two domains" in offered:
+            raise SettingError(f"{self.model.name} serves one domain, and this dataset has two.")
         guided = self.training.source_epochs or (self.sampler and self.sampler.reads_source)
         if guided and not self.training.pretrain_epochs:
             raise SettingError("a source encoder needs training.pretrain_epochs of 1 or more.")
@@ -132,11 +162,14 @@ class Recipe:
         source: That, continued on source events. Where it is absent, `merged` serves.
         target: For a model that is built of encoders, `merged` fine-tuned on the target.
         warmup: The model itself, with uniform negatives on the target.
+        teacher: The model that this one learns from.
 
         Recipes that differ in the sampler alone share them. After pretraining, so do those that
         differ in the loss or in their own epochs.
         """
         training = self.training
+        if self.teacher:
+            return {TEACHER: self.teacher}
         if not training.pretrain_epochs:
             return {WARMUP: self._warmup()} if training.warmup_epochs else {}
         encoder, most = self.model.encoder(), training.pretrain_epochs
@@ -174,23 +207,30 @@ class Recipe:
     def identity(self) -> dict[str, Any]:
         """What its fingerprint is made of."""
         parts = {role: [c.name, c.version, c.changes()] for role, c in self._components().items()}
-        return {**parts, "loss": self.loss, "training": self.training.changes()}
+        teacher = {TEACHER: self.teacher.identity()} if self.teacher else {}
+        return {**parts, "loss": self.loss, "training": self.training.changes(), **teacher}
 
     def tables(self) -> dict[str, dict[str, Any]]:
         """Every setting, laid out as in an experiment's file."""
         tables = {role: {"name": c.name, **asdict(c)} for role, c in self._components().items()}
         if self.sampler:
-            tables |= {"loss": {"name": self.loss}, "training": asdict(self.training)}
+            tables["loss"] = {"name": self.loss}
+        if self.model.trains:
+            tables["training"] = asdict(self.training)
+        if self.teacher:
+            tables[TEACHER] = self.teacher.tables()
         return tables
 
     @classmethod
     def from_tables(cls, tables: Mapping[str, Mapping[str, Any]]) -> Self:
         """The inverse of `tables`."""
         model = _component("model", MODELS, **tables["model"])
+        training = Training(**tables.get("training", {}))
         if "sampler" not in tables:
-            return cls(model)
+            teacher = cls.from_tables(tables[TEACHER]) if TEACHER in tables else None
+            return cls(model, training=training, teacher=teacher)
         sampler = _component("sampler", SAMPLERS, **tables["sampler"])
-        return cls(model, sampler, tables["loss"]["name"], Training(**tables["training"]))
+        return cls(model, sampler, tables["loss"]["name"], training)
 
     def _components(self) -> dict[str, Component]:
         parts: dict[str, Component] = {"model": self.model}

@@ -6,15 +6,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .data import Ints, Log
 from .errors import NextstopError
 from .losses import LOSSES
 from .ranking import item_vectors
 from .recipe import Recipe
-from .recommenders import Network
+from .recommenders import Learner
 from .scoring import Scorer
 from .tables import LazyAdamW
 from .timeline import Targets, Timeline
-from .windows import training_windows, with_targets
+from .windows import pair_windows, training_windows, with_targets
 
 _SHORTEST_PIECE = 8
 
@@ -26,21 +27,14 @@ class Step:
     On CUDA it runs in bfloat16, and `capture` records it as one graph.
     """
 
-    def __init__(self, recipe: Recipe, model: Network, train: Timeline) -> None:
-        assert recipe.sampler is not None
+    def __init__(self, recipe: Recipe, model: Learner, train: Timeline) -> None:
         self.model, self.train, self.loss = model, train, LOSSES[recipe.loss]
-        predicted = train.log.within(recipe.training.predicts)
-        windows, self.targets_per_epoch = with_targets(
-            training_windows(train.log, model.window), predicted
-        )
-        if not len(windows):
-            raise NextstopError(
-                "No user has two training events to learn from, so there is no next one to predict."
-            )
+        self.ranks, self.ahead = recipe.sampler is not None, int(recipe.model.sequential)
+        windows, self.targets_per_epoch = _windows(recipe, model, train.log)
         self.width = int(windows[:, 2].max())
         self.in_pieces = train.device.type == "cpu" and windows[:, 2].mean() < self.width / 2
-        self.sampler = recipe.sampler.build(train)
-        if self.sampler is not None:
+        self.sampler = recipe.sampler.build(train) if recipe.sampler else None
+        if recipe.sampler and self.sampler is not None:
             if recipe.sampler.reads_vectors:
                 self.sampler.allocate(item_vectors(model, train).shape[1])
             self.sampler.to(train.device)
@@ -48,7 +42,8 @@ class Step:
         self.windows = torch.tensor(np.pad(windows, ((0, 1), (0, 0))), device=train.device)
         settings = recipe.training
         steps = max(-(-len(windows) // settings.batch_size), settings.min_steps)
-        self.batch_size = -(-len(windows) // steps)
+        # A model of pairs may normalise over the batch, which takes two.
+        self.batch_size = max(-(-len(windows) // steps), 2 - self.ahead)
         self.on_gpu = train.device.type == "cuda"
         self.optimizer = LazyAdamW(
             model.parameters(),
@@ -67,7 +62,7 @@ class Step:
         return order.view(self.batch_size, steps).T.contiguous().to(self.train.device)
 
     def targets(self, numbers: Tensor) -> Targets:
-        return Targets.after(self.train.batch(self.windows[numbers], self.width))
+        return Targets.after(self.train.batch(self.windows[numbers], self.width), self.ahead)
 
     def pieces(self, numbers: Tensor) -> list[Targets]:
         """A batch, whole or by length: a CPU pays for padding, and needs no fixed shapes."""
@@ -81,6 +76,8 @@ class Step:
 
     def total_loss(self, targets: Targets) -> Tensor:
         """The loss summed over the real targets."""
+        if not self.ranks:
+            return torch.as_tensor(self.model.own_loss(targets))
         scorer = self.model.encode(targets.batch)
         if self.sampler is None:
             total = scorer.softmax_loss(targets)
@@ -153,6 +150,19 @@ class Step:
         """Copy `saved` into the live tensors. Moments that it lacks start from zero."""
         for name, tensor in self.state().items():
             tensor.copy_(saved[name] if name in saved else torch.zeros_like(tensor))
+
+
+def _windows(recipe: Recipe, model: Learner, log: Log) -> tuple[Ints, int]:
+    """An epoch's windows, and how many targets they have."""
+    if not recipe.model.sequential:
+        return (pairs := pair_windows(log)), len(pairs)
+    predicted = log.within(recipe.training.predicts)
+    windows, targets = with_targets(training_windows(log, model.window), predicted)
+    if not targets:
+        raise NextstopError(
+            "No user has two training events to learn from, so there is no next one to predict."
+        )
+    return windows, targets
 
 
 def _logits(scorer: Scorer, positives: Tensor, negatives: Tensor) -> tuple[Tensor, Tensor]:

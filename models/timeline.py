@@ -37,6 +37,9 @@ class Timeline:
         self.memo: dict[object, Any] = {}
         self.device = torch.device(device)
         self.user = torch.tensor(log.user, device=device)
+        absent = np.zeros((len(log.user), 0), np.float32)
+        content = absent if log.user_content is None else log.user_content
+        self.user_content = torch.tensor(content, device=device)
         self.visits = Visits(log, self.device)
         columns = {name: values for name, values in log.columns().items() if name != "part"}
         if log.behaviour is not None:
@@ -132,8 +135,9 @@ class Targets:
     mask: Tensor
 
     @classmethod
-    def after(cls, batch: Batch) -> "Targets":
-        rows, among = batch.rows + 1, batch.timeline.predicted
+    def after(cls, batch: Batch, steps: int = 1) -> "Targets":
+        """Each slot's next event. With `steps` 0 it is its own, for a model without order."""
+        rows, among = batch.rows + steps, batch.timeline.predicted
         item = batch.timeline.columns["item"][rows]
         return cls(batch, rows, item, batch.mask & (item >= among.start) & (item < among.stop))
 

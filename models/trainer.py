@@ -6,7 +6,6 @@ from copy import deepcopy
 from dataclasses import asdict
 from pathlib import Path
 from time import perf_counter
-from typing import cast
 
 import numpy as np
 import torch
@@ -21,10 +20,12 @@ from .errors import NextstopError
 from .files import replacing
 from .fitted import EpochLog, Fitted
 from .guidance import Guidance
-from .metrics import gains, headline, sliced
-from .ranking import rank, validation_rows
-from .recipe import WARMUP, Recipe
-from .recommenders import Model, Network
+from .metrics import Measure, criterion, headline
+from .ranking import query_vectors, rank, validation_rows
+from .recipe import TEACHER, WARMUP, Recipe
+from .recommenders import Learner, Model
+from .scoring import Vectors
+from .set_ranking import rank_sets
 from .step import Step
 from .timeline import Timeline
 
@@ -67,12 +68,14 @@ def train(
     with seeded(chosen, seed, _WEIGHTS):
         model = recipe.build(log.catalogue)
         model.fit(rows)
-    model.to(chosen)
-    if not isinstance(model, Network):
-        return Fitted(recipe, seed, chosen.type, model.eval(), [], 0)
-    encoders = {name: cast(Network, fit.model.to(chosen).eval()) for name, fit in trained.items()}
+    encoders = {name: fit.model.to(chosen).eval() for name, fit in trained.items()}
     for encoder in encoders.values():
         _require_same_catalogue(encoder, model)
+    if TEACHER in encoders:
+        model.learn_from(_lesson(encoders.pop(TEACHER), rows), rows)
+    model.to(chosen)
+    if not isinstance(model, Learner):
+        return Fitted(recipe, seed, chosen.type, model.eval(), [], 0)
     if recipe.training.warm_start and WARMUP in encoders:
         model.load_state_dict(encoders[WARMUP].state_dict())
     elif recipe.training.warm_start and encoders:
@@ -88,7 +91,7 @@ class _Loop:
     """Epochs, validation, early stopping and checkpoints."""
 
     def __init__(
-        self, recipe: Recipe, step: Step, log: Log, seed: int, encoders: Mapping[str, Network]
+        self, recipe: Recipe, step: Step, log: Log, seed: int, encoders: Mapping[str, Model]
     ) -> None:
         self.settings, self.step, self.seed = recipe.training, step, seed
         self.guidance = Guidance(step, log, encoders)
@@ -120,7 +123,7 @@ class _Loop:
         return len(self.epochs) if self.settings.keep == "last" else self._peak()
 
     def _peak(self) -> int:
-        return max(self.epochs, key=lambda epoch: epoch.valid_ndcg or 0).epoch
+        return max(self.epochs, key=lambda epoch: epoch.merit or 0).epoch
 
     def _finished(self) -> bool:
         done, patience = len(self.epochs), self.settings.patience
@@ -141,12 +144,12 @@ class _Loop:
                 "Lower training.learning_rate."
             )
         self._update_average(number)
-        valid_ndcg = self._validate()
+        valid_ndcg, valid_recall = self._validate()
         with seeded(self.device, self.seed, _PROBE, stream):
             diagnostics = self.probe.measure()
         targets = self.step.targets_per_epoch
         loss = float(losses.double().sum()) / targets
-        return EpochLog(number, loss, valid_ndcg, seconds, targets, diagnostics)
+        return EpochLog(number, loss, valid_ndcg, seconds, targets, diagnostics, valid_recall)
 
     def _prepare(self) -> None:
         step = self.step
@@ -165,19 +168,28 @@ class _Loop:
             both = zip(self.average.parameters(), self.step.model.parameters(), strict=True)
             for mean, weight in both:
                 mean.lerp_(weight, 1 - min(old, (number - 1) / (number + 2)))
+            for old_buffer, buffer in zip(
+                self.average.buffers(), self.step.model.buffers(), strict=True
+            ):
+                old_buffer.copy_(buffer)
 
-    def _validate(self) -> float | None:
-        log = self.timeline.log
-        ranks = rank(self.average, self.timeline, self.queries)
-        counted = sliced(ranks)[headline(log.repeats)]
-        if len(counted):
-            return float(gains(counted).mean())
-        if self.settings.keep == "best" or self.settings.patience:
+    def _validate(self) -> tuple[float | None, float | None]:
+        """NDCG@10, and the figure that picks the epoch if that is another."""
+        log, model = self.timeline.log, self.average
+        ranks = (
+            rank(model, self.timeline, self.queries)
+            if log.held_out == "events"
+            else rank_sets(model, log, self.queries)
+        )
+        name = headline(log.repeats, log.held_out)
+        usual, picking = Measure("ndcg", 10, (name,)), criterion(log.repeats, log.held_out)
+        ndcg = usual.of(ranks)
+        if ndcg is None and (self.settings.keep == "best" or self.settings.patience):
             raise NextstopError(
-                f"There are no validation events in the slice {headline(log.repeats)!r} to pick "
-                'an epoch with. Enlarge that part, or set training.keep = "last" and patience = 0.'
+                f"There are no validation events in the slice {name!r} to pick an epoch with. "
+                'Enlarge that part, or set training.keep = "last" and patience = 0.'
             )
-        return None
+        return ndcg, None if picking == usual else picking.of(ranks)
 
     def _save(self, path: Path) -> None:
         tensors = self.step.state() | {f"best.{name}": t for name, t in self.best.items()}
@@ -202,6 +214,13 @@ class _Loop:
 
 def _under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
     return {k.removeprefix(prefix): t for k, t in tensors.items() if k.startswith(prefix)}
+
+
+def _lesson(teacher: Model, train: Log) -> Vectors:
+    """Its vectors after each training history, and of the items. One it never saw has zero."""
+    timeline = Timeline(train, teacher.popularity.device)
+    users, items = query_vectors(teacher, timeline, np.arange(len(train.user)), train.offsets[1:])
+    return Vectors(users, items * (teacher.popularity > 0).unsqueeze(1))
 
 
 def _require_same_catalogue(pretrained: Model, model: Model) -> None:

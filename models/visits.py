@@ -31,7 +31,7 @@ class Visits:
 
     def __init__(self, log: Log, device: torch.device) -> None:
         self.items, self.events = log.catalogue.items, len(log.item)
-        keys = log.sequence * self.items + log.item
+        keys = log.pairs()
         rows = np.argsort(keys, kind="stable")
         pairs, starts, counts = np.unique(keys[rows], return_index=True, return_counts=True)
         self._rows, self._counts = rows, counts

@@ -20,6 +20,12 @@ def training_windows(log: Log, width: int) -> Ints:
     return np.stack([sequence, log.offsets[sequence] + start, end - start], axis=1)
 
 
+def pair_windows(log: Log) -> Ints:
+    """[W, 3] a window of one event for each distinct pair of a history and an item."""
+    rows = np.unique(log.pairs(), return_index=True)[1]
+    return np.stack([log.sequence[rows], rows, np.ones_like(rows)], axis=1)
+
+
 def with_targets(windows: Ints, predicted: NDArray[np.bool_]) -> tuple[Ints, int]:
     """The `windows` in which a `predicted` [N] event comes next, and those events' count."""
     so_far = np.cumsum(predicted)

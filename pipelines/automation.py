@@ -122,7 +122,8 @@ def _gave_up(work: Work, instance: dg.DagsterInstance) -> bool:
 
 
 def _settled(dataset: Dataset) -> bool:
-    return not any(0 <= time() - path.stat().st_mtime < SETTLE_SECONDS for path in dataset.files)
+    files = [*dataset.files, *dataset.content_files.values()]
+    return not any(0 <= time() - path.stat().st_mtime < SETTLE_SECONDS for path in files)
 
 
 def _busy(workspace: Workspace, instance: dg.DagsterInstance) -> set[str | None]:

@@ -151,6 +151,11 @@ def recommend(
         list[str] | None,
         Option("--behaviour", metavar="NAME", help="What the user should do with the items."),
     ] = None,
+    new_items: Annotated[
+        Path | None, Option(help="The content of items that came after training.")
+    ] = None,
+    new_users: Annotated[Path | None, Option(help="Likewise of users.")] = None,
+    among_new: Annotated[bool, Option("--among-new", help="Rank the new items alone.")] = False,
     csv: Csv = False,
     device: Device = "auto",
     home: Home = None,
@@ -167,6 +172,9 @@ def recommend(
         k=k,
         new_only=new_only,
         behaviours=behaviours or (),
+        new_items=new_items,
+        new_users=new_users,
+        among_new=among_new,
         device=device,
     )
     warn(served.warnings)

@@ -82,30 +82,33 @@ def print_summary(workspace: Workspace, summary: Summary) -> None:
         warn(report.facts["warnings"])
         if stale := report.facts["stale"]:
             warn([f"Left out of the report on {name} as stale: {'; '.join(stale)}."])
-        board = report.table("leaderboard").select(
+        rows, measure = report.table("leaderboard"), report.facts["measure"]
+        beside = {"hr": "HR@10", "mrr": "MRR@10", "warm": "warm", "cold": "cold", "mixed": "mixed"}
+        board = rows.select(
             _marked("experiment"),
             "seeds",
-            _figure("ndcg").alias("NDCG@10"),
+            _figure("value").alias(measure),
             _interval("low", "high").alias("95% interval"),
-            _figure("hr").alias("HR@10"),
-            _figure("mrr").alias("MRR@10"),
-            _figure("valid_ndcg").alias("valid NDCG@10"),
+            *(_figure(name).alias(title) for name, title in beside.items() if rows[name].count()),
+            _figure("valid").alias(f"valid {measure}"),
         )
         print_table(board, report.facts["title"])
         if summary.study:
-            _print_study(report.table("studies").filter(study=summary.study), summary.study)
+            tables = report.table("studies").filter(study=summary.study)
+            for arms in tables.partition_by("slice"):
+                _print_study(arms, f"{summary.study}, slice {arms['slice'][0]}", measure)
         print(f"\n{report.facts['verdict']}\nReport: {workspace.report_path(name)}\n")
     warn(summary.warnings)
     if not (summary.done or summary.failures):
         say("Nothing was stale.")
 
 
-def _print_study(rows: pl.DataFrame, title: str) -> None:
+def _print_study(rows: pl.DataFrame, title: str, measure: str) -> None:
     table = rows.select(
         "model",
         _marked("arm"),
         "seeds",
-        _figure("ndcg").alias("NDCG@10"),
+        _figure("value").alias(measure),
         "against",
         (100 * pl.col("gain")).cast(pl.Decimal(scale=1)).alias("gain, %"),
         _interval("difference_low", "difference_high").alias("difference, 95% (Holm)"),
@@ -137,6 +140,9 @@ def print_added(name: str, added: Added) -> None:
         if added.settings.domains:
             sides = "The target domain has {target:,} of the events, and the source {source:,}."
             print(sides.format(**added.counts))
+        for kind in ("items", "users"):
+            if (described := added.counts.get(f"described_{kind}")) is not None:
+                print(f"content.{kind} describes {described:,} of the {kind}.")
         if added.behaviours is not None:
             side = pl.when("is_target").then(pl.lit("target")).otherwise(pl.lit("auxiliary"))
             print()
@@ -148,6 +154,8 @@ def print_added(name: str, added: Added) -> None:
             warn([f"{joined} {rarest}. Mend any that is misspelt, or set domains.source."])
     if added.settings.columns.time:
         print(f"Local time is {added.settings.time.zone}; time.zone sets it.")
+    if not added.settings.is_ordered:
+        print(f"The events have no time or order, and the split is {added.settings.split.method}.")
     print(f"Wrote {added.path}. Next: nextstop run {name}")
 
 

@@ -37,7 +37,8 @@ def data_work(dataset: Dataset) -> Work | None:
     task = Task(dataset)
     if not (stale := _stale(DATA_STAGES, [task])):
         return None
-    return Work("prepare_data", dataset.name, stale, DATA_STAGES[-1].fingerprint(task))
+    fingerprint = digest([stage.fingerprint(task) for stage in DATA_STAGES])
+    return Work("prepare_data", dataset.name, stale, fingerprint)
 
 
 def experiment_work(dataset: Dataset, experiment: Experiment) -> Work | None:

@@ -7,7 +7,13 @@ import dagster as dg
 from ..assets.checks import INTACT, CheckError, Outcome
 from ..assets.report import REPORT
 from ..assets.stage import Stage, digest
-from ..assets.stages import DATA_STAGES, EVALUATION, EXPERIMENT_STAGES
+from ..assets.stages import (
+    CONTENT_FEATURES,
+    DATA_STAGES,
+    EVALUATION,
+    EXPERIMENT_STAGES,
+    TRAINED_MODEL,
+)
 from ..models import NextstopError
 from .metadata import describe, reports_url
 from .partitions import DATASETS, PAIRS
@@ -66,6 +72,9 @@ def _result(outcome: Outcome) -> dg.AssetCheckResult:
 
 
 DATA_ASSETS = [stage_asset(stage, "data") for stage in DATA_STAGES]
-EXPERIMENT_ASSETS = [stage_asset(stage, "experiments") for stage in EXPERIMENT_STAGES]
+EXPERIMENT_ASSETS = [
+    stage_asset(stage, "experiments", also_reads=(CONTENT_FEATURES,) * (stage is TRAINED_MODEL))
+    for stage in EXPERIMENT_STAGES
+]
 # The report shows whichever evaluations are fresh and names the others, so none can hold it up.
 REPORT_ASSET = stage_asset(REPORT, "reports", also_reads=(EVALUATION,))

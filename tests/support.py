@@ -1,7 +1,7 @@
 """Small logs and files for the tests. All of them are made up."""
 
 import os
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 
 import numpy as np
@@ -83,7 +83,9 @@ def sources_for(*configs):
 
 
 def log_for(variant):
-    return random_log(sources=sources_for(small(variant)))
+    log = random_log(sources=sources_for(small(variant)))
+    content = np.random.default_rng(0).normal(size=(log.catalogue.items, 5)).astype(np.float32)
+    return replace(log, catalogue=replace(log.catalogue, content=content))
 
 
 def ready(config, targets, scorer, losses=(), source=None):
@@ -108,6 +110,8 @@ def fitted_at_random(variant, log):
     model = small(variant).build(log.catalogue)
     model.reads = small(variant).reads
     model.fit(log.training())
+    vectors = (torch.randn(rows, 6) for rows in (len(log.user), log.catalogue.items))
+    model.learn_from(Vectors(*vectors), log.training())
     with torch.no_grad():
         for parameter in model.parameters():
             parameter.add_(torch.randn_like(parameter) * 0.1)

@@ -34,6 +34,13 @@ DEFAULTS = {
     "eidp-oracle": (1, "ad0f26"),
     "sasrec-sets": (1, "0b976d"),
     "sasrec-sets-oracle": (1, "0b976d"),
+    "content-knn": (1, "9fc5ae"),
+    "wmf": (1, "319ca5"),
+    "dropoutnet": (1, "a68cb6"),
+    "dropoutnet-plus": (1, "2d0ce6"),
+    "deepmusic": (1, "5f325f"),
+    "heater": (1, "6e59c2"),
+    "linear-map": (1, "ecd30f"),
     "uniform": (1, "dc2bbc"),
     "dns": (1, "9945b2"),
     "dop": (1, "6cb202"),
@@ -68,7 +75,7 @@ def test_an_upgrade_keeps_fingerprints(town):
     town.file.write_bytes(b"fixed bytes")
     assert (
         RECOMMENDATIONS.fingerprint(town.task("sasrec+dop@warmup_epochs=2"))
-        == "f621672db8994d25725c"
+        == "1c6339d6a72b37e08ffb"
     )
 
 

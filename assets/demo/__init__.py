@@ -9,16 +9,25 @@ from ..adding import write_dataset
 from ..workspace import Workspace
 from .city import simulate_city
 from .feed import simulate_feed
+from .library import simulate_library
 
-__all__ = ["DEMO", "DEMOS", "add_demo", "dataset_names", "simulate_city", "simulate_feed"]
+__all__ = [
+    "DEMO",
+    "DEMOS",
+    "add_demo",
+    "dataset_names",
+    "simulate_city",
+    "simulate_feed",
+    "simulate_library",
+]
 
 _PLACES = {role: role for role in ("latitude", "longitude", "category")}
 _CITY = {"columns": {"user": "user_id", "item": "place_id", "time": "utc_time", **_PLACES}}
 _BASELINES = ["popular", "most-visited"]
 
 DEMO = "demo"
-# Each demo's simulation and settings.
-DEMOS: dict[str, tuple[Callable[[], pl.DataFrame], dict[str, object]]] = {
+# Each demo's simulation and settings. A simulation gives its events, and perhaps content too.
+DEMOS: dict[str, tuple[Callable[[], pl.DataFrame | dict[str, pl.DataFrame]], dict[str, object]]] = {
     DEMO: (
         simulate_city,
         {
@@ -54,15 +63,30 @@ DEMOS: dict[str, tuple[Callable[[], pl.DataFrame], dict[str, object]]] = {
             "behaviours": {"target": ["like", "share"], "merge_minutes": 10},
         },
     ),
+    "demo-library": (
+        simulate_library,
+        {
+            "columns": {"user": "user_id", "item": "article_id"},
+            "filter": {"core": 0},
+            "split": {"method": "cold-items"},
+        },
+    ),
 }
 
 
 def add_demo(workspace: Workspace, name: str = DEMO) -> None:
-    """Write one of the `DEMOS`, and the simulated file that it reads."""
-    file, (simulate, settings) = f"simulated/{name}.csv", DEMOS[name]
-    with replacing(workspace.root / file) as draft:
-        simulate().write_csv(draft, datetime_format="%Y-%m-%dT%H:%M:%SZ")
-    write_dataset(workspace, name, {"files": [file], "simulated": True, **settings})
+    """Write one of the `DEMOS`, and the simulated files that it reads."""
+    simulate, settings = DEMOS[name]
+    tables = simulate()
+    files = {}
+    for role, table in (tables if isinstance(tables, dict) else {"events": tables}).items():
+        files[role] = (
+            f"simulated/{name}.csv" if role == "events" else f"simulated/{name}-{role}.csv"
+        )
+        with replacing(workspace.root / files[role]) as draft:
+            table.write_csv(draft, datetime_format="%Y-%m-%dT%H:%M:%SZ")
+    own = {"files": [files.pop("events")], "simulated": True}
+    write_dataset(workspace, name, own | settings | ({"content": files} if files else {}))
 
 
 def dataset_names(workspace: Workspace, asked: list[str]) -> list[str]:

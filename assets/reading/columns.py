@@ -42,7 +42,10 @@ _NAMES = {
 # Roles that are guessed only where the settings call for them.
 _ON_REQUEST = ("domain", "behaviour", "split")
 _OTHERWISE = {
-    "time": " A log without times needs columns.order, or row_order=true if its rows are in order.",
+    "time": (
+        " A log without times needs columns.order, row_order=true if its rows are in order, or "
+        "split.method=random if they are in none."
+    ),
     "domain": " Without a domain column, set domains.by to category or file.",
     "behaviour": " For 0/1 columns, set columns.behaviours to a list of them.",
 }
@@ -64,12 +67,14 @@ def guess_columns(
     given: Mapping[str, str],
     *,
     row_order: bool = False,
+    dealt: bool = False,
     wanted: Collection[str] = (),
 ) -> dict[str, str]:
     """Role → column: those `given`, and a guess for each other role. Doubt is an error.
 
     An order is guessed only where there is no time, and a domain, behaviour or split only where
-    it is `wanted`.
+    it is `wanted`. A log may have neither time nor order if its split is `dealt` at random, or if
+    no column is left that might hold one.
     """
     found = candidates([name for name in source.header if not count_named([name], given)])
     timed = "time" in found or "time" in given
@@ -78,15 +83,17 @@ def guess_columns(
     columns = {r: n[0].strip() for r, n in found.items() if len(n) == 1 and not unwanted.get(r)}
     columns |= given
     if (
-        "date" in {_folded(name) for name in source.header}
+        "date" in {folded(name) for name in source.header}
         and "time" not in given
-        and _folded(columns.get("time", "")) == "time"
+        and folded(columns.get("time", "")) == "time"
     ):
         raise NextstopError(
             f"{source.path} has both a date and a time column. Join them into one, or name the "
             "one to use with --set columns.time=NAME."
         )
-    required = {"user": True, "item": True, "time": not (row_order or "order" in columns)}
+    spare = any(name.strip() and not count_named([name], columns) for name in source.header)
+    timeless = row_order or "order" in columns or not spare or (dealt and not timed)
+    required = {"user": True, "item": True, "time": not timeless}
     required |= dict.fromkeys(wanted, True)
     if missing := [role for role, must in required.items() if must and role not in columns]:
         remedy = " ".join(f"--set columns.{role}=NAME" for role in missing)
@@ -105,8 +112,8 @@ def guess_columns(
 
 def count_named(header: list[str], columns: Mapping[str, str]) -> int:
     """How many of `columns` the header has."""
-    names = {_folded(name) for name in header}
-    return sum(_folded(name) in names for name in columns.values())
+    names = {folded(name) for name in header}
+    return sum(folded(name) in names for name in columns.values())
 
 
 def column_numbers(source: Source, columns: Mapping[str, str]) -> dict[str, int]:
@@ -115,7 +122,7 @@ def column_numbers(source: Source, columns: Mapping[str, str]) -> dict[str, int]
     for role, wanted in columns.items():
         matches = [n for n, name in enumerate(source.header) if name == wanted]
         matches = matches or [
-            n for n, name in enumerate(source.header) if _folded(name) == _folded(wanted)
+            n for n, name in enumerate(source.header) if folded(name) == folded(wanted)
         ]
         if len(matches) != 1:
             problem = f"has {len(matches)} columns named" if matches else "has no column"
@@ -128,5 +135,5 @@ def column_numbers(source: Source, columns: Mapping[str, str]) -> dict[str, int]
     return numbers
 
 
-def _folded(name: str) -> str:
+def folded(name: str) -> str:
     return re.sub(r"[\s_]+", "_", name.strip().casefold())

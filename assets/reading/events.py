@@ -84,7 +84,9 @@ def _read_file(path: Path, settings: DatasetSettings, earlier: int) -> pl.DataFr
     source = Source.open(path, settings.encoding, lambda header: count_named(header, columns))
     text = source.cells(column_numbers(source, columns), earlier)
     limits = DEGREES | {"order": _EXACT}
-    values = text.with_columns(_number(role, limits[role]) for role in limits if role in columns)
+    values = text.with_columns(
+        bounded_number(role, limits[role]) for role in limits if role in columns
+    )
     if "time" in columns:
         with located(f"{path}, column {columns['time']!r}"):
             values = values.with_columns(time=parse_times(text["time"], settings.time))
@@ -103,7 +105,8 @@ def _read_file(path: Path, settings: DatasetSettings, earlier: int) -> pl.DataFr
     return events.rename({"time": "timestamp"})
 
 
-def _number(role: str, limit: int) -> pl.Expr:
+def bounded_number(role: str, limit: int) -> pl.Expr:
+    """A column of text as numbers, null where one cannot be read or is past ±`limit`."""
     number = pl.col(role).str.replace_many([",", "−"], [".", "-"]).cast(pl.Float64, strict=False)
     return pl.when(number.abs() <= limit).then(number)
 

@@ -156,6 +156,8 @@ _READ = """FROM read_csv(?, delim = ?, columns = ?, auto_detect = false, header 
 
 
 def _as_text(column: pl.Series) -> pl.Series:
+    if column.dtype == pl.List:
+        return column.cast(pl.List(pl.String)).list.join("|")
     if column.dtype.is_float():
         column = column.fill_nan(None)
         whole = column.cast(pl.Int64, strict=False)

@@ -63,15 +63,17 @@ def _chart(count: int, columns: int, height: float, **share: Any) -> Iterator[_C
     chart.address = f"data:image/svg+xml;base64,{b64encode(svg.getvalue()).decode()}"
 
 
-def learning_curves(groups: Mapping[str, Mapping[str, Entry]], baseline: Entry | None) -> str:
-    """Validation NDCG@10 by epoch, from title → label → experiment. A dot marks the kept epoch."""
+def learning_curves(
+    groups: Mapping[str, Mapping[str, Entry]], baselines: Mapping[str, float], measure: str
+) -> str:
+    """Validation by epoch, from title → label → experiment. A dot marks the kept epoch."""
     with _chart(len(groups), min(len(groups), 2), 3.1, sharey=True) as chart:
         for panel, (title, lines) in zip(chart.panels, groups.items(), strict=True):
             for number, (label, entry) in enumerate(lines.items()):
                 _curves(panel, entry, label, number)
-            if baseline and (level := baseline.mean(part="valid")) is not None:
-                panel.axhline(level, color="#8a94a3", dashes=(4, 3), lw=1, label=baseline.name)
-            panel.set(title=title, xlabel="epoch", ylabel="validation NDCG@10")
+            for name, level in baselines.items():
+                panel.axhline(level, color="#8a94a3", dashes=(4, 3), lw=1, label=name)
+            panel.set(title=title, xlabel="epoch", ylabel=f"validation {measure}")
             panel.xaxis.set_major_locator(MaxNLocator(integer=True))
             panel.legend(loc="best", ncols=1 + (len(lines) > 6))
     return chart.address
@@ -87,7 +89,7 @@ def _curves(panel: Axes, entry: Entry, label: str, number: int) -> None:
         epochs = trained.table("epochs")
         panel.plot(
             epochs["epoch"],
-            epochs["valid_ndcg"],
+            epochs["valid_recall"].fill_null(epochs["valid_ndcg"]),
             **_line(number),
             alpha=0.35 if order else 1,
             linewidth=0.9 if order else 1.5,
@@ -122,6 +124,16 @@ def curricula(epsilons: Mapping[str, Floats]) -> str:
         panel.set(xlabel="epoch", ylabel="ε", ylim=(0, 1.05))
         panel.xaxis.set_major_locator(MaxNLocator(integer=True))
         panel.legend(loc="lower left", ncols=3)
+    return chart.address
+
+
+def first_events(recalls: Mapping[str, list[float]]) -> str:
+    with _chart(1, 1, 3.2) as chart:
+        panel = chart.panels[0]
+        for number, (name, values) in enumerate(recalls.items()):
+            panel.plot(values, marker="o", markersize=4, label=name, **_line(number))
+        panel.set(xlabel="events given", ylabel="Recall@100")
+        panel.legend(loc="center left", bbox_to_anchor=(1, 0.5))
     return chart.address
 
 

@@ -1,6 +1,7 @@
 """The leaderboard and the studies' tables: test figures, and how sure their differences are."""
 
 from collections.abc import Iterable
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,8 @@ import polars as pl
 
 from ...models.bootstrap import holm_intervals, interval, resampled_means
 from ...models.data import Floats
+from ...models.metrics import Measure
+from ...models.set_ranking import COLD_SLICES
 from ..checks import Schema
 from ..store import Facts
 from ..studies import StudyRun
@@ -21,26 +24,29 @@ class Compared(Schema):
     experiment: str
     oracle: bool
     seeds: int = pa.Field(ge=0)
-    ndcg: float = pa.Field(ge=0, le=1, nullable=True)
+    value: float = pa.Field(ge=0, le=1, nullable=True)
     low: float = pa.Field(ge=0, le=1, nullable=True)
     high: float = pa.Field(ge=0, le=1, nullable=True)
     spread: float = pa.Field(ge=0, le=1, nullable=True)
     hr: float = pa.Field(ge=0, le=1, nullable=True)
     mrr: float = pa.Field(ge=0, le=1, nullable=True)
-    valid_ndcg: float = pa.Field(ge=0, le=1, nullable=True)
+    warm: float = pa.Field(ge=0, le=1, nullable=True)
+    cold: float = pa.Field(ge=0, le=1, nullable=True)
+    mixed: float = pa.Field(ge=0, le=1, nullable=True)
+    valid: float = pa.Field(ge=0, le=1, nullable=True)
     against: str = pa.Field(nullable=True)
     difference: float = pa.Field(ge=-1, le=1, nullable=True)
     gain: float = pa.Field(ge=-1, nullable=True)
     difference_low: float = pa.Field(ge=-1, le=1, nullable=True)
     difference_high: float = pa.Field(ge=-1, le=1, nullable=True)
 
-    @pa.dataframe_check(error="intervals that run upwards, and MRR ≤ NDCG ≤ HR")
+    @pa.dataframe_check(error="intervals that run upwards, and MRR and NDCG ≤ HR")
     def consistent(cls, data: pa.PolarsData) -> pl.LazyFrame:
         chains = [
             ("low", "high"),
             ("difference_low", "difference_high"),
-            ("mrr", "ndcg"),
-            ("ndcg", "hr"),
+            ("mrr", "hr"),
+            ("value", "hr"),
         ]
         ordered = ((pl.col(a) <= pl.col(b) + 1e-12).fill_null(True) for a, b in chains)
         return data.lazyframe.select(pl.all_horizontal(ordered))
@@ -57,12 +63,13 @@ class Studies(Compared):
     """Each arm of each study has figures in [0, 1], or none if it has not run."""
 
     study: str
+    slice: str
     model: str
     arm: str
 
 
 class Difference(NamedTuple):
-    """In test NDCG@10. `gain` is relative; the interval is corrected within its table."""
+    """In the test figure. `gain` is relative; the interval is corrected within its table."""
 
     difference: float
     gain: float | None
@@ -74,17 +81,21 @@ class Comparison:
     """Experiments that ranked the same test events, over one set of resampled users.
 
     Attributes:
+        measure: The figure that is compared.
         leader: The best on validation, oracles aside. Test events pick nothing, so it may be None.
         rival: The runner-up on validation.
         reference: What the leaderboard's differences are against: the best baseline on validation.
         differences: The leaderboard's, and the leader's over its rival, corrected together.
     """
 
-    def __init__(self, entries: list[Entry]) -> None:
-        self.entries = {entry.name: entry for entry in entries}
-        self.means = {e.name: mean for e in entries if (mean := e.mean()) is not None}
-        self.users, self._samples = _resample([self.entries[name] for name in self.means])
-        valid = {n: v for n in self.means if (v := self.entries[n].mean(part="valid")) is not None}
+    def __init__(self, entries: list[Entry], measure: Measure) -> None:
+        self.entries, self.measure = {entry.name: entry for entry in entries}, measure
+        self.means = {e.name: fmean(seeds) for e in entries if (seeds := e.measured(measure))}
+        tested = [self.entries[name] for name in self.means]
+        self.users, self._samples = _resample(tested, measure.slices)
+        self.valid = valid = {
+            e.name: fmean(v) for e in tested if (v := e.measured(measure, "valid"))
+        }
         self.oracles = [entry.name for entry in entries if entry.recipe.model.oracle]
         ranked = sorted((n for n in valid if n not in self.oracles), key=lambda name: -valid[name])
         self.leader, self.rival = [*ranked, None, None][:2]
@@ -121,6 +132,7 @@ class Comparison:
             rows += [
                 self._row(arm.experiment, arm.against, differences)
                 | {"study": study.name, "model": arm.model, "arm": arm.label}
+                | {"slice": " and ".join(self.measure.slices)}
                 for arm in study.arms
             ]
         return pl.DataFrame(rows, schema=Studies.dtypes())
@@ -130,24 +142,32 @@ class Comparison:
         row: Facts = {"experiment": name, "seeds": len(entry.seeds) if entry else 0}
         row["oracle"] = name in self.oracles
         if entry and name in self.means:
-            values = entry.values()
+            values = entry.measured(self.measure)
             row |= interval(self._samples[name])._asdict() | {
-                "ndcg": self.means[name],
+                "value": self.means[name],
                 "spread": max(values) - min(values) if len(values) > 1 else None,
-                "hr": entry.mean("hr"),
-                "mrr": entry.mean("mrr"),
-                "valid_ndcg": entry.mean(part="valid"),
+                "valid": self.valid.get(name),
             }
+            if entry.headline in COLD_SLICES:
+                row |= {each: entry.mean("recall", 100, slice=each) for each in COLD_SLICES}
+            else:
+                row |= {"hr": entry.mean("hr"), "mrr": entry.mean("mrr")}
         if difference := differences.get((name, against or "")):
             row |= {"against": against, **difference._asdict()}
         return row
 
 
-def _resample(entries: list[Entry]) -> tuple[int, dict[str, Floats]]:
-    """How many users there are, and each experiment's NDCG@10 in each resample of them."""
+def _resample(entries: list[Entry], slices: tuple[str, ...]) -> tuple[int, dict[str, Floats]]:
+    """How many users there are, and each experiment's figure in each resample of them."""
     if not entries:
         return 0, {}
-    users = [entry.user_gains() for entry in entries]
-    sums = np.column_stack([each["gain"].to_numpy() for each in users])
-    samples = resampled_means(sums, users[0]["events"].to_numpy().astype(np.int64))
-    return len(sums), {entry.name: samples[:, n] for n, entry in enumerate(entries)}
+    tables = [entry.user_gains().filter(pl.col("slice").is_in(slices)) for entry in entries]
+    gains = np.column_stack([table["gain"].to_numpy() for table in tables])
+    user, side = (tables[0][name].rank("dense").to_numpy() - 1 for name in ("user_id", "slice"))
+    sums = np.zeros((side.max() + 1, user.max() + 1, len(entries)))
+    counts = np.zeros(sums.shape[:2], np.int64)
+    sums[side, user], counts[side, user] = gains, tables[0]["terms"].to_numpy()
+    # Every slice gets the same resamples. One of them may hold none of a small slice's users.
+    samples = np.mean([resampled_means(*each) for each in zip(sums, counts, strict=True)], 0)
+    samples = samples[~np.isnan(samples[:, 0])]
+    return sums.shape[1], {entry.name: samples[:, n] for n, entry in enumerate(entries)}

@@ -9,7 +9,7 @@ import polars as pl
 
 from ...models import NextstopError, Recipe
 from ...models.data import Floats
-from ...models.metrics import gains
+from ...models.metrics import Measure
 from ..stage import Stage
 from ..stages import EVALUATION, SOURCE_ENCODER, TARGET_ENCODER, TRAINED_MODEL
 from ..standings import Standing
@@ -53,14 +53,17 @@ class Entry:
     def events(self, slice: str) -> int:
         return sum(self._metrics.filter(part="test", slice=slice)["n"].head(1))
 
+    def measured(self, measure: Measure, part: str = "test") -> list[float]:
+        """Each seed's mean over those of the measure's slices that have targets."""
+        slices = (
+            self.values(measure.metric, measure.k, part=part, slice=s) for s in measure.slices
+        )
+        return [fmean(seed) for seed in zip(*filter(None, slices), strict=True)]
+
     def user_gains(self) -> pl.DataFrame:
-        """`user_id`, their test `events` in the headline slice, and those events' summed `gain`."""
-        ranks = self.stacked("ranks")
-        if self.headline == "unseen":
-            ranks = ranks.filter(~pl.col("is_repeat")).with_columns(rank="unseen_rank")
-        users = ranks.with_columns(gain=gains(ranks["rank"].to_numpy())).group_by("user_id")
-        seeds = len(self.seeds)
-        return users.agg(pl.sum("gain") / seeds, events=pl.len() // seeds).sort("user_id")
+        """For each `slice` and `user_id`, their test `terms` and those terms' summed `gain`."""
+        users = self.stacked("gains").group_by("slice", "user_id")
+        return users.agg(pl.mean("gain"), pl.first("terms")).sort("slice", "user_id")
 
     def cost(self) -> dict[str, float]:
         """Means over the seeds. The time to the best epoch includes that of any encoders."""
@@ -94,7 +97,7 @@ class Entry:
         return shares.sort("epoch", "name")["share"].to_numpy().reshape(-1, 5)
 
 
-def entries(standings: list[Standing]) -> list[Entry]:
+def entries(standings: list[Standing], measure: Measure) -> list[Entry]:
     """The experiments with a fresh seed: baselines first, then by their validation figure."""
     found = []
     fresh = (standing for standing in standings if standing.state == "fresh")
@@ -106,11 +109,11 @@ def entries(standings: list[Standing]) -> list[Entry]:
             for stage in (SOURCE_ENCODER, TARGET_ENCODER, TRAINED_MODEL, EVALUATION)
         )
         found.append(Entry(name, own[0].task.recipe, [each.seed for each in own], *results))
-    return sorted(found, key=_place)
+    return sorted(found, key=lambda entry: _place(entry, measure))
 
 
-def _place(entry: Entry) -> tuple[bool, float]:
-    valid = entry.mean(part="valid") or 0
+def _place(entry: Entry, measure: Measure) -> tuple[bool, float]:
+    valid = fmean(entry.measured(measure, "valid") or [0])
     return (False, valid) if entry.recipe.model.baseline else (True, -valid)
 
 

@@ -10,13 +10,14 @@ import tomli_w
 
 from ...models.metrics import SLICES, headline
 from ..stage import Task
-from ..stages import DATASET_PROFILE, FILTERED_SEQUENCES, SPLITS
+from ..stages import CONTENT_FEATURES, DATASET_PROFILE, FILTERED_SEQUENCES, SPLITS
 from ..standings import Standing
 from ..store import Facts
 from ..studies import StudyRun
 from ..workspace import Dataset
 from . import charts
 from .behaviours import behaviour_section
+from .cold import cold_section
 from .comparison import Comparison
 from .entries import Entry
 
@@ -26,13 +27,14 @@ _MISSING = "–"
 def render(
     task: Task,
     comparison: Comparison,
+    by_slice: dict[str, Comparison],
     standings: list[Standing],
     studies: list[StudyRun],
     tables: dict[str, pl.DataFrame],
     facts: Facts,
 ) -> str:
     entries = list(comparison.entries.values())
-    trained = [entry for entry in entries if entry.recipe.sampler]
+    trained = [entry for entry in entries if entry.recipe.model.trains]
     in_studies = {arm.experiment for study in studies for arm in study.arms}
     in_studies -= set(task.dataset.settings.experiment_names())
     apart = ((e.recipe.model.name, e.name, e) for e in trained if e.name not in in_studies)
@@ -56,6 +58,7 @@ def render(
         buckets={kind: _buckets(trained, kind) for kind in ("drawn", "nearby")},
         curricula=_curricula(trained),
         behaviours=behaviour_section(task, entries),
+        cold=cold_section(task, by_slice),
         colours=charts.BUCKETS,
     )
 
@@ -66,7 +69,10 @@ def _data(task: Task) -> Facts:
     return {
         "simulated": settings.simulated,
         "domains": settings.domains,
-        "headline": headline(settings.allows_repeats),
+        "headline": headline(settings.allows_repeats, settings.held_out),
+        "of_sets": settings.held_out != "events",
+        "ordered": settings.is_ordered,
+        "content": CONTENT_FEATURES.require(task).table("content_columns").to_dicts(),
         "settings": _shown_settings(task.dataset),
         "profile": profile.facts,
         "split": SPLITS.require(task).facts,
@@ -78,17 +84,22 @@ def _data(task: Task) -> Facts:
 
 def _shown_settings(dataset: Dataset) -> Facts:
     """The page is made to be sent on, so it names the files without their folders."""
-    return dataset.settings.spelt_out() | {"files": [path.name for path in dataset.files]}
+    shown: Facts = dataset.settings.spelt_out() | {"files": [path.name for path in dataset.files]}
+    for side, path in dataset.content_files.items():
+        shown["content"][f"{side}s"] = path.name
+    return shown
 
 
 def _study(study: StudyRun, comparison: Comparison, table: pl.DataFrame) -> Facts:
     ran = ((arm, comparison.entries.get(arm.experiment)) for arm in study.arms)
-    lines = ((arm.model, arm.label, entry) for arm, entry in ran if entry and entry.recipe.sampler)
+    lines = (
+        (arm.model, arm.label, entry) for arm, entry in ran if entry and entry.recipe.model.trains
+    )
     return {
         "name": study.name,
         "question": study.question,
         "labels": {arm.experiment: arm.label for arm in study.arms},
-        "rows": table.filter(study=study.name).to_dicts(),
+        "tables": [own.to_dicts() for own in table.filter(study=study.name).partition_by("slice")],
         "curves": _curves(comparison, lines),
     }
 
@@ -96,11 +107,13 @@ def _study(study: StudyRun, comparison: Comparison, table: pl.DataFrame) -> Fact
 def _curves(comparison: Comparison, lines: Iterable[tuple[str, str, Entry]]) -> str | None:
     groups: dict[str, dict[str, Entry]] = {}
     for title, label, entry in lines:
-        if entry.mean(part="valid") is not None:
+        if entry.name in comparison.valid:
             groups.setdefault(title, {})[label + " [oracle]" * entry.recipe.model.oracle] = entry
     reference = comparison.entries.get(comparison.reference or "")
-    baseline = reference if reference and reference.recipe.model.baseline else None
-    return charts.learning_curves(groups, baseline) if groups else None
+    levels = {}
+    if reference and reference.recipe.model.baseline and reference.name in comparison.valid:
+        levels[reference.name] = comparison.valid[reference.name]
+    return charts.learning_curves(groups, levels, str(comparison.measure)) if groups else None
 
 
 def _buckets(trained: list[Entry], kind: str) -> str | None:

@@ -3,11 +3,14 @@
 import shutil
 from pathlib import Path
 
+import polars as pl
+
 from ...models.files import replacing, sha256
-from ...models.metrics import headline
+from ...models.metrics import criterion
+from ...models.set_ranking import COLD_SLICES
 from ..checks import Check
 from ..stage import Stage, Task
-from ..stages import DATASET_PROFILE, EVALUATION
+from ..stages import CONTENT_FEATURES, DATASET_PROFILE, EVALUATION
 from ..standings import standings
 from ..store import Facts, Result
 from ..studies import StudyRun
@@ -35,18 +38,26 @@ def _build(task: Task, folder: Path) -> Facts:
 
     dataset, settings = task.dataset, task.dataset.settings
     known, studies = standings(dataset), StudyRun.remembered(dataset)
-    comparison = Comparison(entries(known))
-    tables = {"leaderboard": comparison.leaderboard(), "studies": comparison.study_tables(studies)}
+    measure = criterion(settings.allows_repeats, settings.held_out)
+    found = entries(known, measure)
+    comparison, slices = Comparison(found, measure), COLD_SLICES * (len(measure.slices) > 1)
+    by_slice = {name: Comparison(found, measure._replace(slices=(name,))) for name in slices}
+    studied = [by_slice[name] for name in measure.slices] if by_slice else [comparison]
+    tables = {
+        "leaderboard": comparison.leaderboard(),
+        "studies": pl.concat(each.study_tables(studies) for each in studied),
+    }
     for name, table in tables.items():
         table.write_parquet(folder / f"{name}.parquet")
     label = " (simulated data)" if settings.simulated else ""
     facts = {
-        "title": f"{dataset.name}{label}: test events, slice {headline(settings.allows_repeats)}",
+        "title": f"{dataset.name}{label}: test events, slice {' and '.join(measure.slices)}",
+        "measure": str(measure),
         "verdict": verdict(comparison),
-        "warnings": DATASET_PROFILE.require(task).facts["warnings"],
+        "warnings": [w for stage in REPORT.upstream for w in stage.require(task).facts["warnings"]],
         "stale": [f"{s.experiment}, seed {s.seed}" for s in known if s.state == "stale"],
     }
-    page = render(task, comparison, known, studies, tables, facts)
+    page = render(task, comparison, by_slice, known, studies, tables, facts)
     (folder / _PAGE).write_text(page, encoding="utf-8")
     return facts
 
@@ -65,8 +76,8 @@ def is_published(task: Task, result: Result) -> bool:
 REPORT = Stage(
     name="report",
     description="One page that compares the dataset's fresh experiments, and names the others.",
-    version=2,
-    upstream=(DATASET_PROFILE,),
+    version=3,
+    upstream=(DATASET_PROFILE, CONTENT_FEATURES),
     inputs=_inputs,
     build=_build,
     checks=(Check("leaderboard", "leaderboard", Leaderboard), Check("studies", "studies", Studies)),

@@ -19,7 +19,10 @@ def verdict(comparison: Comparison) -> str:
         return "Only oracles have run, and an oracle is never named the winner."
     if leader is None:
         return "There are no validation events, so no winner is picked: test events pick nothing."
-    figure = f"a test NDCG@10 of {comparison.means[leader]:.4f}"
+    measure = comparison.measure
+    figure = f"a test {measure} of {comparison.means[leader]:.4f}"
+    if len(measure.slices) > 1:
+        figure += f", as the mean of {' and '.join(measure.slices)}"
     if rival is None:
         return f"{leader} has {figure}. Run a second experiment to have something to compare."
     sentences = [f"{leader} does best on validation, and has {figure}."]
@@ -38,7 +41,7 @@ def verdict(comparison: Comparison) -> str:
     if comparison.users < _FEW_USERS:
         sentences.append(f"With only {comparison.users} user(s), these intervals are too narrow.")
     finalists = (comparison.entries[leader], comparison.entries[rival])
-    if any(entry.recipe.sampler and len(entry.seeds) == 1 for entry in finalists):
+    if any(entry.recipe.model.trains and len(entry.seeds) == 1 for entry in finalists):
         sentences.append("This rests on one seed; --seeds 3 shows how much training varies.")
     return " ".join(sentences)
 

@@ -4,15 +4,27 @@ import codecs
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import available_timezones
 
-from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from ...models.config import Need
+from ...models.data import HeldOut
 from ...models.errors import unknown
 from .toml import Table
 
 Count = Annotated[int, Field(ge=0, le=2**31 - 1)]
 Share = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
+Kind = Literal["text", "category", "tags", "number", "ignore"]
+
+# The splits that need no order.
+DEALT = ("random", "cold-items", "cold-users")
 # The role of a behaviour's 0/1 column is this, and its name.
 FLAG = "behaviours."
 
@@ -148,6 +160,23 @@ class Behaviours(Table):
         return self.model_copy(update={"auxiliary": auxiliary, "target": target})
 
 
+class Content(Table):
+    """Tables with a row for each item or user.
+
+    Attributes:
+        item_id: The column of `items` that holds the id, if it is not called as in the events.
+        kinds: Column → how it is read, where the guess is wrong.
+        width: The most features of an item or a user.
+    """
+
+    items: Name | None = None
+    users: Name | None = None
+    item_id: Name | None = None
+    user_id: Name | None = None
+    kinds: dict[str, Kind] = {}
+    width: Annotated[int, Field(ge=1, le=4096)] = 300
+
+
 class Filter(Table):
     core: Count = 5
     user_core: Count | None = None
@@ -176,9 +205,12 @@ class PartLabels(Table):
 
 
 class Split(Table):
-    method: Literal["per-user", "global-time", "leave-one-out", "column"] = "per-user"
+    method: Literal[
+        "per-user", "global-time", "leave-one-out", "column", "random", "cold-items", "cold-users"
+    ] = "per-user"
     ratios: tuple[Share, Share, Share] = (8, 1, 1)
     labels: PartLabels | None = None
+    seed: Count = 0
 
     @field_validator("ratios")
     @classmethod
@@ -199,9 +231,10 @@ class DatasetSettings(Table):
     columns: Columns
     domains: Domains | None = None
     behaviours: Behaviours | None = None
+    content: Content | None = None
     time: Time = Time()
     filter: Filter = Filter()
-    split: Split = Split()
+    split: Split = Field(Split(), validate_default=True)
 
     @field_validator("encoding")
     @classmethod
@@ -212,13 +245,31 @@ class DatasetSettings(Table):
             raise ValueError(f"{encoding!r} is not an encoding, such as cp1252.") from None
         return codecs.lookup(encoding).name
 
+    @field_validator("split")
+    @classmethod
+    def _random_without_order(cls, split: Split, given: ValidationInfo) -> Split:
+        columns = given.data.get("columns")
+        ordered = not columns or columns.time or columns.order or given.data.get("row_order")
+        chosen = ordered or "method" in split.model_fields_set
+        return split if chosen else split.model_copy(update={"method": "random"})
+
     @model_validator(mode="after")
     def _ordered(self) -> Self:
         columns = self.columns
         if self.row_order and (columns.time or columns.order):
             raise ValueError("row_order is for a log without columns.time and columns.order.")
-        if not (columns.time or columns.order or self.row_order):
-            raise ValueError("give columns.time, columns.order, or row_order = true.")
+        if not (self.is_ordered or self.split.method in DEALT):
+            raise ValueError(
+                f"the split {self.split.method} needs columns.time, columns.order, or row_order = "
+                'true. Without any, take split.method = "random".'
+            )
+        if self.split.method in DEALT and (self.domains or columns.behaviour or columns.behaviours):
+            raise ValueError(
+                f"the split {self.split.method} is for one domain without behaviours. Those need "
+                "an order, and a split that keeps it."
+            )
+        if self.content and self.domains:
+            raise ValueError("content is for one domain.")
         if self.split.method == "global-time" and not columns.time:
             raise ValueError("the split global-time needs columns.time.")
         if self.split.method == "column" and not columns.split:
@@ -269,6 +320,17 @@ class DatasetSettings(Table):
         return {r: c for r, c in self.columns.named().items() if r != "split" or self.part_labels}
 
     @property
+    def is_ordered(self) -> bool:
+        return bool(self.columns.time or self.columns.order or self.row_order)
+
+    @property
+    def held_out(self) -> HeldOut:
+        method = self.split.method
+        if method == "cold-items" or method == "cold-users":
+            return method
+        return "sets" if method == "random" else "events"
+
+    @property
     def has_coordinates(self) -> bool:
         return self.columns.latitude is not None
 
@@ -288,12 +350,18 @@ class DatasetSettings(Table):
             include=usual, exclude_none=True
         )
         table["filter"]["min_length"] = self.min_length
+        if self.split.method not in DEALT:
+            del table["split"]["seed"]
         if self.behaviour_kinds:
             table["behaviours"] = self.behaviour_kinds.model_dump(exclude_none=True)
         return table | {"experiments": self.experiment_names(), "repeats": self.allows_repeats}
 
     def offers(self) -> set[Need]:
+        content = self.content or Content()
+        described = content.items or content.users or self.columns.category or self.columns.latitude
         columns: dict[Need, object] = {
+            "an order": self.is_ordered or None,
+            "content": None if self.domains else described,
             "times": self.columns.time,
             "coordinates": self.columns.latitude,
             "categories": self.columns.category,
@@ -305,6 +373,11 @@ class DatasetSettings(Table):
     def experiment_names(self) -> list[str]:
         if self.experiments is not None:
             return list(dict.fromkeys(self.experiments))
+        if self.held_out != "events":
+            content = ["content-knn", "dropoutnet", "dropoutnet-plus"] * (
+                "content" in self.offers()
+            )
+            return ["popular", "item-knn", "wmf", *content]
         personal = "most-visited" if self.allows_repeats else "item-knn"
         hard = "exhans" if self.domains else "dop" if self.has_coordinates else "dns"
         nearest = ["nearest-popular"] * self.has_coordinates

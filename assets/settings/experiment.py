@@ -32,6 +32,7 @@ class Experiment:
 
 class _File(Table):
     seeds: Annotated[list[Annotated[int, Field(ge=0, lt=2**31)]], Field(min_length=1)] = [0]
+    teacher: str | None = None
     model: dict[str, Any]
     sampler: dict[str, Any] = Field(default_factory=dict)
     loss: dict[str, Any] = Field(default_factory=dict)
@@ -47,16 +48,27 @@ def load_experiment(name: str, folder: Path, *, two_domains: bool = False) -> Ex
 
     On `two_domains` the defaults are pretraining, and BPR with one negative.
     """
+    return _load(name, folder, two_domains, teaches=False)
+
+
+def _load(name: str, folder: Path, two_domains: bool, *, teaches: bool) -> Experiment:
     base, *overrides = name.split("@")
     path = folder / f"{require_name('an experiment', base)}.toml"
     with located(path if path.is_file() else f"Experiment {name}"):
         if len(name) > _LONGEST_NAME:
             raise SettingError(f"the name is over {_LONGEST_NAME} characters. Use a file.")
         file = validate(_File, read_toml(path) if path.is_file() else _short_form(base, folder))
-        tables = file.model_dump(exclude={"seeds"})
+        tables, teacher = file.model_dump(exclude={"seeds", "teacher"}), file.teacher
         for override in overrides:
-            _apply(override, tables)
-        return Experiment(name, _recipe(tables, two_domains), tuple(sorted(set(file.seeds))))
+            if override.startswith("teacher="):
+                teacher = require_name("a teacher", override.removeprefix("teacher="))
+            else:
+                _apply(override, tables)
+        teacher = teacher or _registered("model", MODELS, tables["model"]).default_teacher
+        if teacher and teaches:
+            raise SettingError("it has a teacher itself, so it cannot teach.")
+        first = _load(teacher, folder, two_domains, teaches=True).recipe if teacher else None
+        return Experiment(name, _recipe(tables, two_domains, first), tuple(sorted(set(file.seeds))))
 
 
 def _short_form(name: str, folder: Path) -> Tables:
@@ -82,7 +94,9 @@ def _apply(override: str, tables: Tables) -> None:
     if not table:
         configs: dict[str, Any] = {"model": _registered("model", MODELS, tables["model"])}
         if configs["model"].default_sampler:
-            configs |= {"sampler": _sampler(tables), "training": Training}
+            configs["sampler"] = _sampler(tables)
+        if configs["model"].trains:
+            configs["training"] = Training
         keys = {role: [f.name for f in fields(config)] for role, config in configs.items()}
         owners = [role for role in keys if key in keys[role]]
         if not owners:
@@ -95,12 +109,17 @@ def _apply(override: str, tables: Tables) -> None:
     tables[table][key] = value
 
 
-def _recipe(tables: Tables, two_domains: bool) -> Recipe:
+def _recipe(tables: Tables, two_domains: bool, teacher: Recipe | None) -> Recipe:
     model = validate(_registered("model", MODELS, tables["model"]), _own(tables["model"]), "model")
+    if not model.trains and (tables["sampler"] or tables["loss"] or tables["training"]):
+        raise SettingError(f"{model.name} fits itself: it takes no sampler, loss or training.")
     if model.default_sampler is None:
-        if tables["sampler"] or tables["loss"] or tables["training"]:
-            raise SettingError(f"{model.name} fits itself: it takes no sampler, loss or training.")
-        return Recipe(model)
+        if tables["sampler"] or tables["loss"]:
+            raise SettingError(
+                f"{model.name} has an objective of its own: it takes no sampler or loss."
+            )
+        own = validate(Training, {**model.training_defaults, **tables["training"]}, "training")
+        return Recipe(model, training=own, teacher=teacher)
     kind, drawing, usual = _sampler(tables), {}, "bce"
     training = {**model.training_defaults, **kind.training_defaults}
     if two_domains:
@@ -111,7 +130,7 @@ def _recipe(tables: Tables, two_domains: bool) -> Recipe:
     sampler = validate(kind, drawing | _own(tables["sampler"]), "sampler")
     loss = validate(_Loss, {"name": sampler.default_loss or usual} | tables["loss"], "loss")
     training |= tables["training"]
-    return Recipe(model, sampler, loss.name, validate(Training, training, "training"))
+    return Recipe(model, sampler, loss.name, validate(Training, training, "training"), teacher)
 
 
 def _sampler(tables: Tables) -> Any:

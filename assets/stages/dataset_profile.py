@@ -44,7 +44,7 @@ def consecutive_distances(log: Log) -> pl.DataFrame:
     """Pairs of a user's consecutive events by distance: none, nine bins of 5 km, and beyond."""
     schema = {"km": pl.String, "pairs": pl.Int64, "share": pl.Float64}
     first = np.flatnonzero(np.diff(log.sequence) == 0)
-    if log.catalogue.coordinates is None or not len(first):
+    if log.catalogue.coordinates is None or not (log.ordered and len(first)):
         return pl.DataFrame(schema=schema)
     points, items = places(log.catalogue), torch.tensor(log.item)
     km = distance_km(points[items[first]], points[items[first + 1]]).numpy()
@@ -81,13 +81,14 @@ def _build(task: Task, folder: Path) -> Facts:
     sizes = events.group_by(ITEM).agg(events=pl.len().cast(pl.Int64))
     items = splits.table("items").join(sizes, on=ITEM, nulls_equal=True, maintain_order="left")
     items.write_parquet(folder / "places.parquet")
-    consecutive_distances(load_log(splits)).write_parquet(folder / "distances.parquet")
+    log = load_log(splits)
+    consecutive_distances(log).write_parquet(folder / "distances.parquet")
     time, revisit = pl.col("timestamp"), ~pl.struct("user_id", *ITEM).is_first_distinct()
     facts = FILTERED_SEQUENCES.require(task).facts | events.select(
         first=time.min().dt.to_string("%Y-%m-%d"),
         last=time.max().dt.to_string("%Y-%m-%d"),
         repeat_share=revisit.filter(pl.col("part") == "test").mean(),
-        tied_share=((pl.col("position") > 0) & (MOMENT.diff() == 0)).mean(),
+        tied_share=((pl.col("position") > 0) & (MOMENT.diff() == 0) & log.ordered).mean(),
         target_events=pl.sum("is_target"),
     ).row(0, named=True)
     return facts | {"warnings": _warnings(facts, RAW_EVENTS.require(task).facts)}

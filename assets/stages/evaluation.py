@@ -6,7 +6,7 @@ from pathlib import Path
 import pandera.polars as pa
 import polars as pl
 
-from ...models import Fitted, Ranks, figures
+from ...models import Fitted, Log, Ranks, SetRanks, figures
 from ...models.metrics import (
     BY_BEHAVIOUR,
     CUTOFFS,
@@ -14,16 +14,19 @@ from ...models.metrics import (
     METRICS,
     SLICES,
     behaviour_figures,
+    criterion,
     headline,
     list_figures,
     rank_buckets,
+    terms,
 )
 from ...models.outputs import held_out_ranks, latest_lists, load_lists, load_ranks
+from ...models.set_ranking import SET_SLICES
 from ..checks import Check, Schema
 from ..numbering import Numbering
 from ..stage import Stage, Task
 from ..store import Facts
-from .splits import SPLITS, load_log
+from .splits import SPLITS, load_histories
 from .training import MODEL, TRAINED_MODEL
 
 
@@ -45,10 +48,10 @@ class TestRanks(Schema):
 
 
 class Metrics(Schema):
-    """Metrics lie in [0, 1], rest on some events, and but for IoU never fall as k grows."""
+    """Metrics lie in [0, 1] and rest on some targets. HR, MRR and Recall never fall as k grows."""
 
     part: str = pa.Field(isin=["valid", "test"])
-    slice: str = pa.Field(str_matches=f"^({'|'.join(SLICES)})$|^{BY_BEHAVIOUR}")
+    slice: str = pa.Field(str_matches=f"^({'|'.join(SLICES + SET_SLICES)})$|^{BY_BEHAVIOUR}")
     metric: str = pa.Field(isin=[*METRICS, *LIST_METRICS])
     k: int = pa.Field(ge=1)
     value: float = pa.Field(ge=0, le=1)
@@ -57,7 +60,21 @@ class Metrics(Schema):
     @pa.dataframe_check(error="values that never fall as k grows")
     def rising(cls, data: pa.PolarsData) -> pl.LazyFrame:
         step = pl.col("value").diff().over("part", "slice", "metric", order_by="k")
-        return data.lazyframe.select((step.fill_null(0) >= -1e-12) | (pl.col("metric") == "iou"))
+        may_fall = pl.col("metric").is_in(["iou", "ndcg"])
+        return data.lazyframe.select((step.fill_null(0) >= -1e-12) | may_fall)
+
+
+class Gains(Schema):
+    """Each tested user's summed gain in a slice is at most their number of terms there."""
+
+    slice: str
+    user_id: str
+    gain: float = pa.Field(ge=0)
+    terms: int = pa.Field(ge=1)
+
+    @pa.dataframe_check(error="gain ≤ terms")
+    def bounded(cls, data: pa.PolarsData) -> pl.LazyFrame:
+        return data.lazyframe.select(pl.col("gain") <= pl.col("terms"))
 
 
 class RankBuckets(Schema):
@@ -70,7 +87,8 @@ class RankBuckets(Schema):
 
 def _build(task: Task, folder: Path) -> Facts:
     splits, trained = SPLITS.require(task), TRAINED_MODEL.require(task)
-    log, stored = load_log(splits), trained.folder / MODEL
+    log, user_ids = load_histories(splits, trained if trained.has("content_features") else None)
+    stored = trained.folder / MODEL
     if trained.facts["has_weights"]:
         model = Fitted.load(stored, task.device).model
         ranks, lists = held_out_ranks(model, log), latest_lists(model, log, max(CUTOFFS))
@@ -82,31 +100,58 @@ def _build(task: Task, folder: Path) -> Facts:
     rows += [("test", *figure) for figure in list_figures(lists, log)]
     metrics = pl.DataFrame(rows, schema=Metrics.dtypes(), orient="row")
     metrics.write_parquet(folder / "metrics.parquet")
-    test = ranks["test"]
-    _named(test, splits.table("splits")).write_parquet(folder / "ranks.parquet")
-    users = rank_buckets(test, log)
-    buckets = {"fifth": range(1, 6), "users": users, "share": users / users.sum()}
-    pl.DataFrame(buckets).write_parquet(folder / "rank_buckets.parquet")
-    shown = metrics.filter(slice=headline(log.repeats), k=10).select("part", "metric", "value")
+    test, name = ranks["test"], headline(log.repeats, log.held_out)
+    named = _named(test, name, splits.table("splits"))
+    named.write_parquet(folder / "ranks.parquet")
+    _gains(test, log, user_ids).write_parquet(folder / "gains.parquet")
+    _buckets(test, log).write_parquet(folder / "rank_buckets.parquet")
+    shown = metrics.filter(slice=name, k=10).select("part", "metric", "value")
     values = {f"{part}_{metric}@10": value for part, metric, value in shown.iter_rows()}
-    return {"slice": headline(log.repeats), "test_events": len(test.row), **values}
+    return {"slice": name, "test_events": len(named), **values}
 
 
-def _named(ranks: Ranks, events: pl.DataFrame) -> pl.DataFrame:
-    columns = pl.DataFrame(asdict(ranks)).select("rank", "is_repeat", "unseen_rank")
+def _named(ranks: Ranks | SetRanks, whole: str, events: pl.DataFrame) -> pl.DataFrame:
+    """A set's targets stand once, with their rank in the slice `whole`."""
+    if isinstance(ranks, SetRanks):
+        ranks = ranks.of(whole)
+        columns = pl.DataFrame({"rank": ranks.rank}).with_columns(
+            is_repeat=False, unseen_rank="rank"
+        )
+    else:
+        columns = pl.DataFrame(asdict(ranks)).select("rank", "is_repeat", "unseen_rank")
     return events[ranks.row].select("user_id", "position", "item_id", "domain").hstack(columns)
+
+
+def _gains(ranks: Ranks | SetRanks, log: Log, user_ids: pl.Series) -> pl.DataFrame:
+    """What the report resamples: each user's terms of the figure that picks the winner."""
+    measure, tables = criterion(log.repeats, log.held_out), []
+    for name in dict.fromkeys([*measure.slices, headline(log.repeats, log.held_out)]):
+        row, value = terms(ranks, name, measure.metric, measure.k)
+        table = pl.DataFrame({"user_id": user_ids.gather(log.sequence[row]), "gain": value})
+        users = table.group_by("user_id", maintain_order=True)
+        sums = users.agg(pl.sum("gain"), terms=pl.len().cast(pl.Int64))
+        tables.append(sums.with_columns(slice=pl.lit(name)))
+    return pl.concat(tables)
+
+
+def _buckets(ranks: Ranks | SetRanks, log: Log) -> pl.DataFrame:
+    if isinstance(ranks, SetRanks):  # no event is a set's last
+        return pl.DataFrame(schema=RankBuckets.dtypes())
+    users = rank_buckets(ranks, log)
+    return pl.DataFrame({"fifth": range(1, 6), "users": users, "share": users / users.sum()})
 
 
 EVALUATION = Stage(
     name="evaluation",
     description="Each held-out event ranked among all items to recommend, and the metrics.",
-    version=1,
+    version=2,
     upstream=(TRAINED_MODEL,),
     inputs=lambda task: None,
     build=_build,
     checks=(
         Check("ranks", "ranks", TestRanks),
         Check("metrics", "metrics", Metrics),
+        Check("gains", "gains", Gains),
         Check("rank_buckets", "rank_buckets", RankBuckets),
     ),
     previews=("ranks",),

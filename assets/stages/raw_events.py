@@ -32,9 +32,10 @@ class Timed(Schema):
     has_target: bool | None
     split: str | None = pa.Field(isin=list(PARTS))
 
-    @pa.dataframe_check(error="a time for every event, or else an order")
+    @pa.dataframe_check(error="a time for every event or for none, and likewise an order")
     def placed_in_time(cls, data: pa.PolarsData) -> pl.LazyFrame:
-        return data.lazyframe.select(~pl.all_horizontal(pl.col("timestamp", "order").has_nulls()))
+        missing = pl.col("timestamp", "order").is_null()
+        return data.lazyframe.select(pl.all_horizontal(missing.all() | ~missing.any()))
 
     @pa.check("behaviours", error="sets of distinct names in sorted order")
     def sets(cls, data: pa.PolarsData) -> pl.LazyFrame:
@@ -53,7 +54,7 @@ class Located(Schema):
 
 
 class Events(Timed, Located):
-    """Each event has a user, an item and a time or order, lies on the globe, and stands once."""
+    """Each event has a user and an item, lies on the globe, and stands once."""
 
 
 def _inputs(task: Task) -> object:

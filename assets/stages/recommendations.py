@@ -13,7 +13,7 @@ from ..reading.domains import ITEM
 from ..stage import Stage, Task
 from ..store import Facts
 from .evaluation import EVALUATION
-from .splits import SPLITS
+from .splits import SPLITS, load_histories
 from .training import MODEL, TRAINED_MODEL
 
 
@@ -38,7 +38,7 @@ class Recommendations(Schema):
 def _build(task: Task, folder: Path) -> Facts:
     splits, trained = SPLITS.require(task), TRAINED_MODEL.require(task)
     numbering, k = Numbering.read(splits), task.dataset.settings.top_k
-    log, user_ids = numbering.log(splits.table("splits"), repeats=splits.facts["repeats"])
+    log, user_ids = load_histories(splits, trained if trained.has("content_features") else None)
     if trained.facts["has_weights"]:
         lists = latest_lists(Fitted.load(trained.folder / MODEL, task.device).model, log, k)
     else:

@@ -1,6 +1,6 @@
 """`splits`: the part that each event belongs to, and the catalogue."""
 
-from fractions import Fraction
+from dataclasses import replace
 from pathlib import Path
 
 import pandera.polars as pa
@@ -8,14 +8,16 @@ import polars as pl
 
 from ...models import Log, NextstopError
 from ..checks import Check, Schema
+from ..content import Content
 from ..frames import repeated
 from ..numbering import PARTS, Numbering
 from ..reading.behaviours import vocabulary
 from ..reading.domains import ITEM
 from ..reading.events import EVENT
-from ..settings.dataset import Split
+from ..settings.dataset import DEALT, Split
 from ..stage import Stage, Task
 from ..store import Facts, Result
+from .dealing import DealtApart, deal, share_ends
 from .filtered_sequences import FILTERED_SEQUENCES, MOMENT, Ordered
 from .raw_events import Located
 
@@ -31,16 +33,18 @@ class Splits(Ordered):
 
     part: str = pa.Field(isin=list(PARTS))
     global_time: bool
+    cold: str | None = pa.Field(isin=["item", "user"], nullable=True)  # only if dealt at random
 
 
 class NoLeakage(pa.DataFrameModel):
-    """Training comes before validation, and that before test: for all users if cut by time."""
+    """Unless dealt at random, the parts are in order: across all users, if cut by time."""
 
     part: str
 
     @pa.dataframe_check(error="each user's parts in the order train, valid, test")
     def parts_in_order(cls, data: pa.PolarsData) -> pl.LazyFrame:
-        order = pl.when(_SCORED_OR_LEARNT).then(_ORDER)
+        in_order = "cold" not in data.lazyframe.collect_schema()
+        order = pl.when(_SCORED_OR_LEARNT & in_order).then(_ORDER)
         return data.lazyframe.select((order == order.cum_max()).fill_null(True).over("user_id"))
 
     @pa.dataframe_check(error="no event in two parts")
@@ -94,6 +98,7 @@ class Items(Located):
     item_id: str
     domain: str = pa.Field(nullable=True)
     is_target: bool
+    part: str | None = pa.Field(isin=list(PARTS))  # only if items are dealt: `train` is warm
 
     @pa.dataframe_check(error="each item once, the target's first")
     def numbered(cls, data: pa.PolarsData) -> pl.LazyFrame:
@@ -113,13 +118,14 @@ def assign_parts(sequences: pl.DataFrame, split: Split) -> pl.DataFrame:
     Two domains are cut as one timeline. Past the first cut, source events and those without a
     target behaviour are only `history`.
     """
+    if split.method in DEALT:
+        return deal(sequences, split)
     if split.method == "column":
         stays = (pl.col("split") == "train") | _WANTED
         return sequences.with_columns(
             part=pl.when(stays).then("split").otherwise(pl.lit("history"))
         )
-    shares = [Fraction(str(ratio)) for ratio in split.ratios]
-    ends = [(sum(shares[:n], Fraction()) / sum(shares)).limit_denominator(10**6) for n in (1, 2)]
+    ends = share_ends(split)
     place, length = pl.col("position"), pl.len().over("user_id").cast(pl.Int64)
     target = _WANTED
     if split.method == "global-time":
@@ -155,12 +161,25 @@ def describe_items(events: pl.DataFrame) -> pl.DataFrame:
             .unique(ITEM, keep="first")
         )
         items = items.join(votes.select(*ITEM, *columns), on=ITEM, how="left", nulls_equal=True)
+    if "cold" in events and (events["cold"] == "item").any():
+        cold = events.drop_nulls("cold").select("item_id", "part").unique()
+        items = items.join(cold, on="item_id", how="left").with_columns(
+            pl.col("part").fill_null("train")
+        )
     return items.sort(~pl.col("is_target"), *ITEM)
 
 
-def load_log(splits: Result) -> Log:
-    """A stored split as the library's arrays."""
-    return Numbering.read(splits).log(splits.table("splits"), repeats=splits.facts["repeats"])[0]
+def load_log(splits: Result, content: Result | None = None) -> Log:
+    """A stored split as the library's arrays, with the features of `content` if that is given."""
+    return load_histories(splits, content)[0]
+
+
+def load_histories(splits: Result, content: Result | None = None) -> tuple[Log, pl.Series]:
+    """`load_log`, and the user id of each history."""
+    numbering = Numbering.read(splits)
+    log, ids = numbering.log(splits.table("splits"), repeats=splits.facts["repeats"])
+    log = replace(log, held_out=splits.facts["held_out"], item_part=numbering.item_parts())
+    return Content.read(content).added_to(log, ids) if content else log, ids
 
 
 def _inputs(task: Task) -> object:
@@ -191,6 +210,10 @@ def _build(task: Task, folder: Path) -> Facts:
             f"training and {sizes['test']:,} test events, and needs both. Change split.method or "
             "split.ratios, or raise filter.min_length."
         )
+    if settings.held_out.startswith("cold") and not events["cold"].count():
+        raise NextstopError(
+            f"{task.dataset.name} has too few {settings.held_out[5:]} to hold any out."
+        )
     users = events.select(pl.col("user_id").filter(part="train").unique(maintain_order=True))
     items, kinds = describe_items(events), settings.behaviour_kinds
     Numbering(items, users, vocabulary(events, kinds) if kinds else None).write(folder)
@@ -202,7 +225,8 @@ def _build(task: Task, folder: Path) -> Facts:
     rows.with_columns(global_time=settings.split.method == "global-time").write_parquet(
         folder / "splits.parquet", compression="lz4"
     )
-    return {"method": settings.split.method, **sizes, "repeats": settings.allows_repeats}
+    rules = {"repeats": settings.allows_repeats, "held_out": settings.held_out}
+    return {"method": settings.split.method, **sizes, **rules}
 
 
 NUMBERING_CHECKS = (Check("items", "items", Items), Check("users", "users", Users))
@@ -210,13 +234,14 @@ NUMBERING_CHECKS = (Check("items", "items", Items), Check("users", "users", User
 SPLITS = Stage(
     name="splits",
     description="Training, validation and test events, and the catalogue of items.",
-    version=1,
+    version=2,
     upstream=(FILTERED_SEQUENCES,),
     inputs=_inputs,
     build=_build,
     checks=(
         Check("splits", "splits", Splits),
         Check("no_leakage", "splits", NoLeakage),
+        Check("dealt_apart", "splits", DealtApart),
         Check("no_future_source", "splits", NoFutureSource),
         Check("scored_targets", "splits", ScoredTargets),
         *NUMBERING_CHECKS,

@@ -11,11 +11,13 @@ from ...models import NextstopError, Recipe, train
 from ...models.files import read_manifest
 from ...models.fitted import MANIFEST, WEIGHTS, load_encoders
 from ...models.pack import finished_result
-from ...models.recipe import MERGED, SOURCE, TARGET, WARMUP
+from ...models.recipe import MERGED, SOURCE, TARGET, TEACHER, WARMUP
 from ..checks import Check, Schema
+from ..content import Content
 from ..numbering import Numbering
 from ..stage import Stage, Task, digest
-from ..store import Facts
+from ..store import Facts, Result
+from .content_features import CONTENT_FEATURES
 from .splits import NUMBERING_CHECKS, SPLITS, load_log
 
 # Raised when the trainer gives other weights for the same recipe.
@@ -44,6 +46,7 @@ class Epochs(Schema):
     epoch: int
     loss: float = pa.Field(gt=-float("inf"), lt=float("inf"))
     valid_ndcg: float = pa.Field(ge=0, le=1, nullable=True)
+    valid_recall: float = pa.Field(ge=0, le=1, nullable=True)
     seconds: float = pa.Field(gt=0)
     targets: int = pa.Field(gt=0)
 
@@ -69,10 +72,21 @@ _TABLES: dict[str, type[Schema]] = {
 _CHECKS = tuple(Check(name, name, schema) for name, schema in _TABLES.items())
 
 
+def content_of(task: Task, recipe: Recipe | None = None) -> Result | None:
+    """The features, if the task's recipe or an encoder's `recipe` reads any."""
+    reads = "content" in (recipe or task.recipe).needs()
+    return CONTENT_FEATURES.verified(task) if reads else None
+
+
+def _made_of(task: Task, recipe: Recipe) -> list[object]:
+    """Only a recipe that reads content goes stale with it."""
+    content = [CONTENT_FEATURES.fingerprint(task)] if "content" in recipe.needs() else []
+    return [recipe.identity(), task.seed, *content]
+
+
 def job_id(task: Task, recipe: Recipe | None = None) -> str:
     """What the training of the task's model, or of an encoder's `recipe`, is known by."""
-    identity = (recipe or task.recipe).identity()
-    made_of = [_TRAINER_VERSION, SPLITS.fingerprint(task), identity, task.seed]
+    made_of = [_TRAINER_VERSION, SPLITS.fingerprint(task), *_made_of(task, recipe or task.recipe)]
     return f"{digest(made_of)}-{'encoder' if recipe else MODEL}"
 
 
@@ -106,7 +120,7 @@ def _fit(stage: Stage, task: Task, folder: Path, name: str, encoder: Recipe | No
         }
         train(
             recipe,
-            load_log(splits),
+            load_log(splits, content_of(task, recipe)),
             seed=task.seed,
             device=task.device,
             pretrained=load_encoders(roles),
@@ -145,7 +159,7 @@ def _encoder_stage(name: str, description: str, roles: tuple[str, ...], *above: 
         return {role: recipe for role, recipe in task.recipe.encoders().items() if role in roles}
 
     def inputs(task: Task) -> object:
-        return {role: [recipe.identity(), task.seed] for role, recipe in recipes(task).items()}
+        return {role: _made_of(task, recipe) for role, recipe in recipes(task).items()}
 
     def build(task: Task, folder: Path) -> Facts:
         wanted = recipes(task).items()
@@ -178,8 +192,8 @@ SOURCE_ENCODER = _encoder_stage(
 )
 TARGET_ENCODER = _encoder_stage(
     "target_encoder",
-    "The encoder that uniform negatives on the target leave, if the recipe asks for one.",
-    (TARGET, WARMUP),
+    "A teacher, or the encoder that uniform negatives leave, if the recipe asks for one.",
+    (TARGET, WARMUP, TEACHER),
     SOURCE_ENCODER,
 )
 
@@ -189,6 +203,8 @@ def _build_model(task: Task, folder: Path) -> Facts:
     _write_tables(folder, {MODEL: manifest})
     splits = SPLITS.require(task)
     Numbering.read(splits).write(folder)
+    if content := content_of(task):
+        Content.read(content).write(folder)
     epochs, best = manifest["epochs"], manifest["best_epoch"]
     return {
         "epochs": len(epochs),
@@ -208,7 +224,7 @@ TRAINED_MODEL = Stage(
     description="The weights of the best epoch on validation, with the ids that they belong to.",
     version=_TRAINER_VERSION,
     upstream=(SPLITS, SOURCE_ENCODER, TARGET_ENCODER),
-    inputs=lambda task: [task.recipe.identity(), task.seed],
+    inputs=lambda task: _made_of(task, task.recipe),
     build=_build_model,
     checks=(*_CHECKS, *NUMBERING_CHECKS),
     previews=("epochs", "tensors"),

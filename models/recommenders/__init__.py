@@ -1,7 +1,15 @@
 """The models. A new one is a file here and a line in `_REGISTERED`."""
 
-from .base import Model, ModelConfig, Network, NetworkConfig
+from .base import Learner, Model, ModelConfig, Network, NetworkConfig
 from .catdm import CatDMConfig
+from .cold import (
+    ContentKNNConfig,
+    DeepMusicConfig,
+    DropoutNetConfig,
+    DropoutNetPlusConfig,
+    HeaterConfig,
+    LinearMapConfig,
+)
 from .counting import MostVisitedConfig, PopularConfig
 from .eidp import EIDPConfig, EIDPOracleConfig
 from .geosan import GeoSANConfig
@@ -15,12 +23,14 @@ from .sasrec_sets import SASRecSetsConfig, SASRecSetsOracleConfig
 from .stan import STANConfig
 from .stkgrec import STKGRecConfig
 from .tricdr import TriCDRConfig
+from .wmf import WMFConfig
 
 _REGISTERED: list[type[ModelConfig]] = [
     PopularConfig,
     MostVisitedConfig,
     NearestPopularConfig,
     ItemKNNConfig,
+    ContentKNNConfig,
     HabitConfig,
     SASRecConfig,
     GRU4RecConfig,
@@ -34,7 +44,13 @@ _REGISTERED: list[type[ModelConfig]] = [
     EIDPOracleConfig,
     SASRecSetsConfig,
     SASRecSetsOracleConfig,
+    WMFConfig,
+    DropoutNetConfig,
+    DropoutNetPlusConfig,
+    DeepMusicConfig,
+    HeaterConfig,
+    LinearMapConfig,
 ]
 MODELS = {config.name: config for config in _REGISTERED}
 
-__all__ = ["MODELS", "Model", "ModelConfig", "Network", "NetworkConfig"]
+__all__ = ["MODELS", "Learner", "Model", "ModelConfig", "Network", "NetworkConfig"]

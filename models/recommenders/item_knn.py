@@ -31,7 +31,7 @@ class ItemKNNConfig(ModelConfig):
 
     Attributes:
         neighbours: How many are kept for each item. An item is its own neighbour.
-        decay: A visited item weighs decay^(events since its last visit).
+        decay: A visited item weighs decay^(events since its last visit), if the log has an order.
     """
 
     name = "item-knn"
@@ -96,7 +96,8 @@ class _Neighbours(Ranker):
     def catalogue(self, slots: Tensor) -> Tensor:
         items, kept = self.model.neighbour.shape
         visited = visited_up_to(self.batch, slots)
-        recency = self.model.config.decay ** visited.steps_since.double()
+        decay = self.model.config.decay if self.batch.timeline.log.ordered else 1
+        recency = decay ** visited.steps_since.double()
         scores = recency.new_zeros(len(slots) * items)
         entries = torch.arange(len(recency), device=slots.device)
         for block in entries.split(max(_BLOCK_CELLS // 8 // kept, 1)):

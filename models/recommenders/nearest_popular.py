@@ -19,6 +19,7 @@ class NearestPopularConfig(ModelConfig):
 
     name = "nearest-popular"
     baseline = True
+    sequential = True
 
     reach_km: float = bounded(0.01, 1e-3)
     power: float = bounded(1.5, 0)

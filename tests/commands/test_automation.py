@@ -29,7 +29,7 @@ def tick(instance):
 
 def test_every_asset_is_partitioned_and_has_blocking_checks(instance):
     dg.Definitions.validate_loadable(defs)
-    assert len(defs.assets) == 10
+    assert len(defs.assets) == 11
     for asset in defs.assets:
         specs = list(asset.check_specs)
         assert len(specs) > 1 and all(spec.blocking for spec in specs) and asset.partitions_def

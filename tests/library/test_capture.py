@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from support import NETWORKS, random_log, small, sources_for
+from support import NETWORKS, fitted_at_random, log_for, random_log, small, sources_for
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from nextstop.models import SAMPLERS, Recipe, Timeline, Training
@@ -17,10 +17,17 @@ CASES += [
     if variant != "sasrec"
     for name in ("dop", "full", "familiar")
 ]
+STUDENTS = [("dropoutnet", None), ("dropoutnet-plus", None), ("heater", None)]
 
 
 def make_step(variant, name, device, **settings):
     torch.manual_seed(0)
+    if name is None:
+        log = log_for(variant).training()
+        recipe = Recipe(small(variant), teacher=Recipe(small("wmf")))
+        return Step(
+            recipe, fitted_at_random(variant, log).to(device).train(), Timeline(log, device)
+        )
     sampler = SAMPLERS[name]()
     log = random_log(sources=sources_for(small(variant), sampler)).training()
     training = Training(min_steps=2, warmup_epochs=int(sampler.guided))
@@ -46,7 +53,7 @@ class NoUploads(TorchDispatchMode):
         return function(*args, **kwargs or {})
 
 
-@pytest.mark.parametrize(("variant", "name"), CASES)
+@pytest.mark.parametrize(("variant", "name"), CASES + STUDENTS)
 def test_a_step_needs_no_value_on_the_host(variant, name):
     """Meta tensors have shapes and no values, so reading one, or a shape that needs one, raises."""
     step = make_step(variant, name, "meta")

@@ -48,6 +48,8 @@ def test_later_events_never_change_an_earlier_score(variant, cut):
     log = log_for(variant)
     model, rows = fitted_at_random(variant, log), np.arange(1, 30)
     log = replace(log, part=np.full_like(log.part, Part.HISTORY))
+    if small(variant).default_teacher:  # such a model reads the events of newcomers alone
+        log = replace(log, user=np.full_like(log.user, UNKNOWN_USER))
     later = (np.arange(len(log.item)) >= cut) & (log.sequence == 0)
     untold = later & (np.arange(len(log.item)) >= cut + small(variant).oracle)
     other = replace(
@@ -112,10 +114,11 @@ def test_every_weight_gets_a_gradient(variant):
 @every_model
 def test_save_and_load_round_trip(variant, tmp_path):
     log, config = log_for(variant), small(variant)
-    recipe = (
-        Recipe(config)
-        if not config.default_sampler
-        else Recipe(config, SAMPLERS["uniform"](), training=Training(epochs=1, min_steps=2))
+    recipe = Recipe(
+        config,
+        SAMPLERS["uniform"]() if config.default_sampler else None,
+        training=Training(epochs=1, min_steps=2) if config.trains else Training(),
+        teacher=Recipe(small("wmf")) if config.default_teacher else None,
     )
     fitted = train(recipe, log, device="cpu")
     fitted.save(tmp_path)

@@ -20,7 +20,7 @@ def fit(recipe, log=None, **options):
 
 def script_validation(monkeypatch, values):
     monkeypatch.setattr(
-        "nextstop.models.trainer._Loop._validate", lambda loop: values[len(loop.epochs)]
+        "nextstop.models.trainer._Loop._validate", lambda loop: (values[len(loop.epochs)], None)
     )
 
 

@@ -131,7 +131,7 @@ REAL = {
 def test_counts_and_counting_baselines_on_real_data(workspace, name):
     add_dataset(workspace, name, [real_file(name)])
     task = Task(workspace.dataset(name), device="cpu")
-    raw, kept, split, _ = (stage.materialize(task).result.facts for stage in DATA_STAGES)
+    raw, kept, split, *_ = (stage.materialize(task).result.facts for stage in DATA_STAGES)
     sizes = [raw["events"], *(kept[n] for n in ("events", "users", "items"))]
     sizes += [split[part] for part in ("train", "valid", "test")]
     figures = []

@@ -31,12 +31,12 @@ def test_the_leaderboard_agrees_with_sql_over_the_ranks(town):
     )
     for name, ndcg, spread in plain.rows():
         row = board[name]
-        assert row["low"] < row["ndcg"] == pytest.approx(ndcg) and ndcg < row["high"]
+        assert row["low"] < row["value"] == pytest.approx(ndcg) and ndcg < row["high"]
         assert (row["spread"] or 0) == pytest.approx(spread)
         assert f"{ndcg:.4f}" in page
     tiny = board["tiny"]
     assert (tiny["seeds"], tiny["against"]) == (2, "most-visited")
-    assert tiny["gain"] == pytest.approx(tiny["ndcg"] / board["most-visited"]["ndcg"] - 1)
+    assert tiny["gain"] == pytest.approx(tiny["value"] / board["most-visited"]["value"] - 1)
     assert tiny["difference_low"] < tiny["difference"] < tiny["difference_high"] < 0
     assert report.facts["verdict"].startswith("The baseline most-visited does best on validation")
     assert "a clear difference" in report.facts["verdict"]
@@ -66,7 +66,7 @@ def test_a_study_has_its_table_and_the_page_needs_nothing_else(town):
     report, page = town.report()
     near, far, unrun = report.table("studies").to_dicts()
     assert (near["against"], far["against"], unrun["seeds"]) == (None, "tiny", 0)
-    assert far["difference"] == pytest.approx(far["ndcg"] - near["ndcg"])
+    assert far["difference"] == pytest.approx(far["value"] - near["value"])
     assert "Simulated data" in page and "not run" in page and "other users' futures" in page
     assert "&lt;b&gt;far" in page and "<script" not in page
     assert str(town.file.parent) not in page

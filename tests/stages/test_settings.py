@@ -79,7 +79,7 @@ def test_every_shipped_study_resolves_to_distinct_arms(workspace):
         recipes = {load_experiment(arm.experiment, folder, two_domains=two).recipe for arm in arms}
         sizes[name] = len(recipes)
         assert sizes[name] == len(arms)
-    assert (len(sizes), sizes["dop-main"]) == (13, 25)
+    assert (len(sizes), sizes["dop-main"]) == (17, 25)
 
 
 def test_a_study_takes_another_model_and_overrides(workspace):

@@ -23,7 +23,7 @@ def test_each_change_makes_stale_only_what_lies_below_it(town):
     town.configure(top_k=3)
     assert town.stale() == ["recommendations"]
     (town.workspace.root / "experiments/tiny.toml").write_text(TINY + "patience = 1")
-    assert town.stale("tiny") == ALL[6:]
+    assert town.stale("tiny") == ALL[-3:]
     town.configure(split={"method": "leave-one-out"})
     assert town.stale() == ALL[2:]
     town.append(GOOD_ROW)
@@ -132,6 +132,11 @@ FAULTS = {
     "ranks": pl.col("unseen_rank") + 1,
     "metrics": 1 - pl.col("value"),
     "rank_buckets": pl.col("fifth") + 1,
+    "dealt_apart": pl.lit("item").alias("cold"),
+    "columns": pl.lit("poem").alias("kind"),
+    "terms": pl.col("vector") / 0,
+    "features": pl.col("id").first(),
+    "gains": pl.col("gain") + pl.col("terms") + 1,
     "recommendations": -pl.col("score"),
 }
 

@@ -1,0 +1,67 @@
+"""The splits that deal pairs, items or users at random, so that each user has a set of targets."""
+
+from fractions import Fraction
+
+import numpy as np
+import pandera.polars as pa
+import polars as pl
+
+from ..settings.dataset import Split
+
+_PAIR = ("user_id", "item_id")
+
+
+class DealtApart(pa.DataFrameModel):
+    """Where pairs are dealt at random, each lies in one part, and nothing cold is in training."""
+
+    part: str
+
+    @pa.dataframe_check(error="all of a user's events at an item in one part")
+    def pairs_whole(cls, data: pa.PolarsData) -> pl.LazyFrame:
+        if "cold" not in data.lazyframe.collect_schema():
+            return pl.LazyFrame({"sound": [True]})
+        return data.lazyframe.select(pl.n_unique("part").over(_PAIR) == 1)
+
+    @pa.dataframe_check(error="all events of a cold item or user in one held-out part")
+    def cold_held_out(cls, data: pa.PolarsData) -> pl.LazyFrame:
+        if "cold" not in data.lazyframe.collect_schema():
+            return pl.LazyFrame({"sound": [True]})
+        held_out = (pl.n_unique("part") == 1) & (pl.col("part") != "train")
+        sides = (
+            (pl.col("cold") != side) | held_out.over(f"{side}_id") for side in ("item", "user")
+        )
+        return data.lazyframe.select(pl.all_horizontal(sides).fill_null(True))
+
+
+def share_ends(split: Split) -> list[Fraction]:
+    """Where the training and the validation part end, from 0 to 1."""
+    shares = [Fraction(str(ratio)) for ratio in split.ratios]
+    return [(sum(shares[:n], Fraction()) / sum(shares)).limit_denominator(10**6) for n in (1, 2)]
+
+
+def deal(sequences: pl.DataFrame, split: Split) -> pl.DataFrame:
+    """Add `part`, and `cold`: `item` or `user` in the events of one that was dealt out as cold.
+
+    Ids are shuffled from their sorted order, so the files' order changes nothing.
+    """
+    random, side = np.random.default_rng(split.seed), split.method.removeprefix("cold-")[:-1]
+    pairs = sequences.select(_PAIR).unique().sort(_PAIR).with_columns(whole=pl.lit("train"))
+    if split.method != "random":
+        ids = pairs.select(f"{side}_id").unique().sort(f"{side}_id")
+        dealt = ids[random.permutation(len(ids))].with_columns(whole=_in_turn(split))
+        pairs = pairs.drop("whole").join(dealt, on=f"{side}_id", maintain_order="left")
+    warm = pl.col("whole") == "train"
+    pairs = pairs[random.permutation(len(pairs))].select(
+        *_PAIR,
+        part=pl.when(warm).then(_in_turn(split).over("user_id", "whole")).otherwise("whole"),
+        cold=pl.when(~warm).then(pl.lit(side)),
+    )
+    return sequences.join(pairs, on=_PAIR, maintain_order="left")
+
+
+def _in_turn(split: Split) -> pl.Expr:
+    """The parts of rows in their order. The first always trains."""
+    place, count = pl.int_range(pl.len()), pl.len().cast(pl.Int64)
+    train, valid = (place < count * end.numerator // end.denominator for end in share_ends(split))
+    part = pl.when(train | (place == 0)).then(pl.lit("train")).when(valid).then(pl.lit("valid"))
+    return part.otherwise(pl.lit("test"))
