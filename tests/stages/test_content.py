@@ -217,3 +217,10 @@ def test_new_content_makes_only_its_readers_stale(build):
 
     before, after = fingerprints(build()), fingerprints(build(items=LIBRARY["items"].drop("year")))
     assert [a == b for a, b in zip(before, after, strict=True)] == [True, True, True, False]
+
+
+@pytest.mark.parametrize("model", ["content-knn", "linear-map", "dropoutnet-plus@epochs=1"])
+def test_content_of_one_side_is_enough(town, model):
+    town.configure(split={"method": "cold-items"})
+    town.build(name := model + "@min_steps=2" * ("@" in model))
+    assert town.stale(name) == []

@@ -71,8 +71,9 @@ class Standardised(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.register_buffer("mean", torch.zeros(width))
-        self.register_buffer("deviation", torch.ones(width))
+        # A side without content has nothing to store.
+        self.register_buffer("mean", torch.zeros(width), persistent=width > 0)
+        self.register_buffer("deviation", torch.ones(width), persistent=width > 0)
 
     def fit(self, rows: Tensor) -> "Standardised":
         if len(known := rows[rows.any(1)]) > 1:

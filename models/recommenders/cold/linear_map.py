@@ -66,7 +66,7 @@ class _Ridge(nn.Module):
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
         self.scale = Standardised(inputs)
-        self.register_buffer("weight", torch.zeros(inputs, outputs))
+        self.register_buffer("weight", torch.zeros(inputs, outputs), persistent=inputs > 0)
         self.register_buffer("bias", torch.zeros(outputs))
 
     def fit(self, content: Tensor, factors: Tensor, ridge: float) -> None:

@@ -34,7 +34,8 @@ class ContentKNN(Matcher):
         super().__init__(catalogue)
         self.reads_users = catalogue.user_width > 0
         self.register_buffer("directions", F.normalize(item_content(catalogue)), persistent=False)
-        self.register_buffer("votes", torch.zeros(catalogue.items, catalogue.user_width))
+        votes = torch.zeros(catalogue.items, catalogue.user_width)
+        self.register_buffer("votes", votes, persistent=self.reads_users)
 
     def fit(self, train: Log) -> None:
         super().fit(train)
