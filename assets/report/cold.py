@@ -28,6 +28,5 @@ def cold_section(task: Task, by_slice: Mapping[str, Comparison]) -> Facts | None
         "candidates": {"warm": warm, "cold": cold or warm, "mixed": warm + cold},
         "slices": by_slice,
         "boards": {name: each.leaderboard().to_dicts() for name, each in by_slice.items()},
-        "first": curves,
         "first_chart": charts.first_events(curves) if curves else None,
     }

@@ -48,7 +48,7 @@ class TestRanks(Schema):
 
 
 class Metrics(Schema):
-    """Metrics lie in [0, 1] and rest on some targets. HR, MRR and Recall never fall as k grows."""
+    """Metrics lie in [0, 1] and rest on some targets. Only IoU and a set's NDCG may fall with k."""
 
     part: str = pa.Field(isin=["valid", "test"])
     slice: str = pa.Field(str_matches=f"^({'|'.join(SLICES + SET_SLICES)})$|^{BY_BEHAVIOUR}")
@@ -60,7 +60,8 @@ class Metrics(Schema):
     @pa.dataframe_check(error="values that never fall as k grows")
     def rising(cls, data: pa.PolarsData) -> pl.LazyFrame:
         step = pl.col("value").diff().over("part", "slice", "metric", order_by="k")
-        may_fall = pl.col("metric").is_in(["iou", "ndcg"])
+        of_sets = pl.col("k").max() > max(CUTOFFS)  # a set's ideal list grows with k
+        may_fall = (pl.col("metric") == "iou") | ((pl.col("metric") == "ndcg") & of_sets)
         return data.lazyframe.select((step.fill_null(0) >= -1e-12) | may_fall)
 
 
