@@ -15,8 +15,10 @@ from .content import read_table
 from .reading.behaviours import tally
 from .reading.columns import candidates, count_named, guess_columns
 from .reading.events import BadValuesError, read_events
+from .reading.lists import label_of, looks_listed
 from .reading.source import Source
-from .settings.dataset import DEALT, DatasetSettings
+from .settings.dataset import DatasetSettings
+from .settings.sections import DEALT, PartLabels
 from .settings.toml import validate
 from .stages.raw_events import counts
 from .workspace import Dataset, Workspace, find_files
@@ -77,7 +79,7 @@ def add_dataset(
         if isinstance(given.get(key), str | Path):
             given[key] = _absolute(given[key])
     table = {"files": [_absolute(file) for file in files]} | _nested(given)
-    table["columns"] = _columns(table, workspace)
+    table = _as_lists(table, workspace) or table | {"columns": _columns(table, workspace)}
     dataset = Dataset(workspace, name, validate(DatasetSettings, table))
     for experiment in dataset.settings.experiment_names():
         dataset.experiment(experiment)
@@ -122,26 +124,43 @@ def _unnamed(events: pl.DataFrame, settings: DatasetSettings) -> tuple[tuple[str
     return tuple(sizes.rows()) if len(sizes) > 1 else ()
 
 
+def _opening(table: dict[str, Any], workspace: Workspace) -> tuple[list[Path], str]:
+    """The files and their encoding. These settings are checked before the others."""
+    stand_in = {role: role for role in ("user", "item", "time")}
+    opening = {key: table[key] for key in ("files", "encoding", "layout") if key in table}
+    settings = validate(DatasetSettings, opening | {"columns": stand_in})
+    return find_files(settings.files, workspace.root), settings.encoding
+
+
+def _as_lists(table: dict[str, Any], workspace: Workspace) -> dict[str, Any] | None:
+    """The settings of files with a line for each user. Parts that they name are kept whole."""
+    files, encoding = _opening(table, workspace)
+    if not (table["layout"] == "lists" if "layout" in table else looks_listed(files[0], encoding)):
+        return None
+    found: dict[str, Any] = {"layout": "lists", "columns": {"user": "user", "item": "item"}}
+    split, labels = table.get("split", {}), PartLabels().parts()
+    parted = {"train", "test"} <= {labels.get(label_of(path, labels) or "") for path in files}
+    if isinstance(split, dict) and split.get("method", "column" if parted else None) == "column":
+        found["columns"]["split"] = "file"
+        return {"filter": {"core": 0}} | table | found | {"split": split | {"method": "column"}}
+    return table | found
+
+
 def _columns(table: dict[str, Any], workspace: Workspace) -> dict[str, Any]:
     if not isinstance(table.get("columns", {}), dict):
         raise SettingError("columns is a table: set columns.user, columns.item and so on.")
     given = {role: str(column) for role, column in table.get("columns", {}).items()}
     flags = {"behaviours": table["columns"]["behaviours"]} if given.pop("behaviours", 0) else {}
-    # The settings that say how to open the files are checked first.
-    stand_in = {role: role for role in ("user", "item", "time")}
-    opening = {key: table[key] for key in ("files", "encoding") if key in table}
-    settings = validate(DatasetSettings, opening | {"columns": stand_in})
-    first = find_files(settings.files, workspace.root)[0]
+    files, encoding = _opening(table, workspace)
     source = Source.open(
-        first,
-        settings.encoding,
-        lambda header: len(candidates(header)) + count_named(header, given),
+        files[0], encoding, lambda header: len(candidates(header)) + count_named(header, given)
     )
-    domains, split = table.get("domains"), table.get("split")
+    domains, split, rules = (table.get(key) for key in ("domains", "split", "filter"))
     needs = {
         "domain": isinstance(domains, dict) and domains.get("by", "column") == "column",
         "behaviour": "behaviours" in table and not flags,
         "split": isinstance(split, dict) and split.get("method") == "column",
+        "rating": isinstance(rules, dict) and "min_rating" in rules,
     }
     wanted, row_order = [role for role in needs if needs[role]], table.get("row_order") is True
     dealt = isinstance(split, dict) and split.get("method") in DEALT

@@ -8,7 +8,8 @@ from ..models import NextstopError
 from .numbering import Numbering
 from .reading.domains import names_target
 from .reading.events import read_events
-from .settings.dataset import Behaviours, DatasetSettings, Split
+from .settings.dataset import DatasetSettings
+from .settings.sections import Behaviours, Split
 from .workspace import find_files
 
 
@@ -21,6 +22,8 @@ def read_history(pattern: Path, settings: DatasetSettings, model: Numbering) -> 
     items, by = model.items, domains.by if domains else None
     told = by == "column" or (by == "file" and domains and names_target(files, domains))
     unread = dict.fromkeys(("latitude", "longitude", "category"))
+    if settings.filter.min_rating is None:
+        unread["rating"] = None
     update = {
         "columns": settings.columns.model_copy(update=unread),
         "domains": domains if told else None,

@@ -16,7 +16,7 @@ from .numbering import Numbering
 from .reading.domains import ITEM
 from .stage import Stage, Task
 from .stages import RAW_EVENTS, RECOMMENDATIONS, TRAINED_MODEL
-from .stages.filtered_sequences import as_sets, in_order
+from .stages.filtered_sequences import as_sets, in_order, rated_well
 from .stages.training import MODEL
 from .store import Key, Result
 from .workspace import Dataset
@@ -72,7 +72,7 @@ def recommend(
             rows = read_history(history, dataset.settings, numbering)
         else:
             rows = _stored(dataset, RAW_EVENTS).table("events")
-        events = in_order(as_sets(rows, dataset.settings))
+        events = in_order(as_sets(rated_well(rows, dataset.settings), dataset.settings))
         if not users:
             asked = pl.concat([events["user_id"], arrivals.users]) if history else arrivals.users
         everyone = asked if len(asked) else numbering.users["user_id"]

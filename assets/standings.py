@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from ..models import NextstopError
+from .settings.experiment import Shape, shape_of
 from .stage import Stage, Task
 from .stages import CONTENT_FEATURES, EVALUATION, EXPERIMENT_STAGES, SPLITS
 from .store import Key, Result
@@ -43,12 +44,13 @@ def standings(dataset: Dataset) -> list[Standing]:
     task = Task(dataset, pinned={name: result.fingerprint for name, result in pinned.items()})
     keys = (key for stage in EXPERIMENT_STAGES for key in store.keys(dataset.name, stage.name))
     tried = sorted({(str(key.experiment), key.seed or 0) for key in keys})
-    return [_standing(task, name, seed, "source_items" in splits.facts) for name, seed in tried]
+    shape = shape_of(two_domains="source_items" in splits.facts, ordered=splits.facts["ordered"])
+    return [_standing(task, name, seed, shape) for name, seed in tried]
 
 
-def _standing(task: Task, name: str, seed: int, two_domains: bool) -> Standing:
+def _standing(task: Task, name: str, seed: int, shape: Shape) -> Standing:
     try:
-        task = task.of(task.dataset.workspace.experiment(name, two_domains=two_domains), seed)
+        task = task.of(task.dataset.workspace.experiment(name, shape), seed)
     except NextstopError as error:
         return Standing(name, seed, "stale", str(error))
     standing = Standing(name, seed, "fresh", task=task)

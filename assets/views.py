@@ -22,7 +22,7 @@ _TYPES = {
     "side column kind",
     "BIGINT": "seed position epoch targets k n pairs fifth events users items terms",
     "DOUBLE": "order latitude longitude loss valid_ndcg valid_recall seconds value score share "
-    "unseen_rank filled",
+    "unseen_rank filled rating",
     "TIMESTAMPTZ": "timestamp",
     "BOOLEAN": "is_repeat is_target oracle",
     "VARCHAR[]": "behaviours",
@@ -43,7 +43,7 @@ class Origin(NamedTuple):
 class View:
     """A stage's table, after `dataset` and, for an experiment, `experiment` and `seed`.
 
-    `behaviours` is null for a dataset without any, and `oracle` comes from the experiment's model.
+    A column that a dataset lacks is null, and `oracle` comes from the experiment's model.
 
     Attributes:
         lowest_seed: Show one seed of each experiment, and no `seed` column.
@@ -67,20 +67,23 @@ class View:
         selects = [f"SELECT {empty} WHERE false"]
         for key, path, oracle in sources:
             values = [str(duckdb.ConstantExpression(getattr(key, label))) for label in labels]
-            absent = {"oracle": str(oracle)}
-            if "behaviours" in columns and not path.with_name("behaviours.parquet").exists():
-                absent["behaviours"] = "NULL"
-            listed = ", ".join(values + [absent.get(column, f'"{column}"') for column in columns])
+            own = [f'{value} AS "{label}"' for value, label in zip(values, labels, strict=True)]
             file = duckdb.ConstantExpression(glob.escape(str(path)))
-            selects.append(f"SELECT {listed} FROM read_parquet({file}, hive_partitioning = false)")
-        return f'CREATE VIEW "{name}" AS {" UNION ALL ".join(selects)}'
+            selects.append(
+                f"SELECT {', '.join(own)}, {oracle} AS oracle, * "
+                f"FROM read_parquet({file}, hive_partitioning = false)"
+            )
+        shown = ", ".join(f'"{column}"' for column in labels + columns)
+        return (
+            f'CREATE VIEW "{name}" AS SELECT {shown} FROM ({" UNION ALL BY NAME ".join(selects)})'
+        )
 
 
 VIEWS = {
     "events": View(
         stages.RAW_EVENTS,
         "events",
-        "user_id item_id timestamp latitude longitude category order domain behaviours",
+        "user_id item_id timestamp latitude longitude category order domain behaviours rating",
     ),
     "funnel": View(stages.FILTERED_SEQUENCES, "funnel", "step events users items"),
     "splits": View(

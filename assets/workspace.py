@@ -9,8 +9,9 @@ from typing import Literal, Self
 
 from ..models.errors import NextstopError, unknown
 from ..models.files import sha256
-from .settings.dataset import Content, DatasetSettings
-from .settings.experiment import Experiment, load_experiment
+from .settings.dataset import DatasetSettings
+from .settings.experiment import Experiment, Shape, load_experiment, shape_of
+from .settings.sections import Content
 from .settings.study import Study, load_study
 from .settings.toml import is_name, located, read_toml, require_name, validate
 from .store import Store
@@ -52,8 +53,8 @@ class Workspace:
         with located(path):
             return Dataset(self, name, validate(DatasetSettings, read_toml(path)))
 
-    def experiment(self, name: str, *, two_domains: bool = False) -> Experiment:
-        return load_experiment(name, self.root / "experiments", two_domains=two_domains)
+    def experiment(self, name: str, shape: Shape = "sequences") -> Experiment:
+        return load_experiment(name, self.root / "experiments", shape)
 
     def study(self, name: str) -> Study:
         return load_study(name, self.root / "studies")
@@ -89,7 +90,8 @@ class Dataset:
 
     def experiment(self, name: str) -> Experiment:
         """The experiment called `name`, refused if this dataset cannot serve it."""
-        experiment = self.workspace.experiment(name, two_domains=self.settings.domains is not None)
+        shape = shape_of(two_domains=bool(self.settings.domains), ordered=self.settings.is_ordered)
+        experiment = self.workspace.experiment(name, shape)
         with located(f"Experiment {name} on {self.name}"):
             experiment.recipe.require(self.settings.offers())
         return experiment

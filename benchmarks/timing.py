@@ -8,6 +8,7 @@ from statistics import median
 
 import numpy as np
 
+from nextstop.assets.settings.experiment import shape_of
 from nextstop.assets.stage import Task
 from nextstop.assets.stages import DATA_STAGES, SPLITS
 from nextstop.assets.stages.splits import load_log
@@ -60,5 +61,7 @@ def epoch_seconds(workspace: Workspace, log: Log, name: str, epochs: int, device
     name += f"@epochs={epochs + 1}@patience=0"
     # An epoch costs the same however long its encoders were trained.
     name += "@pretrain_epochs=1@warmup_epochs=1" * two_domains
-    recipe = workspace.experiment(name, two_domains=two_domains).recipe
+    recipe = workspace.experiment(
+        name, shape_of(two_domains=two_domains, ordered=log.ordered)
+    ).recipe
     return median(epoch.seconds for epoch in train(recipe, log, device=device).epochs[1:])

@@ -52,13 +52,13 @@ class Component(Config):
         name: What experiments call it.
         version: Raised when the same settings give other results, as when a default changes.
         training_defaults: Its own defaults for `Training`.
-        two_domain_defaults: Those of its settings that have another default on two domains.
+        pairwise_defaults: Other defaults of its settings, for the datasets whose loss is BPR.
     """
 
     name: ClassVar[str]
     version: ClassVar[int] = 1
     training_defaults: ClassVar[Mapping[str, Any]] = {}
-    two_domain_defaults: ClassVar[Mapping[str, Any]] = {}
+    pairwise_defaults: ClassVar[Mapping[str, Any]] = {}
 
     def needs(self) -> set[Need]:
         """What a dataset must have to serve these settings."""

@@ -33,11 +33,12 @@ class Probe:
         `drawn_1` to `drawn_5`: the sampler's negatives by σ(score), in fifths from easy to hard.
         `nearby_1` to `nearby_5`: likewise the 2,000 unvisited places nearest to the positive.
         `visited_later`: the sampler's negatives that the user visits later in the training part.
+        The model may add its own.
         """
         if not self.step.ranks:
-            return {}
+            return self.step.model.diagnostics()
         scorer = self.step.model.eval().encode(self.targets.batch)
-        shares = self._drawn(scorer)
+        shares = self._drawn(scorer) | self.step.model.diagnostics()
         if self.nearby is not None:
             slots, items, real = self.nearby
             shares |= bucket_shares("nearby", scorer.catalogue(slots).gather(1, items)[real])

@@ -20,6 +20,8 @@ METRICS: dict[str, Callable[[Floats], Floats]] = {
     "recall": np.ones_like,  # where a query has one target, this is HR under its other name
 }
 BY_BEHAVIOUR = "behaviour:"
+# Fifths of the items by their training events, from the tail to the head.
+POPULARITY_SLICES = tuple(f"popularity:{group}" for group in range(1, 6))
 LIST_METRICS = ("iou", "coverage")
 
 
@@ -114,6 +116,30 @@ def behaviour_figures(ranks: Ranks | SetRanks, log: Log, names: Sequence[str]) -
             yield Figure(BY_BEHAVIOUR + names[kind], metric, k, float(values.mean()), len(values))
 
 
+def popularity_figures(ranks: Ranks | SetRanks, log: Log) -> Iterator[Figure]:
+    """What each of the `POPULARITY_SLICES` adds to the headline recall. They sum to it."""
+    name, groups = headline(log.repeats, log.held_out), len(POPULARITY_SLICES)
+    group = groups - 1 - groups * _places(log) // log.catalogue.target_items
+    for k in CUTOFFS:
+        if isinstance(ranks, SetRanks):
+            own = ranks.of(name)
+            sizes = np.bincount(own.sequence)
+            row, shares = own.row, gains(own.rank, "recall", k) / sizes[own.sequence]
+            count = int(np.count_nonzero(sizes))
+        else:
+            row, shares = terms(ranks, name, "recall", k)
+            count = len(row)
+        sums = np.bincount(group[log.item[row]], shares, groups)
+        for label, total in zip(POPULARITY_SLICES, sums, strict=True) if count else ():
+            yield Figure(label, "recall", k, min(float(total) / count, 1), count)
+
+
+def _places(log: Log) -> Ints:
+    """[V] each target item's place by its training events, from 0. Equal ones go by number."""
+    counts = log.training().counts()[: log.catalogue.target_items]
+    return np.argsort(np.argsort(-counts, kind="stable"))
+
+
 def list_figures(lists: Lists, log: Log) -> Iterator[Figure]:
     """How the latest `lists` of the users with test events lean towards popular items.
 
@@ -122,8 +148,7 @@ def list_figures(lists: Lists, log: Log) -> Iterator[Figure]:
     that are in some list.
     """
     items, histories = log.catalogue.target_items, len(log.user)
-    place = np.argsort(np.argsort(-log.training().counts()[:items], kind="stable"))
-    tested = np.unique(log.sequence[log.rows(Part.TEST)])
+    place, tested = _places(log), np.unique(log.sequence[log.rows(Part.TEST)])
     name = headline(log.repeats, log.held_out)
     theirs = np.isin(lists.sequence, tested)
     for k in CUTOFFS:

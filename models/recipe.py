@@ -44,6 +44,8 @@ class Training(Config):
             ends. This is the old average's share in the new one.
         valid_queries: The most validation events that an epoch is judged by. They are
             those of the same users in every epoch and experiment.
+        false_pairs: For a graph model, the share of random pairs that is added to the training
+            rows, as a test of how it bears noise.
     """
 
     epochs: int = bounded(100, 1)
@@ -60,6 +62,7 @@ class Training(Config):
     weight_decay: float = bounded(0.01, 0)
     averaging: float = bounded(0.0, 0, 0.999)
     valid_queries: int = bounded(20_000, 1)
+    false_pairs: float = bounded(0.0, 0, 1)
 
     def needs(self) -> set[Need]:
         crosses = self.pretrain_epochs or self.source_epochs or self.predicts != "target"
@@ -86,14 +89,14 @@ class Recipe:
         if self.loss not in LOSSES:
             raise unknown("loss", self.loss, LOSSES)
         self._require_teacher()
+        plain = not (self.model.sequential or self.teacher or self.training.needs())
+        if self.training.false_pairs and not plain:
+            raise SettingError("false_pairs is for a graph model, such as lightgcn, on one domain.")
         if self.model.default_sampler is None:
-            chosen = self.sampler or self.loss != "bce"
-            if not self.model.trains and (chosen or self.training.changes()):
-                raise SettingError(f"{name} fits itself: it takes no sampler, loss or training.")
-            if chosen or self.training.warmup_epochs or self.training.needs():
-                raise SettingError(
-                    f"{name} has an objective of its own: it takes no sampler, loss or pretraining."
-                )
+            pretrained = self.training.warmup_epochs or self.training.needs()
+            spare = pretrained if self.model.trains else self.training.changes()
+            if self.sampler or self.loss != "bce" or spare:
+                raise takes_no_sampler(self.model)
         elif self.sampler is None:
             raise SettingError(f"{name} needs a sampler, such as {self.model.default_sampler}.")
         elif not isinstance(self.sampler, DrawConfig) and self.loss != "softmax":
@@ -235,6 +238,14 @@ class Recipe:
     def _components(self) -> dict[str, Component]:
         parts: dict[str, Component] = {"model": self.model}
         return parts | ({"sampler": self.sampler} if self.sampler else {})
+
+
+def takes_no_sampler(model: ModelConfig) -> SettingError:
+    if model.trains:
+        return SettingError(
+            f"{model.name} has an objective of its own: it takes no sampler, loss or pretraining."
+        )
+    return SettingError(f"{model.name} fits itself: it takes no sampler, loss or training.")
 
 
 def _component(kind: str, registry: Mapping[str, type], /, name: str, **settings: Any) -> Any:

@@ -1,6 +1,7 @@
 """What a model returns for an encoded batch: an object that scores items."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -70,6 +71,14 @@ class Scorer(Ranker):
     def vectors(self) -> "DotScorer":
         """The queries and item vectors, without the offset, of a model that `has_vectors`."""
         raise NotImplementedError
+
+    def heads(self) -> Sequence["Scorer"]:
+        """The parts of its score that each take the loss by themselves. As a rule it is one."""
+        return [self]
+
+    def penalty(self, targets: Targets, negatives: Tensor | None) -> Tensor | float:
+        """A loss term that comes of the same pass, summed over the real targets."""
+        return 0.0
 
 
 class AttentiveScorer(Scorer):

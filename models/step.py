@@ -12,6 +12,7 @@ from .losses import LOSSES
 from .ranking import item_vectors
 from .recipe import Recipe
 from .recommenders import Learner
+from .samplers import Negatives
 from .scoring import Scorer
 from .tables import LazyAdamW
 from .timeline import Targets, Timeline
@@ -79,17 +80,19 @@ class Step:
         if not self.ranks:
             return torch.as_tensor(self.model.own_loss(targets))
         scorer = self.model.encode(targets.batch)
-        if self.sampler is None:
-            total = scorer.softmax_loss(targets)
-        else:
-            with torch.no_grad():
-                negatives = self.sampler.draw(scorer, targets)
-            positive, negative = _logits(scorer, targets.item.unsqueeze(-1), negatives.items)
-            if negatives.mix is not None:
-                negative = negative.lerp(positive, negatives.mix)
-            losses = self.loss(positive[..., 0], negative, negatives.weight)
-            total = (losses * targets.mask).sum()
-        return total + self.model.own_loss(targets)
+        with torch.no_grad():
+            negatives = None if self.sampler is None else self.sampler.draw(scorer, targets)
+        total = torch.stack([self._ranking(head, targets, negatives) for head in scorer.heads()])
+        drawn = negatives.items if negatives else None
+        return total.sum() + scorer.penalty(targets, drawn) + self.model.own_loss(targets)
+
+    def _ranking(self, scorer: Scorer, targets: Targets, negatives: Negatives | None) -> Tensor:
+        if negatives is None:
+            return scorer.softmax_loss(targets)
+        positive, negative = _logits(scorer, targets.item.unsqueeze(-1), negatives.items)
+        if negatives.mix is not None:
+            negative = negative.lerp(positive, negatives.mix)
+        return (self.loss(positive[..., 0], negative, negatives.weight) * targets.mask).sum()
 
     def __call__(self, numbers: Tensor) -> Tensor:
         """Learn from the windows `numbers` [B], and return their summed loss."""

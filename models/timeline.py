@@ -127,19 +127,22 @@ class Targets:
         rows: [B, L] the targets' rows in the training timeline.
         item: [B, L] the positives.
         mask: [B, L] false for padding, and where the next event is in a domain that is only read.
+        in_order: Whether the model has seen only the events before them, and not all of training.
     """
 
     batch: Batch
     rows: Tensor
     item: Tensor
     mask: Tensor
+    in_order: bool = True
 
     @classmethod
     def after(cls, batch: Batch, steps: int = 1) -> "Targets":
         """Each slot's next event. With `steps` 0 it is its own, for a model without order."""
         rows, among = batch.rows + steps, batch.timeline.predicted
         item = batch.timeline.columns["item"][rows]
-        return cls(batch, rows, item, batch.mask & (item >= among.start) & (item < among.stop))
+        mask = batch.mask & (item >= among.start) & (item < among.stop)
+        return cls(batch, rows, item, mask, in_order=steps > 0)
 
     @property
     def among(self) -> slice:

@@ -21,6 +21,7 @@ from .files import replacing
 from .fitted import EpochLog, Fitted
 from .guidance import Guidance
 from .metrics import Measure, criterion, headline
+from .noise import with_false_pairs
 from .ranking import query_vectors, rank, validation_rows
 from .recipe import TEACHER, WARMUP, Recipe
 from .recommenders import Learner, Model
@@ -65,6 +66,8 @@ def train(
             trained[name] = train(
                 first, log, seed=seed, device=device, pretrained=trained, on_epoch=on_epoch
             )
+    if recipe.training.false_pairs:
+        rows = with_false_pairs(rows, recipe.training.false_pairs, seed)
     with seeded(chosen, seed, _WEIGHTS):
         model = recipe.build(log.catalogue)
         model.fit(rows)
@@ -156,7 +159,7 @@ class _Loop:
         if step.sampler is not None:
             losses = [epoch.loss for epoch in self.epochs]
             step.sampler.train().start_epoch(self.guidance.epoch(losses))
-        step.model.train()
+        step.model.train().start_epoch()
         if step.on_gpu and self.learn is step:
             with seeded(self.device, self.seed):
                 self.learn = step.capture()

@@ -26,7 +26,8 @@ VARIANTS = {name: (name, {}) for name in MODELS} | {
     "geosan-decoder": ("geosan", {"decoder": True}),
     "eidp-probsparse": ("eidp", {"attention": "probsparse", "sparsity": 2}),
 }
-NETWORKS = [variant for variant, (name, _) in VARIANTS.items() if MODELS[name].default_sampler]
+SAMPLED = [variant for variant, (name, _) in VARIANTS.items() if MODELS[name].default_sampler]
+NETWORKS = [variant for variant in SAMPLED if MODELS[VARIANTS[variant][0]].sequential]
 
 
 def real_file(name):

@@ -64,7 +64,7 @@ DEFAULTS = {
 
 def test_no_default_changes_without_its_version():
     found = {
-        name: (c.version, digest([asdict(c()), c.training_defaults, c.two_domain_defaults])[:6])
+        name: (c.version, digest([asdict(c()), c.training_defaults, c.pairwise_defaults])[:6])
         for name, c in (MODELS | SAMPLERS).items()
     }
     assert found == DEFAULTS

@@ -9,7 +9,8 @@ from ...models.errors import NextstopError
 from ..reading.columns import candidates, column_numbers, count_named, folded
 from ..reading.events import DEGREES, bounded_number
 from ..reading.source import Source
-from ..settings.dataset import Content, DatasetSettings
+from ..settings.dataset import DatasetSettings
+from ..settings.sections import Content
 
 Side = Literal["item", "user"]
 SIDES: tuple[Side, ...] = ("item", "user")

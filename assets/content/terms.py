@@ -3,7 +3,8 @@
 import numpy as np
 import polars as pl
 
-from ..settings.dataset import Kind
+from ..reading.events import as_number
+from ..settings.sections import Kind
 
 _SEPARATORS = "[|;]"
 _BINS = 16
@@ -50,8 +51,8 @@ def terms_of(cells: pl.Series, kind: Kind | str, edges: list[float]) -> list[lis
 
 
 def _numbers(cells: pl.Series) -> pl.Series:
-    numbers = cells.str.replace_many([",", "−"], [".", "-"]).cast(pl.Float64, strict=False)
-    return numbers.set(~numbers.is_finite().fill_null(False), None)
+    number = as_number(pl.first())
+    return cells.to_frame().select(pl.when(number.is_finite()).then(number)).to_series()
 
 
 def _bins(cells: pl.Series, edges: list[float]) -> pl.Series:

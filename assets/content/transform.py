@@ -11,7 +11,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.utils.extmath import randomized_svd
 
 from ...models.data import Features
-from ..settings.dataset import Kind
+from ..settings.sections import Kind
 from .features import COLUMNS, TERMS, as_lists, as_matrix
 from .terms import bin_edges, guess_kind, terms_of
 

@@ -71,6 +71,14 @@ DEMOS: dict[str, tuple[Callable[[], pl.DataFrame | dict[str, pl.DataFrame]], dic
             "split": {"method": "cold-items"},
         },
     ),
+    "demo-graph": (
+        lambda: simulate_library()["events"],
+        {
+            "columns": {"user": "user_id", "item": "article_id"},
+            "experiments": ["popular", "item-knn", "ease", "bpr-mf", "lightgcn", "cgi"],
+            "filter": {"core": 2},
+        },
+    ),
 }
 
 

@@ -4,7 +4,8 @@ import polars as pl
 
 from ...models.data import MAX_BEHAVIOURS
 from ...models.errors import SettingError, unknown
-from ..settings.dataset import FLAG, Behaviours, DatasetSettings
+from ..settings.dataset import DatasetSettings
+from ..settings.sections import FLAG, Behaviours
 from .domains import ITEM
 
 _WORDS = dict.fromkeys(("true", "t", "yes", "y", "x"), "1")

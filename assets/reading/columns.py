@@ -38,9 +38,10 @@ _NAMES = {
         "action event",
     ],
     "split": ["split", "part set subset"],
+    "rating": ["rating", "stars overall score"],
 }
 # Roles that are guessed only where the settings call for them.
-_ON_REQUEST = ("domain", "behaviour", "split")
+_ON_REQUEST = ("domain", "behaviour", "split", "rating")
 _OTHERWISE = {
     "time": (
         " A log without times needs columns.order, row_order=true if its rows are in order, or "
@@ -72,9 +73,9 @@ def guess_columns(
 ) -> dict[str, str]:
     """Role → column: those `given`, and a guess for each other role. Doubt is an error.
 
-    An order is guessed only where there is no time, and a domain, behaviour or split only where
-    it is `wanted`. A log may have neither time nor order if its split is `dealt` at random, or if
-    no column is left that might hold one.
+    An order is guessed only where there is no time, and a domain, behaviour, split or rating only
+    where it is `wanted`. A log may have neither time nor order if its split is `dealt` at random,
+    or if no column is left that might hold one.
     """
     found = candidates([name for name in source.header if not count_named([name], given)])
     timed = "time" in found or "time" in given
@@ -91,7 +92,8 @@ def guess_columns(
             f"{source.path} has both a date and a time column. Join them into one, or name the "
             "one to use with --set columns.time=NAME."
         )
-    spare = any(name.strip() and not count_named([name], columns) for name in source.header)
+    known = [*columns.values(), *found.get("split", ()), *found.get("rating", ())]
+    spare = {folded(name) for name in source.header} - {"", *map(folded, known)}
     timeless = row_order or "order" in columns or not spare or (dealt and not timed)
     required = {"user": True, "item": True, "time": not timeless}
     required |= dict.fromkeys(wanted, True)

@@ -7,7 +7,8 @@ from pathlib import Path
 import polars as pl
 
 from ...models.errors import SettingError, unknown
-from ..settings.dataset import DatasetSettings, Domains
+from ..settings.dataset import DatasetSettings
+from ..settings.sections import Domains
 
 # Equal ids in two domains are two items. With one domain, `domain` is null.
 ITEM = ("domain", "item_id")

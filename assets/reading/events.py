@@ -6,11 +6,13 @@ import polars as pl
 
 from ...models.errors import NextstopError
 from ..frames import repeated
-from ..settings.dataset import FLAG, DatasetSettings
+from ..settings.dataset import DatasetSettings
+from ..settings.sections import FLAG
 from ..settings.toml import located
 from .behaviours import as_set, mark_targets, parse_behaviours, require_targets
 from .columns import column_numbers, count_named
 from .domains import ITEM, assign_domains, require_named, require_one_order
+from .lists import Lists
 from .source import Source
 from .times import parse_times
 
@@ -24,6 +26,7 @@ _EXPECTED = {
     "item": "an id",
     "time": "a time that exists, such as 2012-04-03T18:00:09Z or 1333476009 (or set time.format)",
     "order": f"a number of at most {_EXACT:,}",
+    "rating": "a number",
     "domain": "the name of a domain",
     "behaviour": "the name of a behaviour",
     **{role: f"a number from -{limit} to {limit}, or nothing" for role, limit in DEGREES.items()},
@@ -81,9 +84,13 @@ def read_events(
 
 def _read_file(path: Path, settings: DatasetSettings, earlier: int) -> pl.DataFrame:
     columns = settings.read_columns()
-    source = Source.open(path, settings.encoding, lambda header: count_named(header, columns))
+    source = (
+        Lists.of(path, settings.encoding, settings.part_labels)
+        if settings.layout == "lists"
+        else Source.open(path, settings.encoding, lambda header: count_named(header, columns))
+    )
     text = source.cells(column_numbers(source, columns), earlier)
-    limits = DEGREES | {"order": _EXACT}
+    limits = DEGREES | {"order": _EXACT, "rating": _EXACT}
     values = text.with_columns(
         bounded_number(role, limits[role]) for role in limits if role in columns
     )
@@ -91,10 +98,10 @@ def _read_file(path: Path, settings: DatasetSettings, earlier: int) -> pl.DataFr
         with located(f"{path}, column {columns['time']!r}"):
             values = values.with_columns(time=parse_times(text["time"], settings.time))
     values = values.with_columns(parse_behaviours(settings))
-    own: dict[str, pl.Expr | str] = {}
+    own: dict[str, pl.Expr | str] = {"rating": "rating"} if "rating" in columns else {}
     if labels := settings.part_labels:
         part = pl.col("split").str.to_lowercase().replace_strict(labels, default=None)
-        values, own = values.with_columns(part), {"split": "split"}
+        values, own = values.with_columns(part), own | {"split": "split"}
     _refuse_bad_values(source, settings, text, values)
     if settings.behaviour_kinds:
         own["behaviours"] = as_set(settings)
@@ -105,9 +112,14 @@ def _read_file(path: Path, settings: DatasetSettings, earlier: int) -> pl.DataFr
     return events.rename({"time": "timestamp"})
 
 
+def as_number(text: pl.Expr) -> pl.Expr:
+    """Null where it is no number. A comma may stand for the point."""
+    return text.str.replace_many([",", "−"], [".", "-"]).cast(pl.Float64, strict=False)
+
+
 def bounded_number(role: str, limit: int) -> pl.Expr:
     """A column of text as numbers, null where one cannot be read or is past ±`limit`."""
-    number = pl.col(role).str.replace_many([",", "−"], [".", "-"]).cast(pl.Float64, strict=False)
+    number = as_number(pl.col(role))
     return pl.when(number.abs() <= limit).then(number)
 
 

@@ -44,9 +44,9 @@ class Source:
     def open(cls, path: Path, encoding: str, recognised: Callable[[list[str]], int]) -> Self:
         """Take as header the first line and separator with the most `recognised` columns."""
         if {".parquet", ".pq"} & {suffix.lower() for suffix in path.suffixes[-2:]}:
-            with _opened(path) as file:
+            with opened(path) as file:
                 return cls(path, encoding, list(pl.read_parquet_schema(file)))
-        with _opened(path, encoding) as file:
+        with opened(path, encoding) as file:
             lines = list(islice(file, _HEADER_WITHIN_LINES))
             options = [
                 cls(
@@ -94,7 +94,7 @@ class Source:
     def _records(self) -> Iterator[tuple[int, list[str]]]:
         """The rows that are not empty, each with the line that it starts on."""
         assert self.separator is not None
-        with _opened(self.path, self.encoding) as file:
+        with opened(self.path, self.encoding) as file:
             reader = csv.reader(islice(file, self.header_line, None), delimiter=self.separator)
             lines_read = 0
             for record in reader:
@@ -103,20 +103,20 @@ class Source:
                 lines_read = reader.line_num
 
     def _parquet(self, numbers: set[int], earlier: int) -> pl.DataFrame:
-        with _opened(self.path) as file:
-            self._require_room(earlier + pl.scan_parquet(file).select(pl.len()).collect().item())
-        with _opened(self.path) as file:
+        with opened(self.path) as file:
+            self.require_room(earlier + pl.scan_parquet(file).select(pl.len()).collect().item())
+        with opened(self.path) as file:
             frame = pl.read_parquet(file, columns=[self.header[number] for number in numbers])
             return pl.DataFrame({str(n): _as_text(frame[self.header[n]]) for n in numbers})
 
     def _delimited(self, rows: int) -> pl.DataFrame:
         with TemporaryDirectory() as folder, connect() as database:
             body = Path(folder) / "body.csv"
-            with _opened(self.path, self.encoding) as file, body.open("w", encoding="utf-8") as out:
+            with opened(self.path, self.encoding) as file, body.open("w", encoding="utf-8") as out:
                 for _ in range(self.header_line):
                     file.readline()
                 while chunk := file.read(_CHUNK):
-                    self._require_room(rows := rows + chunk.count("\n"))
+                    self.require_room(rows := rows + chunk.count("\n"))
                     out.write(chunk)
             columns = {str(number): "VARCHAR" for number in range(len(self.header))}
             try:
@@ -133,7 +133,7 @@ class Source:
                     raise self._malformed(text.strip(), reason, number)
         return frame
 
-    def _require_room(self, rows: int) -> None:
+    def require_room(self, rows: int) -> None:
         if rows > MAX_ROWS:
             raise NextstopError(
                 f"{self.path} takes the dataset past the limit of {MAX_ROWS:,} rows. Use a shorter "
@@ -166,7 +166,7 @@ def _as_text(column: pl.Series) -> pl.Series:
 
 
 @contextmanager
-def _opened(path: Path, encoding: str | None = None) -> Iterator[IO[Any]]:
+def opened(path: Path, encoding: str | None = None) -> Iterator[IO[Any]]:
     """The file, unzipped, and as text if an encoding is given."""
     opener: Callable[..., Any] = gzip.open if path.suffix.lower() == ".gz" else open
     try:

@@ -7,7 +7,7 @@ import polars as pl
 
 from ...models.errors import SettingError
 from ..frames import on_all_cores
-from ..settings.dataset import Time
+from ..settings.sections import Time
 
 UTC = pl.Datetime("us", "UTC")
 

@@ -23,6 +23,7 @@ Pair = tuple[str, str]
 class Compared(Schema):
     experiment: str
     oracle: bool
+    of_events: bool
     seeds: int = pa.Field(ge=0)
     value: float = pa.Field(ge=0, le=1, nullable=True)
     low: float = pa.Field(ge=0, le=1, nullable=True)
@@ -40,7 +41,7 @@ class Compared(Schema):
     difference_low: float = pa.Field(ge=-1, le=1, nullable=True)
     difference_high: float = pa.Field(ge=-1, le=1, nullable=True)
 
-    @pa.dataframe_check(error="intervals that run upwards, and MRR and NDCG ≤ HR")
+    @pa.dataframe_check(error="intervals that run upwards, NDCG ≤ HR, and of events MRR ≤ NDCG")
     def consistent(cls, data: pa.PolarsData) -> pl.LazyFrame:
         chains = [
             ("low", "high"),
@@ -49,7 +50,8 @@ class Compared(Schema):
             ("value", "hr"),
         ]
         ordered = ((pl.col(a) <= pl.col(b) + 1e-12).fill_null(True) for a, b in chains)
-        return data.lazyframe.select(pl.all_horizontal(ordered))
+        lesser = (pl.col("mrr") <= pl.col("value") + 1e-12).fill_null(True) | ~pl.col("of_events")
+        return data.lazyframe.select(pl.all_horizontal(*ordered, lesser))
 
 
 class Leaderboard(Compared):
@@ -140,7 +142,7 @@ class Comparison:
     def _row(self, name: str, against: str | None, differences: dict[Pair, Difference]) -> Facts:
         entry = self.entries.get(name)
         row: Facts = {"experiment": name, "seeds": len(entry.seeds) if entry else 0}
-        row["oracle"] = name in self.oracles
+        row |= {"oracle": name in self.oracles, "of_events": bool(entry and entry.of_events)}
         if entry and name in self.means:
             values = entry.measured(self.measure)
             row |= interval(self._samples[name])._asdict() | {

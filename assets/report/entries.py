@@ -32,6 +32,11 @@ class Entry:
     def headline(self) -> str:
         return str(self.evaluations[0].facts["slice"])
 
+    @property
+    def of_events(self) -> bool:
+        """Whether its figures are means over events, and not over users' sets."""
+        return bool(self.evaluations[0].facts["held_out"] == "events")
+
     @cached_property
     def _metrics(self) -> pl.DataFrame:
         return self.stacked("metrics")
@@ -86,6 +91,13 @@ class Entry:
         """[epochs] the lowest seed's chance to explore, if its sampler has one."""
         shares = self.trained[0].table("diagnostics").filter(name="epsilon")
         return shares.sort("epoch")["share"].to_numpy()
+
+    def gates(self) -> dict[str, float]:
+        """The lowest seed's mean chances to keep an edge or a node, at its best epoch."""
+        trained = self.trained[0]
+        shares = trained.table("diagnostics").filter(epoch=trained.facts["best_epoch"])
+        own = shares.filter(pl.col("name").str.starts_with("keep_"))
+        return dict(own.select(pl.col("name").str.strip_prefix("keep_"), "share").rows())
 
     def rank_fifths(self) -> list[float]:
         fifths = self.stacked("rank_buckets").group_by("fifth").agg(pl.mean("share"))

@@ -8,7 +8,7 @@ import jinja2
 import polars as pl
 import tomli_w
 
-from ...models.metrics import SLICES, headline
+from ...models.metrics import POPULARITY_SLICES, SLICES, headline
 from ..stage import Task
 from ..stages import CONTENT_FEATURES, DATASET_PROFILE, FILTERED_SEQUENCES, SPLITS
 from ..standings import Standing
@@ -52,6 +52,8 @@ def render(
         slices=SLICES,
         tops={s: max((e.mean(slice=s) or 0 for e in entries), default=0) for s in SLICES},
         top_recall=max((entry.mean("recall", 20) or 0 for entry in entries), default=0),
+        groups=_popularity_groups(entries),
+        gates={entry.name: shares for entry in trained if (shares := entry.gates())},
         costs={entry.name: entry.cost() for entry in trained},
         curves=_curves(comparison, apart),
         studies=[_study(study, comparison, tables["studies"]) for study in studies],
@@ -88,6 +90,13 @@ def _shown_settings(dataset: Dataset) -> Facts:
     for side, path in dataset.content_files.items():
         shown["content"][f"{side}s"] = path.name
     return shown
+
+
+def _popularity_groups(entries: list[Entry]) -> dict[str, list[float]]:
+    """Experiment → what each group adds to its Recall@20."""
+    return {
+        e.name: [e.mean("recall", 20, slice=s) or 0 for s in POPULARITY_SLICES] for e in entries
+    }
 
 
 def _study(study: StudyRun, comparison: Comparison, table: pl.DataFrame) -> Facts:

@@ -76,7 +76,7 @@ def is_published(task: Task, result: Result) -> bool:
 REPORT = Stage(
     name="report",
     description="One page that compares the dataset's fresh experiments, and names the others.",
-    version=3,
+    version=4,
     upstream=(DATASET_PROFILE, CONTENT_FEATURES),
     inputs=_inputs,
     build=_build,

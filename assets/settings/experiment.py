@@ -4,23 +4,29 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import Field
 
 from ...models import MODELS, SAMPLERS, Recipe, SettingError, Training
 from ...models.errors import unknown
 from ...models.losses import LossName
+from ...models.recipe import takes_no_sampler
 from ...models.samplers import DrawConfig
 from .toml import Table, located, parse_value, read_toml, require_name, validate
 
 T = TypeVar("T")
 Tables = dict[str, dict[str, Any]]
+Shape = Literal["sequences", "two domains", "no order"]
 
 _OVERRIDE = re.compile(r"([a-z_]+\.)?([a-z_]+)=([A-Za-z0-9._-]+)")
 _LONGEST_NAME = 200
 _PRETRAINED = {"pretrain_epochs": 100, "warmup_epochs": 100, "batch_size": 256}
 _JOINT = {"predicts": "both", "batch_size": 256}
+
+
+def shape_of(*, two_domains: bool, ordered: bool) -> Shape:
+    return "two domains" if two_domains else "sequences" if ordered else "no order"
 
 
 @dataclass(frozen=True)
@@ -43,15 +49,16 @@ class _Loss(Table):
     name: LossName
 
 
-def load_experiment(name: str, folder: Path, *, two_domains: bool = False) -> Experiment:
+def load_experiment(name: str, folder: Path, shape: Shape = "sequences") -> Experiment:
     """The experiment called `name`. A file in `folder` wins over the short form.
 
-    On `two_domains` the defaults are pretraining, and BPR with one negative.
+    The dataset's `shape` gives the defaults: BCE with ten negatives for sequences, and else BPR
+    with one. Two domains are also pretrained.
     """
-    return _load(name, folder, two_domains, teaches=False)
+    return _load(name, folder, shape, teaches=False)
 
 
-def _load(name: str, folder: Path, two_domains: bool, *, teaches: bool) -> Experiment:
+def _load(name: str, folder: Path, shape: Shape, *, teaches: bool) -> Experiment:
     base, *overrides = name.split("@")
     path = folder / f"{require_name('an experiment', base)}.toml"
     with located(path if path.is_file() else f"Experiment {name}"):
@@ -67,8 +74,8 @@ def _load(name: str, folder: Path, two_domains: bool, *, teaches: bool) -> Exper
         teacher = teacher or _registered("model", MODELS, tables["model"]).default_teacher
         if teacher and teaches:
             raise SettingError("it has a teacher itself, so it cannot teach.")
-        first = _load(teacher, folder, two_domains, teaches=True).recipe if teacher else None
-        return Experiment(name, _recipe(tables, two_domains, first), tuple(sorted(set(file.seeds))))
+        first = _load(teacher, folder, shape, teaches=True).recipe if teacher else None
+        return Experiment(name, _recipe(tables, shape, first), tuple(sorted(set(file.seeds))))
 
 
 def _short_form(name: str, folder: Path) -> Tables:
@@ -109,24 +116,21 @@ def _apply(override: str, tables: Tables) -> None:
     tables[table][key] = value
 
 
-def _recipe(tables: Tables, two_domains: bool, teacher: Recipe | None) -> Recipe:
+def _recipe(tables: Tables, shape: Shape, teacher: Recipe | None) -> Recipe:
     model = validate(_registered("model", MODELS, tables["model"]), _own(tables["model"]), "model")
-    if not model.trains and (tables["sampler"] or tables["loss"] or tables["training"]):
-        raise SettingError(f"{model.name} fits itself: it takes no sampler, loss or training.")
     if model.default_sampler is None:
         if tables["sampler"] or tables["loss"]:
-            raise SettingError(
-                f"{model.name} has an objective of its own: it takes no sampler or loss."
-            )
+            raise takes_no_sampler(model)
         own = validate(Training, {**model.training_defaults, **tables["training"]}, "training")
         return Recipe(model, training=own, teacher=teacher)
     kind, drawing, usual = _sampler(tables), {}, "bce"
     training = {**model.training_defaults, **kind.training_defaults}
-    if two_domains:
-        drawing, usual = kind.two_domain_defaults, "bpr"
+    if shape != "sequences":
+        drawing, usual = kind.pairwise_defaults, "bpr"
+    if shape == "two domains":
         training |= _JOINT if model.joint and kind.any_domain else _PRETRAINED
     if "name" not in tables["sampler"]:
-        drawing = {**drawing, **model.sampler_defaults}
+        drawing, usual = {**drawing, **model.sampler_defaults}, model.default_loss or usual
     sampler = validate(kind, drawing | _own(tables["sampler"]), "sampler")
     loss = validate(_Loss, {"name": sampler.default_loss or usual} | tables["loss"], "loss")
     training |= tables["training"]

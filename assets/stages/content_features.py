@@ -14,7 +14,6 @@ from ..content.features import as_lists
 from ..content.tables import PLACE
 from ..numbering import Numbering
 from ..reading.columns import folded
-from ..settings import dataset as settings_of
 from ..stage import Stage, Task
 from ..store import Facts, Result
 from ..workspace import Dataset, file_digest
@@ -93,7 +92,7 @@ def _described(dataset: Dataset, side: Side, splits: Result) -> tuple[pl.DataFra
 def _fitted(dataset: Dataset, splits: Result) -> Content:
     from ..content.transform import Transform  # scikit-learn is slow to load
 
-    settings, content = dataset.settings.content or settings_of.Content(), Content.empty()
+    settings, content = dataset.settings.content or sections.Content(), Content.empty()
     kinds = {folded(name): kind for name, kind in settings.kinds.items()}
     sides = {side: _described(dataset, side, splits) for side in SIDES}
     known = {name for rows, _ in sides.values() for name in rows.columns} - {"id", *PLACE[:2]}

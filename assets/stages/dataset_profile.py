@@ -18,6 +18,7 @@ from .raw_events import RAW_EVENTS
 from .splits import SPLITS, Items, load_log
 
 _BIN_KM, _BINS = 5, 9
+_FEW_COLD = 200  # tied, they would share a rank within 100
 _FEW_KEPT = 0.2
 _MANY_TIES = 0.1
 
@@ -72,6 +73,12 @@ def _warnings(facts: Facts, read: Facts) -> list[str]:
             f"Only {facts['shared_users']:,} of {facts['users']:,} users have events in both "
             "domains, so little can carry over. Users are matched by id."
         )
+    if facts.get("cold_items", _FEW_COLD) < _FEW_COLD:
+        warnings.append(
+            f"A held-out part has only {facts['cold_items']:,} cold items. Among so few, a model "
+            "that scores all alike has a cold Recall@100 of 1, and may be named the winner. "
+            "Compare the cold slice at lower cutoffs, or raise its shares in split.ratios."
+        )
     return warnings
 
 
@@ -91,13 +98,16 @@ def _build(task: Task, folder: Path) -> Facts:
         tied_share=((pl.col("position") > 0) & (MOMENT.diff() == 0) & log.ordered).mean(),
         target_events=pl.sum("is_target"),
     ).row(0, named=True)
+    if "part" in items:
+        cold = items.filter(pl.col("part") != "train").group_by("part").len()
+        facts["cold_items"] = cold["len"].min()
     return facts | {"warnings": _warnings(facts, RAW_EVENTS.require(task).facts)}
 
 
 DATASET_PROFILE = Stage(
     name="dataset_profile",
     description="Sizes, the share of repeat visits, the places, and distances between check-ins.",
-    version=1,
+    version=2,
     upstream=(SPLITS,),
     inputs=lambda task: None,
     build=_build,

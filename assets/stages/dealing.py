@@ -6,7 +6,7 @@ import numpy as np
 import pandera.polars as pa
 import polars as pl
 
-from ..settings.dataset import Split
+from ..settings.sections import Split
 
 _PAIR = ("user_id", "item_id")
 
@@ -57,6 +57,25 @@ def deal(sequences: pl.DataFrame, split: Split) -> pl.DataFrame:
         cold=pl.when(~warm).then(pl.lit(side)),
     )
     return sequences.join(pairs, on=_PAIR, maintain_order="left")
+
+
+def carved_at_random(events: pl.DataFrame, split: Split) -> pl.DataFrame:
+    """Some of each user's training pairs as validation, in the ratios of those two parts."""
+    pairs = events.filter(part="train").select(_PAIR).unique().sort(_PAIR)
+    shuffled = pairs[np.random.default_rng(split.seed).permutation(len(pairs))]
+    marked = shuffled.with_columns(carved=past_training(split).over("user_id"))
+    part = pl.when("carved").then(pl.lit("valid")).otherwise("part")
+    joined = events.join(marked, on=_PAIR, how="left", maintain_order="left")
+    return joined.with_columns(part=part).drop("carved")
+
+
+def past_training(split: Split) -> pl.Expr:
+    """Which of a user's rows validate, if they are shared between training and validation."""
+    train, valid = share_ends(split)
+    share, place = train / valid, pl.int_range(pl.len())
+    count = pl.len().cast(pl.Int64)
+    kept = (2 * count * share.numerator + share.denominator) // (2 * share.denominator)  # rounded
+    return (place >= kept) & (place > 0)
 
 
 def _in_turn(split: Split) -> pl.Expr:

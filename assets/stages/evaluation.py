@@ -12,11 +12,13 @@ from ...models.metrics import (
     CUTOFFS,
     LIST_METRICS,
     METRICS,
+    POPULARITY_SLICES,
     SLICES,
     behaviour_figures,
     criterion,
     headline,
     list_figures,
+    popularity_figures,
     rank_buckets,
     terms,
 )
@@ -28,6 +30,8 @@ from ..stage import Stage, Task
 from ..store import Facts
 from .splits import SPLITS, load_histories
 from .training import MODEL, TRAINED_MODEL
+
+_NAMED_SLICES = "|".join(SLICES + SET_SLICES + POPULARITY_SLICES)
 
 
 class TestRanks(Schema):
@@ -51,7 +55,7 @@ class Metrics(Schema):
     """Metrics lie in [0, 1] and rest on some targets. Only IoU and a set's NDCG may fall with k."""
 
     part: str = pa.Field(isin=["valid", "test"])
-    slice: str = pa.Field(str_matches=f"^({'|'.join(SLICES + SET_SLICES)})$|^{BY_BEHAVIOUR}")
+    slice: str = pa.Field(str_matches=f"^({_NAMED_SLICES})$|^{BY_BEHAVIOUR}")
     metric: str = pa.Field(isin=[*METRICS, *LIST_METRICS])
     k: int = pa.Field(ge=1)
     value: float = pa.Field(ge=0, le=1)
@@ -98,6 +102,7 @@ def _build(task: Task, folder: Path) -> Facts:
     rows = [(part, *figure) for part in ranks for figure in figures(ranks[part])]
     names = Numbering.read(splits).behaviour_names()
     rows += [(part, *f) for part in ranks for f in behaviour_figures(ranks[part], log, names)]
+    rows += [(part, *figure) for part in ranks for figure in popularity_figures(ranks[part], log)]
     rows += [("test", *figure) for figure in list_figures(lists, log)]
     metrics = pl.DataFrame(rows, schema=Metrics.dtypes(), orient="row")
     metrics.write_parquet(folder / "metrics.parquet")
@@ -108,7 +113,7 @@ def _build(task: Task, folder: Path) -> Facts:
     _buckets(test, log).write_parquet(folder / "rank_buckets.parquet")
     shown = metrics.filter(slice=name, k=10).select("part", "metric", "value")
     values = {f"{part}_{metric}@10": value for part, metric, value in shown.iter_rows()}
-    return {"slice": name, "test_events": len(named), **values}
+    return {"slice": name, "held_out": log.held_out, "test_events": len(named), **values}
 
 
 def _named(ranks: Ranks | SetRanks, whole: str, events: pl.DataFrame) -> pl.DataFrame:
@@ -145,7 +150,7 @@ def _buckets(ranks: Ranks | SetRanks, log: Log) -> pl.DataFrame:
 EVALUATION = Stage(
     name="evaluation",
     description="Each held-out event ranked among all items to recommend, and the metrics.",
-    version=2,
+    version=3,
     upstream=(TRAINED_MODEL,),
     inputs=lambda task: None,
     build=_build,

@@ -135,6 +135,14 @@ def in_order(events: pl.DataFrame) -> pl.DataFrame:
     )
 
 
+def rated_well(events: pl.DataFrame, settings: DatasetSettings) -> pl.DataFrame:
+    """The events that reach `filter.min_rating`, if it is set."""
+    least = settings.filter.min_rating
+    if least is None or "rating" not in events:  # what is stored may predate the setting
+        return events
+    return events.filter(pl.col("rating") >= least)
+
+
 def as_sets(events: pl.DataFrame, settings: DatasetSettings) -> pl.DataFrame:
     """Rows as events: those without a behaviour go, and those of one visit to an item merge."""
     if "behaviours" not in events or settings.behaviour_kinds is None:
@@ -167,7 +175,9 @@ def _shared_users(events: pl.DataFrame) -> Facts:
 
 def _inputs(task: Task) -> object:
     settings = task.dataset.settings
-    inputs = asdict(Thresholds.of(settings))
+    inputs = asdict(Thresholds.of(settings)) | settings.filter.model_dump(
+        include={"min_rating"}, exclude_none=True
+    )
     if kinds := settings.behaviour_kinds:
         return inputs | {"merge_minutes": float(kinds.merge_minutes)}
     return {name: value for name, value in inputs.items() if name != "min_targets"}
@@ -181,6 +191,14 @@ def _build(task: Task, folder: Path) -> Facts:
     events = raw.table("events").drop_nulls("is_target")
     if len(events) < distinct["events"]:
         funnel.append({"step": "in the source or the target domain", **counts(events)})
+    if (least := task.dataset.settings.filter.min_rating) is not None:
+        if (best := events.select(pl.max("rating")).item()) < least:
+            raise NextstopError(
+                f"filter.min_rating is {least:g}, and the best rating of {task.dataset.name} is "
+                f"{best:g}. Lower it."
+            )
+        events = rated_well(events, task.dataset.settings)
+        funnel.append({"step": f"rated {least:g} or more (min_rating)", **counts(events)})
     if "behaviours" in events:
         if len(acted := not_empty(events)) < len(events):
             funnel.append({"step": "with some behaviour", **counts(acted)})

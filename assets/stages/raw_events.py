@@ -27,7 +27,8 @@ class Timed(Schema):
     hour_of_week: int = pa.Field(ge=0, le=167, nullable=True)
     domain: str = pa.Field(nullable=True)
     is_target: bool = pa.Field(nullable=True)
-    # Only a dataset with behaviours, or with a split of its own, has these.
+    # Only a dataset with ratings, behaviours, or a split of its own, has these.
+    rating: float | None
     behaviours: pl.List | None = pa.Field(dtype_kwargs={"inner": pl.String()})
     has_target: bool | None
     split: str | None = pa.Field(isin=list(PARTS))
@@ -58,9 +59,11 @@ class Events(Timed, Located):
 
 
 def _inputs(task: Task) -> object:
-    dataset, reading = task.dataset, {"encoding", "row_order", "columns", "domains", "time"}
+    dataset = task.dataset
+    reading = {"encoding", "layout", "row_order", "columns", "domains", "time"}
     settings = dataset.settings.model_dump(include=reading, exclude_defaults=True)
-    if dataset.settings.domains and dataset.settings.domains.by == "file":
+    by_file = dataset.settings.domains and dataset.settings.domains.by == "file"
+    if by_file or (dataset.settings.layout == "lists" and dataset.settings.part_labels):
         settings["files"] = [path.name for path in dataset.files]
     if kinds := dataset.settings.behaviour_kinds:
         settings["behaviours"] = kinds.model_dump(exclude={"merge_minutes"})

@@ -14,10 +14,10 @@ from ..numbering import PARTS, Numbering
 from ..reading.behaviours import vocabulary
 from ..reading.domains import ITEM
 from ..reading.events import EVENT
-from ..settings.dataset import DEALT, Split
+from ..settings.sections import DEALT, Split
 from ..stage import Stage, Task
 from ..store import Facts, Result
-from .dealing import DealtApart, deal, share_ends
+from .dealing import DealtApart, carved_at_random, deal, past_training, share_ends
 from .filtered_sequences import FILTERED_SEQUENCES, MOMENT, Ordered
 from .raw_events import Located
 
@@ -33,7 +33,7 @@ class Splits(Ordered):
 
     part: str = pa.Field(isin=list(PARTS))
     global_time: bool
-    cold: str | None = pa.Field(isin=["item", "user"], nullable=True)  # only if dealt at random
+    cold: str | None = pa.Field(isin=["item", "user"], nullable=True)  # only for sets of targets
 
 
 class NoLeakage(pa.DataFrameModel):
@@ -121,10 +121,7 @@ def assign_parts(sequences: pl.DataFrame, split: Split) -> pl.DataFrame:
     if split.method in DEALT:
         return deal(sequences, split)
     if split.method == "column":
-        stays = (pl.col("split") == "train") | _WANTED
-        return sequences.with_columns(
-            part=pl.when(stays).then("split").otherwise(pl.lit("history"))
-        )
+        return _as_given(sequences, split)
     ends = share_ends(split)
     place, length = pl.col("position"), pl.len().over("user_id").cast(pl.Int64)
     target = _WANTED
@@ -144,6 +141,21 @@ def assign_parts(sequences: pl.DataFrame, split: Split) -> pl.DataFrame:
     return sequences.with_columns(
         part=part.when(held_out[1]).then(pl.lit("test")).otherwise(pl.lit("valid"))
     )
+
+
+def _as_given(sequences: pl.DataFrame, split: Split) -> pl.DataFrame:
+    """The files' own parts. If they have no validation, it is carved from each user's training."""
+    events, column = sequences.with_columns(part="split"), pl.col("part")
+    ordered = events["timestamp"].count() or events["order"].count()
+    carves = not (events["split"] == "valid").any()
+    if not ordered:
+        events = events.with_columns(cold=pl.lit(None, pl.String))
+        return carved_at_random(events, split) if carves else events
+    if carves:
+        late = (column == "train") & past_training(split).over("user_id", "split")
+        events = events.with_columns(part=pl.when(late).then(pl.lit("valid")).otherwise(column))
+    stays = (column == "train") | _WANTED
+    return events.with_columns(part=pl.when(stays).then(column).otherwise(pl.lit("history")))
 
 
 def describe_items(events: pl.DataFrame) -> pl.DataFrame:
@@ -198,11 +210,24 @@ def _require_parts_in_order(events: pl.DataFrame, column: str | None) -> None:
         )
 
 
+def _require_pairs_in_one_part(events: pl.DataFrame) -> None:
+    if len(twice := events.filter(pl.n_unique("split").over("user_id", "item_id") > 1)):
+        user, item = twice.select("user_id", "item_id").row(0)
+        parts = " and ".join(twice.filter(user_id=user, item_id=item)["split"].sort())
+        raise NextstopError(
+            f"{len(twice):,} rows put a user's item in two parts, such as user {user!r} with "
+            f"{item!r} in {parts}. A model would be tested on what it has learnt: mend the files, "
+            "or choose another split.method."
+        )
+
+
 def _build(task: Task, folder: Path) -> Facts:
     settings = task.dataset.settings
     events = assign_parts(FILTERED_SEQUENCES.require(task).table("sequences"), settings.split)
-    if settings.split.method == "column":
+    if settings.split.method == "column" and settings.is_ordered:
         _require_parts_in_order(events, settings.columns.split)
+    elif settings.split.method == "column":
+        _require_pairs_in_one_part(events)
     sizes = {part: int((events["part"] == part).sum()) for part in ("train", "valid", "test")}
     if not (sizes["train"] and sizes["test"]):
         raise NextstopError(
@@ -226,7 +251,7 @@ def _build(task: Task, folder: Path) -> Facts:
         folder / "splits.parquet", compression="lz4"
     )
     rules = {"repeats": settings.allows_repeats, "held_out": settings.held_out}
-    return {"method": settings.split.method, **sizes, **rules}
+    return {"method": settings.split.method, "ordered": settings.is_ordered, **sizes, **rules}
 
 
 NUMBERING_CHECKS = (Check("items", "items", Items), Check("users", "users", Users))
@@ -234,7 +259,7 @@ NUMBERING_CHECKS = (Check("items", "items", Items), Check("users", "users", User
 SPLITS = Stage(
     name="splits",
     description="Training, validation and test events, and the catalogue of items.",
-    version=2,
+    version=3,
     upstream=(FILTERED_SEQUENCES,),
     inputs=_inputs,
     build=_build,

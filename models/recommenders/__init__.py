@@ -11,8 +11,10 @@ from .cold import (
     LinearMapConfig,
 )
 from .counting import MostVisitedConfig, PopularConfig
+from .ease import EASEConfig
 from .eidp import EIDPConfig, EIDPOracleConfig
 from .geosan import GeoSANConfig
+from .graphs import BPRMFConfig, CGIConfig, LightGCNConfig, SGLConfig, XSimGCLConfig
 from .gru4rec import GRU4RecConfig
 from .habit import HabitConfig
 from .item_knn import ItemKNNConfig
@@ -50,6 +52,12 @@ _REGISTERED: list[type[ModelConfig]] = [
     DeepMusicConfig,
     HeaterConfig,
     LinearMapConfig,
+    BPRMFConfig,
+    LightGCNConfig,
+    SGLConfig,
+    XSimGCLConfig,
+    CGIConfig,
+    EASEConfig,
 ]
 MODELS = {config.name: config for config in _REGISTERED}
 

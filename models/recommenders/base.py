@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from ..config import Component, Domain, bounded
 from ..data import Catalogue, Log
+from ..losses import LossName
 from ..scoring import Ranker, Scorer, Shifted, Vectors
 from ..timeline import Batch, Targets, Timeline
 
@@ -22,6 +23,7 @@ class ModelConfig(Component, ABC):
         trains: Whether the trainer takes it through epochs. Otherwise it fits itself.
         default_sampler: The sampler of the experiment `MODEL` alone. None: it takes no sampler.
         sampler_defaults: That sampler's settings in that experiment.
+        default_loss: The loss of that experiment, if it is not the usual one.
         default_teacher: The experiment that it learns from unless told, if it learns from one.
         sequential: Whether it needs an order. It then learns each next event, and else each pair.
         baseline: Whether leaderboards show it first, as what a trained model has to beat.
@@ -33,6 +35,7 @@ class ModelConfig(Component, ABC):
     trains: ClassVar[bool] = False
     default_sampler: ClassVar[str | None] = None
     sampler_defaults: ClassVar[Mapping[str, Any]] = {}
+    default_loss: ClassVar[LossName | None] = None
     default_teacher: ClassVar[str | None] = None
     sequential: ClassVar[bool] = False
     baseline: ClassVar[bool] = False
@@ -127,6 +130,13 @@ class Learner(Model):
     def start_from(self, encoders: Mapping[str, Model]) -> None:
         """Take over what was pretrained on two domains. See `Recipe.encoders` for the names."""
         self.load_state_dict(encoders["merged"].state_dict())
+
+    def start_epoch(self) -> None:
+        """Draw whatever lasts for one epoch, into buffers that change in place."""
+
+    def diagnostics(self) -> dict[str, float]:
+        """Shares of its own for the epoch's log, by name."""
+        return {}
 
     def own_loss(self, targets: Targets) -> Tensor | float:
         """A term of its own, summed over the real targets. Without a sampler it is all the loss."""

@@ -6,7 +6,6 @@ from typing import Literal
 
 import numpy as np
 import torch
-from scipy.sparse import csr_array
 from torch import Tensor
 
 from ..config import bounded
@@ -61,9 +60,7 @@ class ItemKNN(Model):
     def fit(self, train: Log) -> None:
         super().fit(train)
         items, kept = self.neighbour.shape
-        visitors = csr_array(
-            (np.ones(len(train.item)), (train.item, train.sequence)), shape=(items, len(train.user))
-        )
+        visitors = train.matrix().T.tocsr()
         counts = np.diff(visitors.indptr)
         visitors.data = 1 / np.sqrt(np.repeat(counts, counts) + self.config.shrink)
         visited = visitors[: train.catalogue.target_items].T.tocsr()

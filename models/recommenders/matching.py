@@ -22,6 +22,12 @@ class Users:
     sequence: Tensor
     row: Tensor
 
+    @classmethod
+    def after(cls, batch: Batch) -> Self:
+        """One for each of a batch's B·L slots."""
+        sequence = batch.sequence.repeat_interleave(batch.rows.shape[1])
+        return cls(batch.timeline, sequence, batch.rows.flatten() + 1)
+
     @property
     def number(self) -> Tensor:
         """[Q], -1 for someone who was not in training."""
@@ -72,8 +78,7 @@ class Matcher(Model):
         return twin
 
     def encode(self, batch: Batch) -> DotScorer:
-        sequence = batch.sequence.repeat_interleave(batch.rows.shape[1])
-        query = self.user_vectors(Users(batch.timeline, sequence, batch.rows.flatten() + 1))
+        query = self.user_vectors(Users.after(batch))
         return DotScorer(query.unflatten(0, batch.rows.shape), self._items())
 
     def without_history(self, timeline: Timeline, sequence: Tensor) -> Tensor:

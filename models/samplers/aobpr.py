@@ -34,10 +34,9 @@ class AOBPR(Sampler):
         self.config = config
 
     def draw(self, scorer: Scorer, targets: Targets) -> Negatives:
-        pools = self.draw_pools(scorer.pools, self.config.pool)
-        scores = self.eligible_scores(scorer.pool(pools), targets, pools)
+        pools, scores = self.scored_pools(scorer, targets, self.config.pool)
         scores, order = scores.sort(descending=True, stable=True)
-        size = pools.shape[1]
+        size = pools.shape[-1]
         rank = torch.arange(size, device=pools.device) * (len(self.shuffled) / size)
         keys = (gumbel(scores) - rank / self.config.scale).masked_fill_(scores.isinf(), -torch.inf)
         items = per_slot(pools, scores.shape[1]).expand_as(order).gather(-1, order)

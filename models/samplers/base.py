@@ -85,10 +85,11 @@ class DrawConfig(SamplerConfig):
     Attributes:
         negatives: How many for each positive.
         exclude: What is never drawn besides the positive: what the user visited before it
-            (`prefix`), anywhere in their training rows (`train`), or nothing (`none`).
+            (`prefix`), anywhere in their training rows (`train`), or nothing (`none`). For a model
+            without order, the first two are the same.
     """
 
-    two_domain_defaults = {"negatives": 1}
+    pairwise_defaults = {"negatives": 1}
 
     negatives: int = bounded(10, 1, 1024)
     exclude: Exclusion = "prefix"
@@ -135,6 +136,17 @@ class Sampler(nn.Module, ABC):
         steps = torch.arange(count * size, device=device).view(count, size)
         return self.shuffled[(torch.randint(items, (1,), device=device) + steps) % items]
 
+    def scored_pools(self, scorer: Scorer, targets: Targets, size: int) -> tuple[Tensor, Tensor]:
+        """Uniform pools and their `eligible_scores`. A window's slots take a few in turn [G, M].
+
+        Without an order a window is one pair, and has a pool of its own [B, 1, M].
+        """
+        if targets.in_order:
+            pools = self.draw_pools(scorer.pools, size)
+            return pools, self.eligible_scores(scorer.pool(pools), targets, pools)
+        pools = self.draw_pools(len(targets.item), size).unsqueeze(1)
+        return pools, self.eligible_scores(scorer.candidates(pools), targets, pools)
+
     def excluded(self, targets: Targets, items: Tensor) -> Tensor:
         """[B, L, K] which of `items` may not be negatives.
 
@@ -144,7 +156,8 @@ class Sampler(nn.Module, ABC):
             return _compared(torch.eq, items, targets.item)
         first = self.visits.first_row(targets.batch.sequence[:, None, None], items)
         # The positive's own first visit is at its row or before.
-        until = targets.rows if self.exclude == "prefix" else self.visits.events - 1
+        so_far = self.exclude == "prefix" and targets.in_order
+        until = targets.rows if so_far else self.visits.events - 1
         return _compared(torch.le, first, torch.zeros_like(targets.rows) + until)
 
     def eligible_scores(self, scores: Tensor, targets: Targets, pools: Tensor) -> Tensor:

@@ -30,7 +30,7 @@ class DNSConfig(PoolConfig):
     """The highest-scoring items of a uniform pool."""
 
     name = "dns"
-    two_domain_defaults = {"negatives": 1, "pool": 100}
+    pairwise_defaults = {"negatives": 1, "pool": 100}
 
     def build(self, train: Timeline) -> Sampler:
         return DNS(self, train)
@@ -42,6 +42,5 @@ class DNS(Sampler):
         self.config = config
 
     def draw(self, scorer: Scorer, targets: Targets) -> Negatives:
-        pools = self.draw_pools(scorer.pools, self.config.pool)
-        scores = self.eligible_scores(scorer.pool(pools), targets, pools)
+        pools, scores = self.scored_pools(scorer, targets, self.config.pool)
         return top_negatives(scores, pools, self.negatives)

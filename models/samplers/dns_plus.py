@@ -43,8 +43,7 @@ class DNSPlus(Sampler):
         self.config = config
 
     def draw(self, scorer: Scorer, targets: Targets) -> Negatives:
-        items = self.draw_pools(scorer.pools, self.config.pool)
-        scores = self.eligible_scores(scorer.pool(items), targets, items)
+        items, scores = self.scored_pools(scorer, targets, self.config.pool)
         if self.config.choose == "top":
             scores, items = best(scores, items, self.config.spread * self.negatives)
             keys = scores.masked_fill(scores > -torch.inf, 0)

@@ -72,8 +72,7 @@ class DoP(Sampler):
         self.register_buffer("farthest", farthest, persistent=False)
 
     def draw(self, scorer: Scorer, targets: Targets) -> Negatives:
-        pools = self.draw_pools(scorer.pools, self.config.pool)
-        scores = self.eligible_scores(scorer.pool(pools), targets, pools)
+        pools, scores = self.scored_pools(scorer, targets, self.config.pool)
         anchor = F.embedding(targets.item.unsqueeze(-1), self.places)
         items, scores, km = self._shortlist(pools, scores, anchor)
         reach = None if self.farthest is None else self.farthest[targets.item].unsqueeze(-1)

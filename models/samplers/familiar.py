@@ -31,7 +31,7 @@ class FamiliarConfig(DrawConfig):
     name = "familiar"
     any_domain = True
     default_loss = "softmax"
-    two_domain_defaults = {"negatives": 512}
+    pairwise_defaults = {"negatives": 512}
 
     negatives: int = bounded(128, 1, 8192)
     exclude: Exclusion = "none"

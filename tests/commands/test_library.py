@@ -55,7 +55,7 @@ def test_recall_in_the_views_is_a_mean_over_users(library, nextstop):
 
 
 def test_arrivals_are_ranked_without_retraining(library, nextstop, tmp_path):
-    library("cold-items", NET)
+    assert "only 8 cold items" in library("cold-items", NET).err
 
     def lists(*options, experiment=NET):
         return nextstop("recommend", "lib", experiment, "--csv", "-k200", *options)

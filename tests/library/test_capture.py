@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from support import NETWORKS, fitted_at_random, log_for, random_log, small, sources_for
+from support import NETWORKS, SAMPLED, fitted_at_random, log_for, random_log, small, sources_for
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from nextstop.models import SAMPLERS, Recipe, Timeline, Training
@@ -13,7 +13,7 @@ from nextstop.models.step import Step
 CASES = [("sasrec", name) for name in SAMPLERS]
 CASES += [
     (variant, name)
-    for variant in NETWORKS
+    for variant in SAMPLED
     if variant != "sasrec"
     for name in ("dop", "full", "familiar")
 ]
@@ -69,7 +69,7 @@ def test_a_step_needs_no_value_on_the_host(variant, name):
 def test_the_captured_step_agrees_with_the_eager_one(variant, name):
     losses = []
     for captured in (False, True):
-        step = make_step(variant, name, "cuda", dropout=0.0)
+        step = make_step(variant, name, "cuda", **{"dropout": 0.0} if variant in NETWORKS else {})
         batches = step.shuffled_batches().repeat(4, 1)
         learn = step.capture() if captured else step
         torch.cuda.manual_seed(1)

@@ -48,7 +48,7 @@ def test_later_events_never_change_an_earlier_score(variant, cut):
     log = log_for(variant)
     model, rows = fitted_at_random(variant, log), np.arange(1, 30)
     log = replace(log, part=np.full_like(log.part, Part.HISTORY))
-    if small(variant).default_teacher:  # such a model reads the events of newcomers alone
+    if not small(variant).sequential:  # such a model may read the events of newcomers alone
         log = replace(log, user=np.full_like(log.user, UNKNOWN_USER))
     later = (np.arange(len(log.item)) >= cut) & (log.sequence == 0)
     untold = later & (np.arange(len(log.item)) >= cut + small(variant).oracle)

@@ -12,7 +12,7 @@ from nextstop.assets.content import Content
 from nextstop.assets.content.terms import bin_edges, guess_kind, terms_of
 from nextstop.assets.content.transform import Transform
 from nextstop.assets.demo import simulate_library
-from nextstop.assets.settings.dataset import DEALT, Split
+from nextstop.assets.settings.sections import DEALT, Split
 from nextstop.assets.stage import Task
 from nextstop.assets.stages.dealing import deal
 from nextstop.assets.stages.splits import load_log

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from support import make_log, real_file
 
 from nextstop.assets.adding import add_dataset
-from nextstop.assets.settings.dataset import Split
+from nextstop.assets.settings.sections import Split
 from nextstop.assets.stage import Task
 from nextstop.assets.stages import DATA_STAGES, EVALUATION, EXPERIMENT_STAGES
 from nextstop.assets.stages.dataset_profile import consecutive_distances

@@ -10,7 +10,7 @@ from nextstop.assets.adding import add_dataset
 from nextstop.assets.reading import source
 from nextstop.assets.reading.events import read_events
 from nextstop.assets.reading.times import parse_times
-from nextstop.assets.settings.dataset import Time
+from nextstop.assets.settings.sections import Time
 from nextstop.models import NextstopError
 
 CLEAN = """user_id,venue_id,utc_time,latitude,longitude,category

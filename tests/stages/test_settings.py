@@ -1,6 +1,5 @@
 import pytest
 
-from nextstop.assets.settings.experiment import load_experiment
 from nextstop.assets.settings.study import study_files
 from nextstop.assets.studies import StudyRun
 from nextstop.models import SettingError
@@ -75,11 +74,20 @@ def test_every_shipped_study_resolves_to_distinct_arms(workspace):
     sizes = {}
     for name in study_files(workspace.root / "studies"):
         arms = StudyRun.of(workspace, name).arms
-        folder, two = workspace.root / "experiments", name.startswith("exhans")
-        recipes = {load_experiment(arm.experiment, folder, two_domains=two).recipe for arm in arms}
+        shape = "two domains" if name.startswith("exhans") else "sequences"
+        recipes = {workspace.experiment(arm.experiment, shape).recipe for arm in arms}
         sizes[name] = len(recipes)
         assert sizes[name] == len(arms)
-    assert (len(sizes), sizes["dop-main"]) == (17, 25)
+    assert (len(sizes), sizes["dop-main"]) == (20, 25)
+
+
+def test_eidps_control_is_trained_like_the_models_of_sets(workspace):
+    arms = {arm.label: arm.experiment for arm in StudyRun.of(workspace, "eidp-main").arms}
+    plain, sets = (
+        workspace.experiment(arms[f"SASRec, {label}"]).recipe for label in ("trained alike", "sets")
+    )
+    assert (plain.sampler, plain.loss, plain.training) == (sets.sampler, sets.loss, sets.training)
+    assert vars(plain.model).items() <= vars(sets.model).items()
 
 
 def test_a_study_takes_another_model_and_overrides(workspace):
