@@ -14,6 +14,7 @@ from ..content.features import as_lists
 from ..content.tables import PLACE
 from ..numbering import Numbering
 from ..reading.columns import folded
+from ..settings import sections
 from ..stage import Stage, Task
 from ..store import Facts, Result
 from ..workspace import Dataset, file_digest
