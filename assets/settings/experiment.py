@@ -19,7 +19,7 @@ T = TypeVar("T")
 Tables = dict[str, dict[str, Any]]
 Shape = Literal["sequences", "two domains", "no order"]
 
-_OVERRIDE = re.compile(r"([a-z_]+\.)?([a-z_]+)=([A-Za-z0-9._-]+)")
+_OVERRIDE = re.compile(r"([a-z_]+\.)?([a-z_][a-z0-9_]*)=([A-Za-z0-9._-]+)")
 _LONGEST_NAME = 200
 _PRETRAINED = {"pretrain_epochs": 100, "warmup_epochs": 100, "batch_size": 256}
 _JOINT = {"predicts": "both", "batch_size": 256}

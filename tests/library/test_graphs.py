@@ -176,7 +176,7 @@ def test_cgis_loss_and_gradients_equal_the_equations(sign, monkeypatch):
     def gate(name, inputs):
         logits = model.gates[name].out(model.gates[name].hidden(inputs).relu())[:, 0]
         chance = torch.empty_like(logits).uniform_(1e-4, 1 - 1e-4)
-        return ((logits + chance.log() - (1 - chance).log()) / 0.2).sigmoid()
+        return ((model.config.pace * logits + chance.log() - (1 - chance).log()) / 0.2).sigmoid()
 
     for n, e in enumerate(main[1:]):
         gated = a * dense(
@@ -214,7 +214,7 @@ def test_with_open_gates_both_views_equal_the_main_one(inference):
     model = built("cgi", inference=inference)
     with torch.no_grad():
         for gate in model.gates.values():
-            gate.out.bias.fill_(50)
+            gate.out.bias.fill_(1e5)
     main, edges, nodes = model.eval().served.chunk(3, 1)
     assert_close((edges, nodes), (main, main))
     assert set(model.diagnostics().values()) == {1}

@@ -29,6 +29,7 @@ class CGIConfig(LightGCNConfig):
     Attributes:
         views: Which of the two there are.
         gates: `learned`; `random`, kept with a chance of a half; or `half` open throughout.
+        pace: A factor on the gates' logits. At the vectors' learning rate they would saturate at once.
         softness: The temperature t of the relaxed Bernoulli gates.
         walk: The steps of the random walk whose mean stands in for a dropped node. 0: zero does.
         ib_sign: +1 pushes each view away from the main one, −1 pulls it closer, 0 does neither.
@@ -44,6 +45,7 @@ class CGIConfig(LightGCNConfig):
     layers: int = bounded(3, 1, 16)
     views: Literal["both", "edges", "nodes"] = "both"
     gates: Literal["learned", "random", "half"] = "learned"
+    pace: float = bounded(0.1, 1e-6)
     softness: float = bounded(0.2, 1e-3)
     walk: int = bounded(10, 0, 100)
     ib_sign: int = bounded(1, -1, 1)
@@ -126,7 +128,7 @@ class CGI(LightGCN):
             shapes = {"edges": self.graph.values, "nodes": self.nodes[:, 0]}
             return {k: [torch.zeros_like(shapes[k])] * self.depth for k in self.config.dropped}
         return {
-            kind: [self.gates[f"{kind}_{n}"](self.graph, x) for n, x in enumerate(main[1:])]
+            kind: [self.config.pace * self.gates[f"{kind}_{n}"](self.graph, x) for n, x in enumerate(main[1:])]
             for kind in self.config.dropped
         }
 
