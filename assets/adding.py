@@ -9,30 +9,18 @@ from typing import Any
 import polars as pl
 import tomli_w
 
-from ..models.errors import NextstopError, SettingError, unknown
+from ..models.errors import NextstopError, SettingError
 from ..models.files import replacing
 from .content import read_table
+from .presets import preset_named
 from .reading.behaviours import tally
-from .reading.columns import candidates, count_named, guess_columns
-from .reading.events import BadValuesError, read_events
-from .reading.lists import label_of, looks_listed
-from .reading.source import Source
+from .reading.events import read_events
+from .reading.guessing import guessed
+from .reading.rows import BadValuesError
 from .settings.dataset import DatasetSettings
-from .settings.sections import DEALT, PartLabels
 from .settings.toml import validate
 from .stages.raw_events import counts
-from .workspace import Dataset, Workspace, find_files
-
-# Settings that a known dataset needs, beyond what can be guessed from its file.
-PRESETS: dict[str, dict[str, Any]] = {
-    "foursquare-nyc": {"time.zone": "America/New_York"},
-    "foursquare-tky": {"time.zone": "Asia/Tokyo"},
-    "eidp-video": {
-        "columns.behaviours": ["click", "like", "share", "follow"],
-        "filter.core": 0,
-        "split.method": "column",
-    },
-}
+from .workspace import Dataset, Workspace
 
 
 @dataclass(frozen=True)
@@ -51,12 +39,13 @@ class Added:
     bad_values: str | None = None
     unnamed: tuple[tuple[str, int], ...] = ()
     behaviours: pl.DataFrame | None = None
+    warnings: tuple[str, ...] = ()
 
 
 def add_dataset(
     workspace: Workspace,
     name: str,
-    files: Sequence[str | Path],
+    files: Sequence[str | Path] = (),
     *,
     preset: str | None = None,
     settings: Mapping[str, Any] | None = None,
@@ -65,21 +54,23 @@ def add_dataset(
     """Write `datasets/NAME.toml`. Nothing is written if the files' layout cannot be read.
 
     Args:
-        files: Paths or globs. They stay where they are.
+        files: Paths or globs. They stay where they are. Without any, the preset fetches its own.
         settings: Dotted keys, such as `filter.core`. They win over the preset and the guesses.
         replace: Whether to overwrite a dataset of this name that has other settings.
     """
     path = workspace.dataset_path(name)
-    if preset is not None and preset not in PRESETS:
-        raise unknown("preset", preset, PRESETS)
-    given = {**PRESETS.get(preset or "", {}), **(settings or {})}
+    known = None if preset is None else preset_named(preset)
+    given = {**(known.settings if known else {}), **(settings or {})}
+    if not files:
+        if not (known and known.url):
+            raise SettingError("Name the dataset's files, or a --preset that can fetch them.")
+        files = [known.fetch(workspace.root / "downloads")]
     if "columns.split" in given:
         given.setdefault("split.method", "column")
-    for key in ("content.items", "content.users"):
+    for key in ("places", "content.items", "content.users"):
         if isinstance(given.get(key), str | Path):
             given[key] = _absolute(given[key])
-    table = {"files": [_absolute(file) for file in files]} | _nested(given)
-    table = _as_lists(table, workspace) or table | {"columns": _columns(table, workspace)}
+    table = guessed({"files": [_absolute(file) for file in files]} | _nested(given), workspace.root)
     dataset = Dataset(workspace, name, validate(DatasetSettings, table))
     for experiment in dataset.settings.experiment_names():
         dataset.experiment(experiment)
@@ -91,8 +82,8 @@ def add_dataset(
         for side, file in dataset.content_files.items()
     }
     try:
-        events, duplicates = read_events(dataset.files, dataset.settings)
-        found = counts(events) | {"duplicates": duplicates}
+        read = read_events(dataset.files, dataset.settings, dataset.places)
+        found = counts(events := read.events) | {"duplicates": read.duplicates}
         if dataset.settings.domains:
             found["target"] = len(events.filter(is_target=True))
             found["source"] = len(events.filter(is_target=False))
@@ -101,7 +92,9 @@ def add_dataset(
             found[f"described_{side}s"] = int(ids.is_in(rows["id"].implode()).sum())
         unnamed, kinds = _unnamed(events, dataset.settings), dataset.settings.behaviour_kinds
         behaviours = tally(events, kinds) if kinds else None
-        added = Added(path, dataset.settings, found, unnamed=unnamed, behaviours=behaviours)
+        added = Added(
+            path, dataset.settings, found, None, unnamed, behaviours, tuple(read.warnings)
+        )
     except BadValuesError as error:
         added = Added(path, dataset.settings, {}, str(error))
     write_dataset(workspace, name, spelt_out)
@@ -122,49 +115,6 @@ def _unnamed(events: pl.DataFrame, settings: DatasetSettings) -> tuple[tuple[str
         return ()
     sizes = events.filter(is_target=False).group_by("domain").len().sort("len", "domain")
     return tuple(sizes.rows()) if len(sizes) > 1 else ()
-
-
-def _opening(table: dict[str, Any], workspace: Workspace) -> tuple[list[Path], str]:
-    """The files and their encoding. These settings are checked before the others."""
-    stand_in = {role: role for role in ("user", "item", "time")}
-    opening = {key: table[key] for key in ("files", "encoding", "layout") if key in table}
-    settings = validate(DatasetSettings, opening | {"columns": stand_in})
-    return find_files(settings.files, workspace.root), settings.encoding
-
-
-def _as_lists(table: dict[str, Any], workspace: Workspace) -> dict[str, Any] | None:
-    """The settings of files with a line for each user. Parts that they name are kept whole."""
-    files, encoding = _opening(table, workspace)
-    if not (table["layout"] == "lists" if "layout" in table else looks_listed(files[0], encoding)):
-        return None
-    found: dict[str, Any] = {"layout": "lists", "columns": {"user": "user", "item": "item"}}
-    split, labels = table.get("split", {}), PartLabels().parts()
-    parted = {"train", "test"} <= {labels.get(label_of(path, labels) or "") for path in files}
-    if isinstance(split, dict) and split.get("method", "column" if parted else None) == "column":
-        found["columns"]["split"] = "file"
-        return {"filter": {"core": 0}} | table | found | {"split": split | {"method": "column"}}
-    return table | found
-
-
-def _columns(table: dict[str, Any], workspace: Workspace) -> dict[str, Any]:
-    if not isinstance(table.get("columns", {}), dict):
-        raise SettingError("columns is a table: set columns.user, columns.item and so on.")
-    given = {role: str(column) for role, column in table.get("columns", {}).items()}
-    flags = {"behaviours": table["columns"]["behaviours"]} if given.pop("behaviours", 0) else {}
-    files, encoding = _opening(table, workspace)
-    source = Source.open(
-        files[0], encoding, lambda header: len(candidates(header)) + count_named(header, given)
-    )
-    domains, split, rules = (table.get(key) for key in ("domains", "split", "filter"))
-    needs = {
-        "domain": isinstance(domains, dict) and domains.get("by", "column") == "column",
-        "behaviour": "behaviours" in table and not flags,
-        "split": isinstance(split, dict) and split.get("method") == "column",
-        "rating": isinstance(rules, dict) and "min_rating" in rules,
-    }
-    wanted, row_order = [role for role in needs if needs[role]], table.get("row_order") is True
-    dealt = isinstance(split, dict) and split.get("method") in DEALT
-    return guess_columns(source, given, row_order=row_order, dealt=dealt, wanted=wanted) | flags
 
 
 def _nested(dotted: Mapping[str, Any]) -> dict[str, Any]:

@@ -8,8 +8,8 @@ import polars as pl
 from ..models import Fitted, Log, SettingError
 from ..models.recommenders import Model
 from .content import Content, read_table
-from .content.tables import PLACE
 from .numbering import Numbering
+from .reading.tables import PLACE
 from .settings.dataset import DatasetSettings
 from .store import Result
 

@@ -28,9 +28,10 @@ def read_history(pattern: Path, settings: DatasetSettings, model: Numbering) -> 
         "columns": settings.columns.model_copy(update=unread),
         "domains": domains if told else None,
         "split": Split(),
+        "bad_rows": "stop",
         "behaviours": _known_behaviours(settings, model),
     }
-    events, _ = read_events(files, settings.model_copy(update=update), whole=False)
+    events = read_events(files, settings.model_copy(update=update), whole=False).events
     if told:
         spelt = {name.lower(): name for name in items["domain"].unique()}
         return events.with_columns(pl.col("domain").str.to_lowercase().replace(spelt))

@@ -19,9 +19,9 @@ from .workspace import Dataset, Workspace
 
 _TYPES = {
     "VARCHAR": "dataset experiment user_id item_id domain category part slice metric name km step "
-    "side column kind",
-    "BIGINT": "seed position epoch targets k n pairs fifth events users items terms",
-    "DOUBLE": "order latitude longitude loss valid_ndcg valid_recall seconds value score share "
+    "side column kind file problem",
+    "BIGINT": "seed position epoch targets k n pairs fifth events users items terms line",
+    "DOUBLE": "order latitude longitude loss valid_ndcg valid_recall seconds score share "
     "unseen_rank filled rating",
     "TIMESTAMPTZ": "timestamp",
     "BOOLEAN": "is_repeat is_target oracle",
@@ -47,23 +47,21 @@ class View:
 
     Attributes:
         lowest_seed: Show one seed of each experiment, and no `seed` column.
-        rank_type: Ranks of events may be halves; ranks in a list are whole.
+        loose: The type of `rank` and `value`, which differs between views.
     """
 
     stage: Stage
     table: str
     columns: str
     lowest_seed: bool = False
-    rank_type: str = "DOUBLE"
+    loose: str = "DOUBLE"
 
     def sql(self, name: str, sources: list[Origin]) -> str:
         labels = ["dataset", "experiment", "seed"][
             : 1 + self.stage.per_experiment * (2 - self.lowest_seed)
         ]
         columns = self.columns.split()
-        empty = ", ".join(
-            f'NULL::{_TYPE.get(c, self.rank_type)} AS "{c}"' for c in labels + columns
-        )
+        empty = ", ".join(f'NULL::{_TYPE.get(c, self.loose)} AS "{c}"' for c in labels + columns)
         selects = [f"SELECT {empty} WHERE false"]
         for key, path, oracle in sources:
             values = [str(duckdb.ConstantExpression(getattr(key, label))) for label in labels]
@@ -84,6 +82,9 @@ VIEWS = {
         stages.RAW_EVENTS,
         "events",
         "user_id item_id timestamp latitude longitude category order domain behaviours rating",
+    ),
+    "rejects": View(
+        stages.RAW_EVENTS, "rejects", "file line column value problem", loose="VARCHAR"
     ),
     "funnel": View(stages.FILTERED_SEQUENCES, "funnel", "step events users items"),
     "splits": View(
@@ -108,7 +109,7 @@ VIEWS = {
         "recommendations",
         "user_id rank item_id score domain",
         lowest_seed=True,
-        rank_type="BIGINT",
+        loose="BIGINT",
     ),
 }
 

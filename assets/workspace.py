@@ -74,19 +74,28 @@ class Dataset:
 
     @cached_property
     def content_files(self) -> dict[Literal["item", "user"], Path]:
-        content, files = self.settings.content or Content(), {}
+        content = self.settings.content or Content()
         names: dict[Literal["item", "user"], str | None]
         names = {"item": content.items, "user": content.users}
-        for side, name in names.items():
-            if name:
-                files[side] = self.workspace.root / Path(name).expanduser()
-                if not files[side].is_file():
-                    raise NextstopError(f"There is no file {files[side]}. Check content.{side}s.")
-        return files
+        return {side: self._file(name, f"content.{side}s") for side, name in names.items() if name}
+
+    @cached_property
+    def places(self) -> Path | None:
+        return self._file(self.settings.places, "places") if self.settings.places else None
+
+    @property
+    def event_files(self) -> list[Path]:
+        """All that the events are made of."""
+        return [*self.files, *filter(None, [self.places])]
 
     @cached_property
     def digests(self) -> list[str]:
-        return [file_digest(path) for path in self.files]
+        return [file_digest(path) for path in self.event_files]
+
+    def _file(self, name: str, setting: str) -> Path:
+        if not (path := self.workspace.root / Path(name).expanduser()).is_file():
+            raise NextstopError(f"There is no file {path}. Check {setting}.")
+        return path
 
     def experiment(self, name: str) -> Experiment:
         """The experiment called `name`, refused if this dataset cannot serve it."""

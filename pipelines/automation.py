@@ -122,7 +122,7 @@ def _gave_up(work: Work, instance: dg.DagsterInstance) -> bool:
 
 
 def _settled(dataset: Dataset) -> bool:
-    files = [*dataset.files, *dataset.content_files.values()]
+    files = [*dataset.event_files, *dataset.content_files.values()]
     return not any(0 <= time() - path.stat().st_mtime < SETTLE_SECONDS for path in files)
 
 

@@ -55,9 +55,12 @@ def add(
     context: Context,
     name: str,
     files: Annotated[
-        list[str], Argument(metavar="FILE...", help="CSV, TSV or Parquet; globs too.")
-    ],
-    preset: Annotated[str | None, Option(help="A known dataset's settings.")] = None,
+        list[str] | None,
+        Argument(metavar="[FILE]...", help="CSV, Parquet, JSON Lines or xlsx; packed; globs."),
+    ] = None,
+    preset: Annotated[
+        str | None, Option(help="A known dataset's settings. Without files, it is fetched.")
+    ] = None,
     assignments: Annotated[
         list[str] | None, Option("--set", metavar="KEY=VALUE", help="Such as filter.core=0.")
     ] = None,
@@ -66,13 +69,19 @@ def add(
 ) -> None:
     """Guess the files' columns, say what was found, and write the dataset's file."""
     from ..assets.adding import add_dataset
+    from ..assets.presets import preset_named
     from ..assets.settings.toml import parse_assignments
-    from .console import print_added
+    from .console import print_added, say
 
     settings = parse_assignments(assignments or [])
     workspace = _workspace(context, home)
+    if preset:
+        say(preset_named(preset).notice())
     print_added(
-        name, add_dataset(workspace, name, files, preset=preset, settings=settings, replace=replace)
+        name,
+        add_dataset(
+            workspace, name, files or (), preset=preset, settings=settings, replace=replace
+        ),
     )
 
 

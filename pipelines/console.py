@@ -152,8 +152,16 @@ def print_added(name: str, added: Added) -> None:
             rarest = ", ".join(f"{name[:60]!r} ({size:,})" for name, size in added.unnamed[:10])
             joined = f"The source joins {len(added.unnamed):,} domains, of which the rarest are"
             warn([f"{joined} {rarest}. Mend any that is misspelt, or set domains.source."])
-    if added.settings.columns.time:
-        print(f"Local time is {added.settings.time.zone}; time.zone sets it.")
+    warn(list(added.warnings))
+    if added.settings.layout == "headerless":
+        print("There is no header, so columns go by number. If one is wrong, --set columns.ROLE=N.")
+    if added.settings.places:
+        print(f"Positions and categories come from {added.settings.places}.")
+    if offset := added.settings.columns.utc_offset:
+        print(f"Local time follows the column {offset!r}.")
+    elif added.settings.columns.time:
+        own = ", or each time's own offset" * (added.settings.time.zone == "UTC")
+        print(f"Local time is {added.settings.time.zone}{own}; time.zone sets it.")
     if not added.settings.is_ordered:
         print(f"The events have no time or order, and the split is {added.settings.split.method}.")
     print(f"Wrote {added.path}. Next: nextstop run {name}")

@@ -9,8 +9,8 @@ import polars as pl
 
 from ...models import Log, NextstopError
 from ...models.data import Features
+from ..reading.tables import Side
 from ..store import Result
-from .tables import Side
 
 _VECTOR = pl.List(pl.Float32())
 COLUMNS = pl.Schema(

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from ..reading.events import as_number
+from ..reading.numbers import as_number
 from ..settings.sections import Kind
 
 _SEPARATORS = "[|;]"

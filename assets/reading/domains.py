@@ -85,5 +85,9 @@ def _matches(patterns: Sequence[str], domains: Domains) -> pl.Expr:
     """Letter case does not matter, `*` stands for any text, and a file's endings are optional."""
     parts = (re.split(r"\*+", pattern.strip()) for pattern in patterns)
     options = "|".join(".*".join(map(pl.escape_regex, own)) for own in parts)
-    endings = r"(\.(csv|tsv|txt|parquet|gz))*" if domains.by == "file" else ""
+    endings = (
+        r"(\.(csv|tsv|txt|dat|parquet|jsonl?|xlsx|gz|bz2|xz|zst|zip))*"
+        if domains.by == "file"
+        else ""
+    )
     return pl.col("domain").str.contains(f"(?is)^({options}){endings}$").fill_null(False)

@@ -1,5 +1,6 @@
-"""Files → events, with every bad value named by its file, line and column."""
+"""A dataset's files → its events."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
 import polars as pl
@@ -7,43 +8,34 @@ import polars as pl
 from ...models.errors import NextstopError
 from ..frames import repeated
 from ..settings.dataset import DatasetSettings
-from ..settings.sections import FLAG
-from ..settings.toml import located
-from .behaviours import as_set, mark_targets, parse_behaviours, require_targets
-from .columns import column_numbers, count_named
+from .behaviours import mark_targets, require_targets
+from .delimited import Delimited
 from .domains import ITEM, assign_domains, require_named, require_one_order
-from .lists import Lists
-from .source import Source
-from .times import parse_times
+from .file import File
+from .rows import open_events, read_rows
+from .source import Reject
+from .tables import read_places
 
-DEGREES = {"latitude": 90, "longitude": 180}
 EVENT = ("user_id", *ITEM, "timestamp", "order")
 
-_SHOWN = 10
-_EXACT = 2**53
-_EXPECTED = {
-    "user": "an id",
-    "item": "an id",
-    "time": "a time that exists, such as 2012-04-03T18:00:09Z or 1333476009 (or set time.format)",
-    "order": f"a number of at most {_EXACT:,}",
-    "rating": "a number",
-    "domain": "the name of a domain",
-    "behaviour": "the name of a behaviour",
-    **{role: f"a number from -{limit} to {limit}, or nothing" for role, limit in DEGREES.items()},
-}
-_TYPES = {
-    "time": pl.Datetime("us", "UTC"),
-    "order": pl.Float64(),
-    "latitude": pl.Float64(),
-    "longitude": pl.Float64(),
-    "category": pl.String(),
-    "domain": pl.String(),
-}
-_MAY_BE_EMPTY = ("latitude", "longitude", "category")
+_REJECTS = dict.fromkeys(Reject._fields, pl.String()) | {"line": pl.Int64()}
 
 
-class BadValuesError(NextstopError):
-    """Some cells of a file cannot be read."""
+@dataclass(frozen=True)
+class Read:
+    """What the files hold.
+
+    Attributes:
+        events: In file order, less the exact `duplicates` and the `rejected` rows.
+        rejects: One `Reject` for each bad value of those.
+        warnings: What was guessed or left out.
+    """
+
+    events: pl.DataFrame
+    duplicates: int
+    rejected: int
+    rejects: pl.DataFrame
+    warnings: list[str]
 
 
 def duplicates(events: pl.DataFrame) -> pl.Series:
@@ -52,19 +44,65 @@ def duplicates(events: pl.DataFrame) -> pl.Series:
 
 
 def read_events(
-    files: list[Path], settings: DatasetSettings, *, whole: bool = True
-) -> tuple[pl.DataFrame, int]:
-    """All events in file order, less exact duplicates, and how many duplicates there were.
+    files: list[Path], settings: DatasetSettings, places: Path | None = None, *, whole: bool = True
+) -> Read:
+    """Read `files`, and join the table of `places` to them.
 
     Files that are not the `whole` dataset need not hold every domain and behaviour that is named.
     """
-    parts: list[pl.DataFrame] = []
+    known = read_places(places, settings) if places else pl.DataFrame()
+    columns = {role: name for role, name in settings.read_columns().items() if role not in known}
+    parts, rejects, rejected, warnings = list[pl.DataFrame](), list[Reject](), 0, list[str]()
     for path in files:
-        parts.append(_read_file(path, settings, sum(map(len, parts))))
+        file, own = File(path, settings.encoding, settings.member), list[Reject]()
+        source, noted = open_events(file, settings, columns), settings.bad_rows == "reject"
+        earlier = sum(map(len, parts)) + rejected
+        parts.append(read_rows(source, settings, columns, earlier, own if noted else None))
+        rejects += sorted(own, key=lambda reject: reject.line)
+        rejected += len({reject.line for reject in own})
+        if isinstance(source, Delimited) and not (settings.encoding or "utf" in file.encoding):
+            warnings.append(
+                f"{path.name} is not Unicode, and is read as {file.encoding}. If its letters look "
+                "wrong, set `encoding`."
+            )
     events = pl.concat(parts)
     del parts
+    if rejects:
+        name, line, column, value, problem = rejects[0]
+        cell = f"{(value or '')[:80]!r}" + (f" in {column!r}" if column else "")
+        first = f"The first is line {line} of {name}, where {cell} {problem}."
+        warnings.append(
+            f"{rejected:,} bad row(s) are left out, and are in the view rejects. {first}"
+        )
     if events.is_empty():
-        raise NextstopError(f"{', '.join(map(str, files))}: there are no rows below the header.")
+        cause = f"every row is bad. {first}" if rejects else "there are no rows below the header."
+        raise NextstopError(f"{', '.join(map(str, files))}: {cause}")
+    if places:
+        events = _placed(events, known, places, warnings)
+    events = _marked(events, settings, whole)
+    distinct, table = (
+        events.filter(~duplicates(events)),
+        pl.DataFrame(rejects, _REJECTS, orient="row"),
+    )
+    return Read(distinct, len(events) - len(distinct), rejected, table, warnings)
+
+
+def _placed(
+    events: pl.DataFrame, known: pl.DataFrame, path: Path, warnings: list[str]
+) -> pl.DataFrame:
+    ids = events["item_id"].unique().sort()
+    if len(absent := ids.filter(~ids.is_in(known["id"].implode()))):
+        lack = f"{path.name} lacks {len(absent):,} of {len(ids):,} items, such as {absent[0]!r}."
+        if len(absent) == len(ids):
+            raise NextstopError(f"{lack} Its own first id is {known['id'][0]!r}.")
+        warnings.append(lack)
+    rest = events.drop(known.drop("id").columns)
+    joined = rest.join(known, left_on="item_id", right_on="id", how="left", maintain_order="left")
+    return joined.select(events.columns)
+
+
+def _marked(events: pl.DataFrame, settings: DatasetSettings, whole: bool) -> pl.DataFrame:
+    """With their order, their domain, and whether they are targets."""
     if settings.row_order:
         events = events.with_columns(order=pl.int_range(pl.len()).cast(pl.Float64))
     if whole and settings.domains:
@@ -76,83 +114,4 @@ def read_events(
         events = mark_targets(events, kinds)
         if whole:
             require_targets(events, settings)
-    distinct = events.filter(~duplicates(events))
-    local = pl.col("timestamp").dt.convert_time_zone(settings.time.zone)
-    hour = (local.dt.weekday().cast(pl.Int64) - 1) * 24 + local.dt.hour()
-    return distinct.with_columns(hour_of_week=hour), len(events) - len(distinct)
-
-
-def _read_file(path: Path, settings: DatasetSettings, earlier: int) -> pl.DataFrame:
-    columns = settings.read_columns()
-    source = (
-        Lists.of(path, settings.encoding, settings.part_labels)
-        if settings.layout == "lists"
-        else Source.open(path, settings.encoding, lambda header: count_named(header, columns))
-    )
-    text = source.cells(column_numbers(source, columns), earlier)
-    limits = DEGREES | {"order": _EXACT, "rating": _EXACT}
-    values = text.with_columns(
-        bounded_number(role, limits[role]) for role in limits if role in columns
-    )
-    if "time" in columns:
-        with located(f"{path}, column {columns['time']!r}"):
-            values = values.with_columns(time=parse_times(text["time"], settings.time))
-    values = values.with_columns(parse_behaviours(settings))
-    own: dict[str, pl.Expr | str] = {"rating": "rating"} if "rating" in columns else {}
-    if labels := settings.part_labels:
-        part = pl.col("split").str.to_lowercase().replace_strict(labels, default=None)
-        values, own = values.with_columns(part), own | {"split": "split"}
-    _refuse_bad_values(source, settings, text, values)
-    if settings.behaviour_kinds:
-        own["behaviours"] = as_set(settings)
-    if settings.domains and settings.domains.by == "file":
-        values = values.with_columns(domain=pl.lit(path.name))
-    rest = {role: role if role in values else pl.lit(None, kind) for role, kind in _TYPES.items()}
-    events = values.select(user_id="user", item_id="item", **rest, **own)
-    return events.rename({"time": "timestamp"})
-
-
-def as_number(text: pl.Expr) -> pl.Expr:
-    """Null where it is no number. A comma may stand for the point."""
-    return text.str.replace_many([",", "−"], [".", "-"]).cast(pl.Float64, strict=False)
-
-
-def bounded_number(role: str, limit: int) -> pl.Expr:
-    """A column of text as numbers, null where one cannot be read or is past ±`limit`."""
-    number = as_number(pl.col(role))
-    return pl.when(number.abs() <= limit).then(number)
-
-
-def _expected(role: str, settings: DatasetSettings) -> str:
-    kinds = settings.behaviour_kinds
-    if role == "split":
-        return f"one of {', '.join(settings.part_labels or ())} (or set split.labels)"
-    if role == "behaviour" and kinds and kinds.is_complete:
-        return f"one of {', '.join(kinds.named())} (or name it in the table `behaviours`)"
-    return "0 or 1" if role.startswith(FLAG) else _EXPECTED[role]
-
-
-def _refuse_bad_values(
-    source: Source, settings: DatasetSettings, text: pl.DataFrame, values: pl.DataFrame
-) -> None:
-    columns = settings.read_columns()
-    bad = {
-        role: (
-            values[role].is_null() & (text[role].is_not_null() | (role not in _MAY_BE_EMPTY))
-        ).arg_true()
-        for role in columns
-    }
-    first = sorted((row, role) for role, rows in bad.items() for row in rows.head(_SHOWN))[:_SHOWN]
-    if not first:
-        return
-    places, total = source.locate([row for row, _ in first]), sum(map(len, bad.values()))
-    lines = [f"{source.path} has {total:,} bad value{'s' * (total > 1)}:"]
-    for row, role in first:
-        cell = text[role][row]
-        shown = "an empty cell" if cell is None else repr(cell[:80])
-        where = places.get(row, f"row {row + 1}")
-        expected = _expected(role, settings)
-        lines.append(f"  {where}, column {columns[role]!r}: {shown} should be {expected}")
-    if total > len(first):
-        lines.append(f"  and {total - len(first):,} more")
-    raise BadValuesError("\n".join([*lines, "Mend or remove these rows, then run again."]))
+    return events

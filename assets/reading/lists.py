@@ -10,19 +10,23 @@ from typing import Self
 import polars as pl
 
 from ...models.errors import NextstopError
-from .source import Source, opened
+from .file import File
+from .formats import is_delimited
+from .source import SAMPLE_ROWS, Reject, Source
 
-_ID = r"[^\s,;]+"
-_LINES_LOOKED_AT = 100
+_ID = re.compile(r"[^\s,;]+")
 
 
-def looks_listed(path: Path, encoding: str) -> bool:
+def looks_listed(file: File) -> bool:
     """Whether its first lines are whole numbers between spaces, and differ in how many."""
-    if {".parquet", ".pq"} & {suffix.lower() for suffix in path.suffixes}:
+    if not is_delimited(file):
         return False
-    with opened(path, encoding) as file:
-        lines = [line.split() for line in islice(file, _LINES_LOOKED_AT) if line.strip()]
-    return len(set(map(len, lines))) > 1 and all(id.isdigit() for line in lines for id in line)
+    with file.text() as text:
+        lines = [line.split() for line in islice(text, SAMPLE_ROWS) if line.strip()]
+    sizes = list(map(len, lines))
+    # A table whose last line is cut off has lines of two sizes, too.
+    uneven = len(set(sizes[:-1] if len(sizes) > 2 else sizes)) > 1
+    return uneven and all(id.isdigit() for line in lines for id in line)
 
 
 def label_of(path: Path, labels: Collection[str]) -> str | None:
@@ -35,31 +39,31 @@ def label_of(path: Path, labels: Collection[str]) -> str | None:
 class Lists(Source):
     """It is read as a table of `user`, `item` and `file`, which is the part that its name gives."""
 
-    label: str | None = None
+    label: str | None
 
     @classmethod
-    def of(cls, path: Path, encoding: str, labels: Collection[str] | None) -> Self:
-        label = label_of(path, labels or ())
+    def open(cls, file: File, labels: Collection[str] | None) -> Self:
+        label = label_of(file.path, labels or ())
         if labels and not label:
             raise NextstopError(
-                f"The name of {path} should say its part, as train.txt and test.txt do. Rename it, "
+                f"The name of {file} should say its part, as train.txt and test.txt do. Rename it, "
                 "or set split.labels."
             )
-        return cls(path, encoding, ["user", "item", "file"], label=label)
+        return cls(file, ["user", "item", "file"], [], label)
 
-    def describe(self) -> str:
-        return 'With layout = "lists", the columns are user, item and file.'
+    def _read(self, numbers: set[int], earlier: int, rejects: list[Reject] | None) -> pl.DataFrame:
+        rows = []
+        for _, (user, *items) in self._lists():
+            self._require_room(earlier := earlier + len(items))
+            rows.append((user, " ".join(items)))
+        lists = pl.DataFrame(rows, {"0": pl.String, "1": pl.String}, orient="row")
+        label = pl.lit(self.label, pl.String).alias("2")
+        return lists.with_columns(pl.col("1").str.split(" "), label).explode("1")
 
-    def cells(self, columns: dict[str, int], earlier: int = 0) -> pl.DataFrame:
-        ids = (
-            pl.Series("ids", list(self._lines(earlier)), pl.String).str.extract_all(_ID).to_frame()
-        )
-        lists = ids.select(user=pl.col("ids").list.first(), item=pl.col("ids").list.slice(1))
-        table = lists.explode("item").drop_nulls().with_columns(file=pl.lit(self.label, pl.String))
-        return table.select(**{role: self.header[number] for role, number in columns.items()})
+    def _lines(self) -> Iterator[int]:
+        return (line for line, ids in self._lists() for _ in ids[1:])
 
-    def _lines(self, rows: int) -> Iterator[str]:
-        with opened(self.path, self.encoding) as file:
-            for line in file:
-                self.require_room(rows := rows + max(len(line.split()) - 1, 0))
-                yield line
+    def _lists(self) -> Iterator[tuple[int, list[str]]]:
+        with self.file.text() as text:
+            lists = enumerate(map(_ID.findall, text), 1)
+            yield from ((line, ids) for line, ids in lists if len(ids) > 1)

@@ -1,181 +1,113 @@
-"""One data file: its header, and its cells as text."""
+"""What every format of file offers: a header, and its cells as text."""
 
-import csv
-import gzip
-import zlib
-from collections.abc import Callable, Iterator, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import IO, Any, Self
+from typing import NamedTuple
 
-import duckdb
 import polars as pl
 
 from ...models.errors import NextstopError
-from ..database import connect
+from .file import File
 
 MAX_ROWS = 50_000_000
+SAMPLE_ROWS = 100
 
 _CHUNK = 1 << 20
-_SEPARATORS = {",": "commas", "\t": "tabs", ";": "semicolons", "|": "bars"}
-_HEADER_WITHIN_LINES = 100
-_LONGEST_HEADER = 100_000
+
+
+class Reject(NamedTuple):
+    """A bad value, or a whole line if it has no `column`. Parquet's `line` is its row."""
+
+    file: str
+    line: int
+    column: str | None
+    value: str | None
+    problem: str
 
 
 @dataclass(frozen=True)
-class Source:
-    """A file whose header has been found.
+class Source(ABC):
+    """A file whose columns have been found. `sample` holds its first rows, for guessing."""
 
-    Attributes:
-        separator: None for Parquet.
-        header_line: From 1.
-    """
-
-    path: Path
-    encoding: str
+    file: File
     header: list[str]
-    separator: str | None = None
-    header_line: int = 0
+    sample: list[list[str]]
 
-    @classmethod
-    def open(cls, path: Path, encoding: str, recognised: Callable[[list[str]], int]) -> Self:
-        """Take as header the first line and separator with the most `recognised` columns."""
-        if {".parquet", ".pq"} & {suffix.lower() for suffix in path.suffixes[-2:]}:
-            with opened(path) as file:
-                return cls(path, encoding, list(pl.read_parquet_schema(file)))
-        with opened(path, encoding) as file:
-            lines = list(islice(file, _HEADER_WITHIN_LINES))
-            options = [
-                cls(
-                    path,
-                    encoding,
-                    next(csv.reader([line], delimiter=separator, skipinitialspace=True)),
-                    separator,
-                    number,
-                )
-                for number, line in enumerate((line[:_LONGEST_HEADER] for line in lines), 1)
-                if line.strip()
-                for separator in _SEPARATORS
-            ]
-        if not options:
-            raise NextstopError(f"{path} is empty. It needs a header and one row for each event.")
-        return max(options, key=lambda o: (recognised(o.header), len(o.header) > 1))
+    unit = "line"
 
     def describe(self) -> str:
-        names = ", ".join(repr(name[:60]) for name in self.header[:40])
-        if self.separator is None:
-            return f"Its columns are {names}."
-        return f"Line {self.header_line}, split at {_SEPARATORS[self.separator]}, has {names}."
+        return f"Its columns are {self._names()}."
 
-    def cells(self, columns: dict[str, int], earlier: int = 0) -> pl.DataFrame:
+    def examples(self, name: str) -> list[str]:
+        """The filled cells of a column in the `sample`."""
+        number = [each.strip() for each in self.header].index(name.strip())
+        return [cell for row in self.sample for cell in map(str.strip, row[number:][:1]) if cell]
+
+    def cells(
+        self, columns: dict[str, int], earlier: int = 0, rejects: list[Reject] | None = None
+    ) -> pl.DataFrame:
         """The given columns, by number, as trimmed text or null. Empty rows are left out.
 
-        `earlier` rows, of the dataset's other files, count towards its limit.
+        Args:
+            earlier: The rows of the dataset's other files, which count towards its limit.
+            rejects: Where a line that is no row is noted. Without it, such a line is an error.
         """
-        numbers = set(columns.values())
-        frame = self._delimited(earlier) if self.separator else self._parquet(numbers, earlier)
-        for name in frame.columns:  # one at a time, so that the table is never held twice
-            text = pl.col(name).str.strip_chars()
-            frame = frame.with_columns(pl.when(text != "").then(text))
-        if self.separator:
-            frame = frame.filter(pl.any_horizontal(pl.all().is_not_null()))
+        frame = self._read(set(columns.values()), earlier, rejects)
         return frame.select(**{role: pl.col(str(number)) for role, number in columns.items()})
 
-    def locate(self, rows: Sequence[int]) -> dict[int, str]:
-        """Where rows of `cells` are in the file. It reads the file again, so it is for errors."""
-        if self.separator is None:
-            return {row: f"row {row + 1}" for row in rows}
-        lines = enumerate(islice((line for line, _ in self._records()), max(rows) + 1))
-        return {row: f"line {line}" for row, line in lines if row in rows}
+    def locate(self, rows: Collection[int]) -> dict[int, int]:
+        """The lines of some rows of `cells`. It may read the file again, so it is for errors."""
+        wanted, lines = set(rows), zip(range(max(rows) + 1), self._lines(), strict=False)
+        return {row: line for row, line in lines if row in wanted}
 
-    def _records(self) -> Iterator[tuple[int, list[str]]]:
-        """The rows that are not empty, each with the line that it starts on."""
-        assert self.separator is not None
-        with opened(self.path, self.encoding) as file:
-            reader = csv.reader(islice(file, self.header_line, None), delimiter=self.separator)
-            lines_read = 0
-            for record in reader:
-                if "".join(record).strip():
-                    yield self.header_line + lines_read + 1, record
-                lines_read = reader.line_num
+    def where(self, row: int) -> str:
+        return f"{self.file}, {self.unit} {self.locate([row]).get(row)}"
 
-    def _parquet(self, numbers: set[int], earlier: int) -> pl.DataFrame:
-        with opened(self.path) as file:
-            self.require_room(earlier + pl.scan_parquet(file).select(pl.len()).collect().item())
-        with opened(self.path) as file:
-            frame = pl.read_parquet(file, columns=[self.header[number] for number in numbers])
-            return pl.DataFrame({str(n): _as_text(frame[self.header[n]]) for n in numbers})
+    @abstractmethod
+    def _read(self, numbers: set[int], earlier: int, rejects: list[Reject] | None) -> pl.DataFrame:
+        """At least the columns `numbers`, each named by its number."""
 
-    def _delimited(self, rows: int) -> pl.DataFrame:
-        with TemporaryDirectory() as folder, connect() as database:
-            body = Path(folder) / "body.csv"
-            with opened(self.path, self.encoding) as file, body.open("w", encoding="utf-8") as out:
-                for _ in range(self.header_line):
-                    file.readline()
-                while chunk := file.read(_CHUNK):
-                    self.require_room(rows := rows + chunk.count("\n"))
+    @abstractmethod
+    def _lines(self) -> Iterator[int]:
+        """The line of each row, from 1."""
+
+    def _names(self) -> str:
+        return ", ".join(repr(name[:60]) for name in self.header[:40])
+
+    @contextmanager
+    def _copied(self, skip: int, rows: int) -> Iterator[Path]:
+        """Its text from line `skip` on, as a plain file for DuckDB."""
+        with TemporaryDirectory() as folder:
+            body = Path(folder) / "body"
+            with self.file.text() as text, body.open("w", encoding="utf-8") as out:
+                for _ in range(skip):
+                    text.readline()
+                while chunk := text.read(_CHUNK):
+                    self._require_room(rows := rows + chunk.count("\n"))
                     out.write(chunk)
-            columns = {str(number): "VARCHAR" for number in range(len(self.header))}
-            try:
-                frame = pl.DataFrame(
-                    database.sql(_READ, params=[str(body), self.separator, columns])
-                )
-            except duckdb.Error as error:
-                raise NextstopError(f"{self.path} cannot be read as a table: {error}") from error
-            rejects = database.sql(
-                "SELECT csv_line, error_message, line FROM reject_errors ORDER BY line"
-            )
-            for text, reason, number in rejects.fetchall():
-                if text.replace(self.separator, "").strip():
-                    raise self._malformed(text.strip(), reason, number)
-        return frame
+            yield body
 
-    def require_room(self, rows: int) -> None:
+    def _require_room(self, rows: int) -> None:
         if rows > MAX_ROWS:
             raise NextstopError(
-                f"{self.path} takes the dataset past the limit of {MAX_ROWS:,} rows. Use a shorter "
+                f"{self.file} takes the dataset past the limit of {MAX_ROWS:,} rows. Use a shorter "
                 "period, or a sample of the users."
             )
 
-    def _malformed(self, text: str, reason: str, number: int) -> NextstopError:
-        # DuckDB counts a quoted cell of several lines as one line, so prefer an exact count.
-        uneven = (line for line, record in self._records() if len(record) != len(self.header))
-        line = next(uneven, self.header_line + number)
-        return NextstopError(
-            f"{self.path}, line {line}: {text[:120]!r} does not fit the header's "
-            f"{len(self.header)} columns ({reason.strip()}). Mend or remove the line; a cell that "
-            f"holds {self.separator!r} needs double quotes around it."
-        )
+    def _refuse_line(
+        self, line: int, text: str, problem: str, rejects: list[Reject] | None
+    ) -> None:
+        if rejects is None:
+            raise NextstopError(
+                f"{self.file}, line {line}: {text[:120]!r} {problem}. Mend or remove the line, or "
+                'set bad_rows = "reject".'
+            )
+        rejects.append(Reject(self.file.path.name, line, None, text[:1000], problem))
 
 
-_READ = """FROM read_csv(?, delim = ?, columns = ?, auto_detect = false, header = false,
-                         quote = '"', escape = '"', store_rejects = true)"""
-
-
-def _as_text(column: pl.Series) -> pl.Series:
-    if column.dtype == pl.List:
-        return column.cast(pl.List(pl.String)).list.join("|")
-    if column.dtype.is_float():
-        column = column.fill_nan(None)
-        whole = column.cast(pl.Int64, strict=False)
-        column = whole if whole.eq_missing(column).all() else column
-    return column.cast(pl.String)
-
-
-@contextmanager
-def opened(path: Path, encoding: str | None = None) -> Iterator[IO[Any]]:
-    """The file, unzipped, and as text if an encoding is given."""
-    opener: Callable[..., Any] = gzip.open if path.suffix.lower() == ".gz" else open
-    try:
-        with opener(path, "rt" if encoding else "rb", encoding=encoding) as file:
-            yield file
-    except UnicodeError as error:
-        raise NextstopError(
-            f"{path} is not text in {str(encoding).removesuffix('-sig')} ({error}). Save it as CSV "
-            "in UTF-8, or set `encoding`, for example to cp1252 or utf-16."
-        ) from error
-    except (gzip.BadGzipFile, EOFError, zlib.error, csv.Error, pl.exceptions.PolarsError) as error:
-        raise NextstopError(f"{path} is damaged, or not what its name says: {error}") from error
+def trimmed(text: pl.Expr) -> pl.Expr:
+    return pl.when((inner := text.str.strip_chars()) != "").then(inner)

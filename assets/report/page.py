@@ -87,6 +87,8 @@ def _data(task: Task) -> Facts:
 def _shown_settings(dataset: Dataset) -> Facts:
     """The page is made to be sent on, so it names the files without their folders."""
     shown: Facts = dataset.settings.spelt_out() | {"files": [path.name for path in dataset.files]}
+    if dataset.places:
+        shown["places"] = dataset.places.name
     for side, path in dataset.content_files.items():
         shown["content"][f"{side}s"] = path.name
     return shown

@@ -1,7 +1,7 @@
 """`datasets/NAME.toml` as a whole: what its tables mean together."""
 
 import codecs
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     Field,
@@ -21,6 +21,7 @@ from .sections import (
     Domains,
     Filter,
     Layout,
+    Name,
     PartLabels,
     Split,
     Time,
@@ -30,12 +31,16 @@ from .toml import Table
 
 class DatasetSettings(Table):
     files: Annotated[list[str], Field(min_length=1)]
-    encoding: str = "utf-8-sig"
+    member: Name | None = None
+    places: Name | None = None
+    encoding: str | None = None
+    bad_rows: Literal["stop", "reject"] = "stop"
     layout: Layout = "table"
     simulated: bool = False
     experiments: list[str] | None = None
     repeats: bool | None = None
     top_k: Annotated[int, Field(ge=1, le=10_000)] = 10
+    refit: bool = False
     row_order: bool = False
     columns: Columns
     domains: Domains | None = None

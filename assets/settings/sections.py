@@ -18,8 +18,8 @@ Count = Annotated[int, Field(ge=0, le=2**31 - 1)]
 Share = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 Kind = Literal["text", "category", "tags", "number", "ignore"]
-# A file has a header and a row for each event, or a line for each user: their id, and their items.
-Layout = Literal["table", "lists"]
+# A row for each event, under a header or in numbered columns; or a user and their items on a line.
+Layout = Literal["table", "headerless", "lists"]
 
 # The splits that need no order.
 DEALT = ("random", "cold-items", "cold-users")
@@ -54,6 +54,8 @@ class Columns(Table):
     user: str
     item: str
     time: str | None = None
+    date: str | None = None
+    utc_offset: str | None = None
     order: str | None = None
     latitude: str | None = None
     longitude: str | None = None
@@ -64,8 +66,15 @@ class Columns(Table):
     split: str | None = None
     rating: str | None = None
 
+    @field_validator("*", mode="before")
+    @classmethod
+    def _numbers_as_names(cls, given: object) -> object:
+        return str(given) if type(given) is int else given
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
+        if (self.date or self.utc_offset) and not self.time:
+            raise ValueError("date and utc_offset go with time.")
         if (self.latitude is None) != (self.longitude is None):
             raise ValueError("give both latitude and longitude, or neither.")
         names = [name for name in (self.user, self.item, self.time, self.order) if name is not None]
@@ -183,6 +192,7 @@ class Filter(Table):
     min_length: Count | None = None
     min_targets: Count | None = None
     min_rating: Annotated[float, Field(allow_inf_nan=False)] | None = None
+    ignore_items: Names | None = None
     count: Literal["events", "distinct"] = "events"
 
 

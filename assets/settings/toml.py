@@ -5,6 +5,7 @@ import re
 import tomllib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -64,12 +65,11 @@ def parse_assignments(assignments: list[str]) -> dict[str, Any]:
 
 def validate(kind: type[T], values: Mapping[str, Any], table: str = "") -> T:
     """Build a `Table` or a dataclass from `values`, which lie in the TOML table `table`."""
-    adapter, prefix = TypeAdapter(kind), f"{table}." if table else ""
-    schema = adapter.json_schema()
+    (adapter, schema), prefix = _adapter(kind), f"{table}." if table else ""
     _refuse_unknown(values, schema, schema.get("$defs", {}), prefix)
     try:
         # As JSON, strict mode takes a list for a tuple and 1 for 1.0, but not "1" or true.
-        return adapter.validate_json(json.dumps(values, default=str), strict=True)
+        built: T = adapter.validate_json(json.dumps(values, default=str), strict=True)
     except ValidationError as error:
         fault = error.errors()[0]
         key = prefix + ".".join(map(str, fault["loc"]))
@@ -78,6 +78,12 @@ def validate(kind: type[T], values: Mapping[str, Any], table: str = "") -> T:
             raise SettingError(f"{key.rstrip('.')}: {message}" if key else message) from None
         given = "" if fault["type"] == "missing" else f", not {fault['input']!r}"
         raise SettingError(f"{key}: {fault['msg']}{given}.") from None
+    return built
+
+
+@cache
+def _adapter(kind: Any) -> tuple[TypeAdapter[Any], dict[str, Any]]:
+    return (adapter := TypeAdapter(kind)), adapter.json_schema()
 
 
 @contextmanager

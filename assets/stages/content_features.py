@@ -11,9 +11,9 @@ from ...models.tables import require_size
 from ..checks import Check, Schema
 from ..content import SIDES, Content, Side, read_table
 from ..content.features import as_lists
-from ..content.tables import PLACE
 from ..numbering import Numbering
 from ..reading.columns import folded
+from ..reading.tables import PLACE
 from ..settings import sections
 from ..stage import Stage, Task
 from ..store import Facts, Result

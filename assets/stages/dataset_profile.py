@@ -101,7 +101,8 @@ def _build(task: Task, folder: Path) -> Facts:
     if "part" in items:
         cold = items.filter(pl.col("part") != "train").group_by("part").len()
         facts["cold_items"] = cold["len"].min()
-    return facts | {"warnings": _warnings(facts, RAW_EVENTS.require(task).facts)}
+    read = RAW_EVENTS.require(task).facts
+    return facts | {"warnings": read["warnings"] + _warnings(facts, read)}
 
 
 DATASET_PROFILE = Stage(

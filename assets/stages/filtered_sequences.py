@@ -176,7 +176,7 @@ def _shared_users(events: pl.DataFrame) -> Facts:
 def _inputs(task: Task) -> object:
     settings = task.dataset.settings
     inputs = asdict(Thresholds.of(settings)) | settings.filter.model_dump(
-        include={"min_rating"}, exclude_none=True
+        include={"min_rating", "ignore_items"}, exclude_none=True
     )
     if kinds := settings.behaviour_kinds:
         return inputs | {"merge_minutes": float(kinds.merge_minutes)}
@@ -186,11 +186,17 @@ def _inputs(task: Task) -> object:
 def _build(task: Task, folder: Path) -> Facts:
     raw = RAW_EVENTS.require(task)
     distinct = {name: raw.facts[name] for name in ("events", "users", "items")}
-    read = distinct | {"events": distinct["events"] + raw.facts["duplicates"]}
-    funnel = [{"step": "read", **read}, {"step": "less exact duplicates", **distinct}]
+    sound = distinct | {"events": distinct["events"] + raw.facts["duplicates"]}
+    funnel = [{"step": "read", **sound, "events": sound["events"] + raw.facts["rejected"]}]
+    if raw.facts["rejected"]:
+        funnel.append({"step": "less bad rows", **sound})
+    funnel.append({"step": "less exact duplicates", **distinct})
     events = raw.table("events").drop_nulls("is_target")
     if len(events) < distinct["events"]:
         funnel.append({"step": "in the source or the target domain", **counts(events)})
+    if ignored := task.dataset.settings.filter.ignore_items:
+        events = events.filter(~pl.col("item_id").is_in(ignored))
+        funnel.append({"step": "less ignore_items", **counts(events)})
     if (least := task.dataset.settings.filter.min_rating) is not None:
         if (best := events.select(pl.max("rating")).item()) < least:
             raise NextstopError(

@@ -12,7 +12,8 @@ from ..checks import Check, CheckError, Outcome, Schema
 from ..numbering import PARTS
 from ..reading.behaviours import tally
 from ..reading.domains import ITEM
-from ..reading.events import BadValuesError, duplicates, read_events
+from ..reading.events import duplicates, read_events
+from ..reading.rows import BadValuesError
 from ..settings.toml import located
 from ..stage import Stage, Task
 from ..store import Facts
@@ -58,12 +59,32 @@ class Events(Timed, Located):
     """Each event has a user and an item, lies on the globe, and stands once."""
 
 
+class Rejects(Schema):
+    """Each bad value that was let through has its line, and what is wrong with it."""
+
+    file: str
+    line: int = pa.Field(ge=1)
+    column: str = pa.Field(nullable=True)
+    value: str = pa.Field(nullable=True)
+    problem: str
+
+
 def _inputs(task: Task) -> object:
     dataset = task.dataset
-    reading = {"encoding", "layout", "row_order", "columns", "domains", "time"}
+    reading = {
+        "encoding",
+        "member",
+        "layout",
+        "bad_rows",
+        "row_order",
+        "columns",
+        "domains",
+        "time",
+    }
     settings = dataset.settings.model_dump(include=reading, exclude_defaults=True)
     by_file = dataset.settings.domains and dataset.settings.domains.by == "file"
-    if by_file or (dataset.settings.layout == "lists" and dataset.settings.part_labels):
+    parted = dataset.settings.layout == "lists" and dataset.settings.part_labels
+    if by_file or parted or dataset.settings.bad_rows == "reject":
         settings["files"] = [path.name for path in dataset.files]
     if kinds := dataset.settings.behaviour_kinds:
         settings["behaviours"] = kinds.model_dump(exclude={"merge_minutes"})
@@ -76,15 +97,17 @@ def _build(task: Task, folder: Path) -> Facts:
     dataset = task.dataset
     try:
         with located(dataset.workspace.dataset_path(dataset.name)):
-            events, copies = read_events(dataset.files, dataset.settings)
+            read = read_events(dataset.files, dataset.settings, dataset.places)
     except BadValuesError as error:
         raise CheckError([Outcome("events", str(error))]) from error
-    if [file_digest(path) for path in dataset.files] != dataset.digests:
+    if [file_digest(path) for path in dataset.event_files] != dataset.digests:
         raise NextstopError(f"A file of {dataset.name} changed while it was read. Run again.")
-    events.write_parquet(folder / "events.parquet", compression="lz4")
+    (events := read.events).write_parquet(folder / "events.parquet", compression="lz4")
+    read.rejects.write_parquet(folder / "rejects.parquet")
     if kinds := dataset.settings.behaviour_kinds:
         tally(events, kinds).write_parquet(folder / "behaviours.parquet")
-    return {**counts(events), "duplicates": copies, "files": len(dataset.files)}
+    left_out = {"duplicates": read.duplicates, "rejected": read.rejected}
+    return {**counts(events), **left_out, "files": len(dataset.files), "warnings": read.warnings}
 
 
 def counts(events: pl.DataFrame) -> dict[str, int]:
@@ -96,10 +119,10 @@ def counts(events: pl.DataFrame) -> dict[str, int]:
 RAW_EVENTS = Stage(
     name="raw_events",
     description="All events of the dataset's files, less exact duplicates.",
-    version=2,
+    version=3,
     upstream=(),
     inputs=_inputs,
     build=_build,
-    checks=(Check("events", "events", Events),),
+    checks=(Check("events", "events", Events), Check("rejects", "rejects", Rejects)),
     previews=("events",),
 )

@@ -30,7 +30,7 @@ def read(workspace, tmp_path):
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
         dotted = {key.replace("__", "."): value for key, value in settings.items()}
         added = add_dataset(workspace, "log", [path], settings=dotted, replace=True)
-        return read_events([path], added.settings)[0].drop("order", "domain", "is_target")
+        return read_events([path], added.settings).events.drop("order", "domain", "is_target")
 
     return read
 
@@ -60,6 +60,8 @@ def test_ordinary_variants_read_like_the_clean_file(read, content):
 def test_gzip_parquet_odd_names_and_encodings(read, tmp_path):
     assert read(gzip.compress(CLEAN.encode()), "it's [1] *.csv.gz").rows() == EXPECTED
     assert read(CLEAN.encode("cp1252"), encoding="cp1252").rows() == EXPECTED
+    with pytest.raises(NextstopError, match=r"log\.csv is not text in utf-8.*set `encoding`"):
+        read(CLEAN.encode("cp1252"), encoding="utf-8")
     read(CLEAN).drop("hour_of_week").write_parquet(tmp_path / "typed")
     assert read((tmp_path / "typed").read_bytes(), "log.parquet").rows() == EXPECTED
 
@@ -128,11 +130,10 @@ def test_every_bad_value_is_named_by_file_line_and_column(read):
     [
         ("", "log.csv", "is empty"),
         (CLEAN.splitlines()[0], "log.csv", "no rows below the header"),
-        (CLEAN.replace(",", " "), "log.csv", "not clear which column holds the user"),
+        (CLEAN.replace(",", "~"), "log.csv", "not clear which column holds the user"),
         (CLEAN.replace("utc_time", "when"), "log.csv", "--set columns.time=NAME"),
         (CLEAN + "9,c,2012-04", "log.csv", "line 4: '9,c,2012-04' does not fit"),
         (CLEAN.replace("Bar", "Bar, Pub"), "log.csv", "line 3.*double quotes"),
-        (CLEAN.encode("cp1252"), "log.csv", "set `encoding`"),
         (gzip.compress(CLEAN.encode())[:-12], "log.csv.gz", "damaged"),
         (CLEAN, "log.parquet", "damaged, or not what its name says"),
     ],

@@ -29,7 +29,7 @@ class CGIConfig(LightGCNConfig):
     Attributes:
         views: Which of the two there are.
         gates: `learned`; `random`, kept with a chance of a half; or `half` open throughout.
-        pace: A factor on the gates' logits. At the vectors' learning rate they would saturate at once.
+        pace: A factor on the gates' logits. At the vectors' pace they would soon saturate.
         softness: The temperature t of the relaxed Bernoulli gates.
         walk: The steps of the random walk whose mean stands in for a dropped node. 0: zero does.
         ib_sign: +1 pushes each view away from the main one, −1 pulls it closer, 0 does neither.
@@ -128,7 +128,10 @@ class CGI(LightGCN):
             shapes = {"edges": self.graph.values, "nodes": self.nodes[:, 0]}
             return {k: [torch.zeros_like(shapes[k])] * self.depth for k in self.config.dropped}
         return {
-            kind: [self.config.pace * self.gates[f"{kind}_{n}"](self.graph, x) for n, x in enumerate(main[1:])]
+            kind: [
+                self.config.pace * self.gates[f"{kind}_{n}"](self.graph, x)
+                for n, x in enumerate(main[1:])
+            ]
             for kind in self.config.dropped
         }
 

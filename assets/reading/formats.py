@@ -1,0 +1,24 @@
+"""Which reader a file gets."""
+
+from collections.abc import Callable
+
+from .delimited import Delimited
+from .file import File
+from .source import Source
+from .typed import JSONLines, Parquet
+
+_TYPED: dict[str, Callable[[File], Source]] = {
+    **dict.fromkeys((".parquet", ".pq"), Parquet.open),
+    **dict.fromkeys((".jsonl", ".ndjson", ".json"), JSONLines.open),
+}
+
+
+def is_delimited(file: File) -> bool:
+    return not file.suffixes & _TYPED.keys()
+
+
+def open_source(file: File, recognised: Callable[[list[str]], int] | None) -> Source:
+    """`recognised` counts the wanted columns in a header. Without it, text has no header."""
+    for suffix in sorted(file.suffixes & _TYPED.keys()):
+        return _TYPED[suffix](file)
+    return Delimited.open(file, recognised)
