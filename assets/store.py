@@ -50,6 +50,10 @@ class Result:
     digests: dict[str, str]
 
     @classmethod
+    def read(cls, folder: Path) -> Self:
+        return cls(folder, **read_manifest(folder / _MANIFEST, "facts", "digests"))
+
+    @classmethod
     def seal(cls, folder: Path, facts: Facts) -> Self:
         """Write the manifest of a finished draft."""
         files = sorted(path for path in folder.rglob("*") if path.is_file())
@@ -102,7 +106,7 @@ class Store:
         if not (folder / _MANIFEST).exists():
             return None
         try:
-            return Result(folder, **read_manifest(folder / _MANIFEST))
+            return Result.read(folder)
         except NextstopError as error:
             raise NextstopError(f"{error} To rebuild it, delete {folder}.") from error
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -25,6 +26,20 @@ def replacing(path: Path) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
+@contextmanager
+def replacing_folder(path: Path) -> Iterator[Path]:
+    """The same for a folder, which must be new or empty."""
+    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+        raise NextstopError(f"{path} is in use. Choose a new or an empty folder.")
+    draft = path.resolve().with_name(f".{uuid4().hex}.tmp")
+    draft.mkdir(parents=True)
+    try:
+        yield draft
+        draft.replace(path.resolve())
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
 def write_manifest(path: Path, content: dict[str, Any]) -> None:
     """Write JSON that carries the format version."""
     with replacing(path) as draft:
@@ -32,8 +47,8 @@ def write_manifest(path: Path, content: dict[str, Any]) -> None:
         draft.write_text(text, encoding="utf-8")
 
 
-def read_manifest(path: Path) -> dict[str, Any]:
-    """Read what `write_manifest` wrote. A damaged or newer file is refused by name."""
+def read_manifest(path: Path, *keys: str) -> dict[str, Any]:
+    """Read what `write_manifest` wrote, or just its `keys`. A damaged or newer file is refused."""
     try:
         content: dict[str, Any] = json.loads(path.read_text(encoding="utf-8"))
         version = int(content.pop("format_version"))
@@ -44,7 +59,9 @@ def read_manifest(path: Path) -> dict[str, Any]:
             f"{path} has format version {version}, and this nextstop reads up to "
             f"{FORMAT_VERSION}. Upgrade nextstop."
         )
-    return content
+    if missing := [key for key in keys if key not in content]:
+        raise NextstopError(f"{path} is damaged: it lacks {missing[0]!r}.")
+    return {key: content[key] for key in keys} or content
 
 
 def sha256(path: Path) -> str:

@@ -32,7 +32,10 @@ def run_what_is_stale(context: dg.OpExecutionContext) -> None:
         raise dg.Failure("\n".join(summary.failures))
 
 
-@dg.job(description="Bring every dataset, experiment and report up to date.")
+@dg.job(
+    description="Bring every dataset, experiment and report up to date.",
+    executor_def=dg.in_process_executor,
+)
 def refresh() -> None:
     run_what_is_stale()
 

@@ -190,6 +190,37 @@ def recommend(
     (print_csv if csv else print_table)(served.lists)
 
 
+@app.command()
+def export(
+    context: Context,
+    dataset: str,
+    experiment: str,
+    folder: Path,
+    events: Annotated[bool, Option(help="Whether the users' own events go along.")] = True,
+    home: Home = None,
+) -> None:
+    """Write a trained model as a folder, which Python can load anywhere."""
+    from ..assets import serving
+    from .console import warn
+
+    warn(
+        serving.export(
+            _workspace(context, home).dataset(dataset), experiment, folder, events=events
+        )
+    )
+    print(f"Wrote {folder}. In Python: nextstop.assets.recommender.Recommender.load(FOLDER)")
+
+
+@app.command()
+def worker(
+    gpu: Annotated[bool, Option("--gpu", help="Also take the steps of runs on CUDA.")] = False,
+) -> None:
+    """Take steps from the cluster that $NEXTSTOP_REDIS and $NEXTSTOP_POSTGRES name."""
+    from .cluster import Cluster
+
+    Cluster.required().work(gpu=gpu)
+
+
 @app.command("list")
 def list_(context: Context, home: Home = None) -> None:
     """Datasets, experiments, studies, models and samplers, and what is stale."""

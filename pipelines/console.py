@@ -7,7 +7,7 @@ from typing import Self
 import polars as pl
 from rich import box
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
 from rich.table import Table
 from rich.text import Text
 
@@ -190,7 +190,7 @@ def _printable(text: str) -> str:
 
 
 class ProgressBars(Observer):
-    """A bar for the run in hand, and a line for each that has ended."""
+    """A bar for each run in hand, and a line for each that has ended."""
 
     def __init__(self) -> None:
         columns = (
@@ -206,8 +206,7 @@ class ProgressBars(Observer):
             redirect_stdout=False,
             disable=not console.is_terminal,
         )
-        self.bar = self.bars.add_task("", total=None, visible=False)
-        self.began = monotonic()
+        self.running: dict[Work, tuple[TaskID, float]] = {}
 
     def __enter__(self) -> Self:
         self.bars.start()
@@ -217,19 +216,19 @@ class ProgressBars(Observer):
         self.bars.stop()
 
     def started(self, work: Work) -> None:
-        self.began = monotonic()
-        self.bars.remove_task(self.bar)
-        self.bar = self.bars.add_task(str(work), total=None)
+        self.running[work] = self.bars.add_task(str(work), total=None), monotonic()
 
     def epoch(self, key: Key, recipe: Recipe, epoch: EpochLog) -> None:
         text = f"{key.dataset}: {key.experiment}, seed {key.seed}, {epoch}"
-        self.bars.update(
-            self.bar, description=text, completed=epoch.epoch, total=recipe.training.epochs
-        )
+        for bar, _ in self.running.values():  # only a run in this process tells its epochs
+            self.bars.update(
+                bar, description=text, completed=epoch.epoch, total=recipe.training.epochs
+            )
         if self.bars.disable and epoch.epoch % 10 == 0:
             say(text)
 
     def finished(self, work: Work, failure: str | None) -> None:
-        self.bars.update(self.bar, visible=False)
-        line = f"{work} {'failed' if failure else 'done'} in {monotonic() - self.began:.0f} s"
+        bar, began = self.running.pop(work)
+        self.bars.remove_task(bar)
+        line = f"{work} {'failed' if failure else 'done'} in {monotonic() - began:.0f} s"
         self.bars.console.print(Text(line, "red" if failure else "green"), soft_wrap=True)

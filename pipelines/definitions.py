@@ -3,8 +3,10 @@
 import dagster as dg
 
 from .automation import nightly, on_change, refresh
+from .cluster import Cluster
 from .jobs import asset_definitions
 
 defs = dg.Definitions.merge(
-    asset_definitions(), dg.Definitions(jobs=[refresh], sensors=[on_change], schedules=[nightly])
+    asset_definitions(on_cluster=Cluster.configured() is not None),
+    dg.Definitions(jobs=[refresh], sensors=[on_change], schedules=[nightly]),
 )

@@ -1,7 +1,7 @@
 """What a run is given: the workspace with its options, and somewhere to report progress."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from pathlib import Path
 
@@ -15,6 +15,8 @@ from ..models import EpochLog, Recipe
 from .partitions import split_key
 
 _LISTENER: ContextVar[OnEpoch | None] = ContextVar("listener", default=None)
+# A run is locked while it lives: by its steps' process, or on a cluster by the one that sends them.
+LOCKS_ITS_RUN = ContextVar("locks_its_run", default=True)
 
 
 class Options(dg.ConfigurableResource):  # type: ignore[type-arg]
@@ -34,7 +36,9 @@ class Options(dg.ConfigurableResource):  # type: ignore[type-arg]
     @contextmanager
     def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator["Options"]:
         assert context.run is not None
-        with _run_lock(self.workspace(), context.run.run_id):
+        with (
+            run_lock(self.workspace(), context.run.run_id) if LOCKS_ITS_RUN.get() else nullcontext()
+        ):
             yield self
 
     def workspace(self) -> Workspace:
@@ -80,14 +84,14 @@ def listening(on_epoch: OnEpoch | None) -> Iterator[None]:
 def is_alive(workspace: Workspace, run_id: str) -> bool:
     """Whether a process is executing this run. Dagster's status stays STARTED after a kill."""
     try:
-        with _run_lock(workspace, run_id, timeout=0):
+        with run_lock(workspace, run_id, timeout=0):
             return False
     except Timeout:
         return True
 
 
 @contextmanager
-def _run_lock(workspace: Workspace, run_id: str, timeout: float = -1) -> Iterator[None]:
+def run_lock(workspace: Workspace, run_id: str, timeout: float = -1) -> Iterator[None]:
     path = workspace.root / "dagster" / "running" / f"{run_id}.lock"
     with FileLock(path, timeout=timeout):
         try:

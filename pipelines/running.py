@@ -1,10 +1,10 @@
-"""Bringing a workspace up to date in this process: `run`, `pack` and `unpack`."""
+"""Bringing a workspace up to date: `run`, `pack` and `unpack`."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ..assets.demo import dataset_names
 from ..assets.packing import inspect_pack, pack_tasks
@@ -16,6 +16,7 @@ from ..assets.workspace import Dataset, Workspace
 from ..models import EpochLog, NextstopError, Recipe
 from ..models.devices import choose_device
 from ..models.pack import Job
+from .cluster import Cluster, queue_of
 from .plan import Work, data_work, experiment_work, report_work
 from .request import Request
 
@@ -60,8 +61,12 @@ class Runner:
         with self.guarded():
             if not self.execute(data_work(dataset)):
                 return
-            for experiment in experiments:
-                self.execute(experiment_work(dataset, experiment))
+            if Cluster.configured():
+                seeds = (replace(e, seeds=(seed,)) for e in experiments for seed in e.seeds)
+                self._execute_together([w for e in seeds if (w := experiment_work(dataset, e))])
+            else:
+                for experiment in experiments:
+                    self.execute(experiment_work(dataset, experiment))
             if self.execute(report_work(dataset)) and (report := REPORT.fresh(Task(dataset))):
                 self.summary.reports[dataset.name] = report
 
@@ -71,22 +76,41 @@ class Runner:
             return True
         from .jobs import execute  # Dagster takes seconds to load, and is often not needed.
 
+        instance = self.dagster()
         self.observer.started(work)
+        return self._note(work, execute(work, instance, self.observer.epoch, **self._options()))
+
+    def dagster(self) -> "DagsterInstance":
+        from .jobs import open_instance
+
+        if self.instance is None and (cluster := Cluster.configured()):
+            from .cluster.executor import require_services
+
+            require_services(cluster, queue_of(self.device, per_experiment=True))
+        self.instance = self.instance or open_instance(self.workspace)
+        return self.instance
+
+    def _execute_together(self, works: list[Work]) -> None:
+        if works:
+            from .jobs import execute_together
+
+            instance = self.dagster()
+            for work in works:
+                self.observer.started(work)
+            for work, failure in execute_together(works, instance, self._options()):
+                self._note(work, failure)
+
+    def _options(self) -> dict[str, Any]:
         inbox = str(self.inbox.resolve()) if self.inbox else None
-        options = {"home": str(self.workspace.root), "device": self.device, "inbox": inbox}
-        failure = execute(work, self.dagster(), self.observer.epoch, **options)
+        return {"home": str(self.workspace.root), "device": self.device, "inbox": inbox}
+
+    def _note(self, work: Work, failure: str | None) -> bool:
         self.observer.finished(work, failure)
         if failure:
             self.summary.failures.append(f"{work}: {failure}")
         else:
             self.summary.done.append(work)
         return not failure
-
-    def dagster(self) -> "DagsterInstance":
-        from .jobs import open_instance
-
-        self.instance = self.instance or open_instance(self.workspace)
-        return self.instance
 
     @contextmanager
     def guarded(self) -> Iterator[None]:
@@ -122,7 +146,8 @@ def run(
     instance: "DagsterInstance | None" = None,
 ) -> Summary:
     """Materialize what is stale in `datasets`, by default all. Failures are in the summary."""
-    choose_device(device)
+    if not Cluster.configured():  # there, the devices are the workers'
+        choose_device(device)
     runner = Runner(workspace, observer or Observer(), device, instance=instance)
     for dataset, experiments in runner.resolve(datasets, request or Request()):
         runner.update(dataset, experiments)

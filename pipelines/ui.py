@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 from ..assets.demo import dataset_names
 from ..assets.workspace import HOME_VARIABLE, Workspace
 from ..models import NextstopError
-from .jobs import open_instance
+from .jobs import dagster_home, open_instance
 from .metadata import DEFAULT_PORT, REPORTS_VARIABLE
 
 HOST = "127.0.0.1"
@@ -52,7 +52,7 @@ def serve(workspace: Workspace, port: int = DEFAULT_PORT) -> int:
     environment = {
         HOME_VARIABLE: str(workspace.root),
         REPORTS_VARIABLE: f"http://{HOST}:{port + 1}/",
-        "DAGSTER_HOME": str(workspace.root / "dagster"),
+        "DAGSTER_HOME": str(dagster_home(workspace)),
     }
     command = [sys.executable, "-m", "dagster", "dev", "--host", HOST, "--port", str(port)]
     command += ["--module-name", "nextstop.pipelines.definitions"]

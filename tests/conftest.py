@@ -13,6 +13,8 @@ torch.set_num_threads(1)  # the models here are too small to gain from more
 @pytest.fixture(autouse=True)
 def _isolated(monkeypatch, tmp_path):
     monkeypatch.setenv("NEXTSTOP_HOME", str(tmp_path / "home"))
+    for cluster in ("NEXTSTOP_REDIS", "NEXTSTOP_POSTGRES"):
+        monkeypatch.delenv(cluster, raising=False)
     monkeypatch.setenv("DAGSTER_DISABLE_TELEMETRY", "1")
     torch.manual_seed(0)
 

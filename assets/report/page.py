@@ -14,7 +14,6 @@ from ..stages import CONTENT_FEATURES, DATASET_PROFILE, FILTERED_SEQUENCES, SPLI
 from ..standings import Standing
 from ..store import Facts
 from ..studies import StudyRun
-from ..workspace import Dataset
 from . import charts
 from .behaviours import behaviour_section
 from .cold import cold_section
@@ -75,23 +74,13 @@ def _data(task: Task) -> Facts:
         "of_sets": settings.held_out != "events",
         "ordered": settings.is_ordered,
         "content": CONTENT_FEATURES.require(task).table("content_columns").to_dicts(),
-        "settings": _shown_settings(task.dataset),
+        "settings": settings.without_folders(),
         "profile": profile.facts,
         "split": SPLITS.require(task).facts,
         "funnel": FILTERED_SEQUENCES.require(task).table("funnel").to_dicts(),
         "map": charts.map_of(places) if len(places) else None,
         "distances": charts.distances(distances) if len(distances) else None,
     }
-
-
-def _shown_settings(dataset: Dataset) -> Facts:
-    """The page is made to be sent on, so it names the files without their folders."""
-    shown: Facts = dataset.settings.spelt_out() | {"files": [path.name for path in dataset.files]}
-    if dataset.places:
-        shown["places"] = dataset.places.name
-    for side, path in dataset.content_files.items():
-        shown["content"][f"{side}s"] = path.name
-    return shown
 
 
 def _popularity_groups(entries: list[Entry]) -> dict[str, list[float]]:

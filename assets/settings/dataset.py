@@ -1,6 +1,7 @@
 """`datasets/NAME.toml` as a whole: what its tables mean together."""
 
 import codecs
+from pathlib import PurePath
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -27,6 +28,8 @@ from .sections import (
     Time,
 )
 from .toml import Table
+
+_PATHS = {"places", "items", "users"}
 
 
 class DatasetSettings(Table):
@@ -171,6 +174,14 @@ class DatasetSettings(Table):
         if self.behaviour_kinds:
             table["behaviours"] = self.behaviour_kinds.model_dump(exclude_none=True)
         return table | {"experiments": self.experiment_names(), "repeats": self.allows_repeats}
+
+    def without_folders(self) -> dict[str, Any]:
+        """`spelt_out` with the files' bare names, for what is sent on to others."""
+        table = self.spelt_out()
+        table["files"] = [PurePath(file).name for file in self.files]
+        for own in (table, table.get("content", {})):
+            own |= {key: PurePath(own[key]).name for key in own.keys() & _PATHS}
+        return table
 
     def offers(self) -> set[Need]:
         content = self.content or Content()

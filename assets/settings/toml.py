@@ -3,11 +3,11 @@
 import json
 import re
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
@@ -65,7 +65,7 @@ def parse_assignments(assignments: list[str]) -> dict[str, Any]:
 
 def validate(kind: type[T], values: Mapping[str, Any], table: str = "") -> T:
     """Build a `Table` or a dataclass from `values`, which lie in the TOML table `table`."""
-    (adapter, schema), prefix = _adapter(kind), f"{table}." if table else ""
+    (adapter, schema), prefix = _adapter(cast(Hashable, kind)), f"{table}." if table else ""
     _refuse_unknown(values, schema, schema.get("$defs", {}), prefix)
     try:
         # As JSON, strict mode takes a list for a tuple and 1 for 1.0, but not "1" or true.

@@ -1,20 +1,26 @@
 """`recommendations`: each user's top-k list after their whole history."""
 
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import pandera.polars as pa
 import polars as pl
 
-from ...models import Fitted
+from ...models import Fitted, Log
+from ...models.files import read_manifest
+from ...models.fitted import MANIFEST
 from ...models.outputs import latest_lists, load_lists
+from ...models.refit import all_training, refit
 from ..checks import Check, Schema
+from ..content import Content
 from ..numbering import Numbering
 from ..reading.domains import ITEM
 from ..stage import Stage, Task
 from ..store import Facts
 from .evaluation import EVALUATION
 from .splits import SPLITS, load_histories
-from .training import MODEL, TRAINED_MODEL
+from .training import MODEL, SOURCE_ENCODER, TARGET_ENCODER, TRAINED_MODEL
 
 
 class Recommendations(Schema):
@@ -35,25 +41,58 @@ class Recommendations(Schema):
         )
 
 
+def _inputs(task: Task) -> object:
+    return [task.dataset.settings.top_k, task.dataset.settings.refit]
+
+
 def _build(task: Task, folder: Path) -> Facts:
     splits, trained = SPLITS.require(task), TRAINED_MODEL.require(task)
-    numbering, k = Numbering.read(splits), task.dataset.settings.top_k
-    log, user_ids = load_histories(splits, trained if trained.has("content_features") else None)
-    if trained.facts["has_weights"]:
+    numbering, k, again = (
+        Numbering.read(splits),
+        task.dataset.settings.top_k,
+        task.dataset.settings.refit,
+    )
+    content = trained if trained.has("content_features") else None
+    log, user_ids = load_histories(splits, content)
+    if again:
+        (fitted := _refitted(task, log)).save(folder / MODEL)
+        replace(numbering, users=user_ids.to_frame()).write(folder)
+        if content:
+            Content.read(content).write(folder)
+        lists = latest_lists(fitted.model, all_training(log), k)
+    elif trained.facts["has_weights"]:
         lists = latest_lists(Fitted.load(trained.folder / MODEL, task.device).model, log, k)
     else:
         lists = load_lists(trained.folder / MODEL, k)
     table = numbering.name_lists(lists, user_ids)
     table.write_parquet(folder / "recommendations.parquet")
-    return {"users": table["user_id"].n_unique(), "k": k, "items": table.n_unique(ITEM)}
+    sizes = {"users": table["user_id"].n_unique(), "k": k, "items": table.n_unique(ITEM)}
+    return sizes | {"refit": again, "has_weights": again, "repeats": log.repeats}
 
 
-RECOMMENDATIONS = Stage(
+def _refitted(task: Task, log: Log) -> Fitted:
+    stored = (
+        stage.require(task).folder for stage in (SOURCE_ENCODER, TARGET_ENCODER, TRAINED_MODEL)
+    )
+    manifests = (path for folder in stored for path in folder.glob(f"*/{MANIFEST}"))
+    key = RECOMMENDATIONS.key(task)
+    return refit(
+        task.recipe,
+        log,
+        {path.parent.name: read_manifest(path)["best_epoch"] for path in manifests},
+        seed=task.seed,
+        device=task.device,
+        checkpoints=task.store.work(key, RECOMMENDATIONS.fingerprint(task)),
+        on_epoch=partial(task.on_epoch, key, task.recipe) if task.on_epoch else None,
+    )
+
+
+RECOMMENDATIONS: Stage = Stage(
     name="recommendations",
     description="Each user's top-k list after their whole history, in the dataset's own ids.",
-    version=1,
+    version=2,
     upstream=(EVALUATION,),
-    inputs=lambda task: task.dataset.settings.top_k,
+    inputs=_inputs,
     build=_build,
     checks=(Check("recommendations", "recommendations", Recommendations),),
     previews=("recommendations",),

@@ -4,7 +4,8 @@ import polars as pl
 import pytest
 
 VIEWS = {
-    "events": "user_id item_id timestamp latitude longitude category order domain behaviours",
+    "events": "user_id item_id timestamp latitude longitude category order domain behaviours "
+    "rating",
     "splits": "user_id item_id timestamp position part domain behaviours",
     "epochs": "experiment seed epoch loss valid_ndcg seconds targets oracle valid_recall",
     "ranks": "experiment seed user_id position item_id rank is_repeat unseen_rank domain oracle",

@@ -116,6 +116,7 @@ def flipped(column):
 # A fault for every check of every stage.
 FAULTS = {
     "events": pl.lit(200.0).alias("latitude"),
+    "rejects": pl.col("line") * 0,
     "sequences": flipped("timestamp"),
     "funnel": pl.int_range(pl.len()).alias("events") + 1,
     "splits": pl.lit("holdout").alias("part"),
@@ -143,6 +144,8 @@ FAULTS = {
 
 def test_every_check_can_fail(town):
     name = "tiny@warmup_epochs=1"
+    town.append(BAD_ROW)
+    town.configure(bad_rows="reject")
     town.build(name)
     for stage in {*stages.DATA_STAGES, *stages.EXPERIMENT_STAGES} - {stages.SOURCE_ENCODER}:
         result = stage.fresh(town.task(name))

@@ -1,0 +1,56 @@
+"""Several machines: Celery workers on one Redis, one Postgres and one shared workspace folder.
+
+Only the modules beside this one need the extra `cluster`.
+"""
+
+import os
+import sys
+from dataclasses import dataclass, field
+from importlib.util import find_spec
+from typing import Any, NoReturn, Self
+
+from ...models import NextstopError
+
+REDIS_VARIABLE, POSTGRES_VARIABLE = "NEXTSTOP_REDIS", "NEXTSTOP_POSTGRES"
+CPU_QUEUE, GPU_QUEUE = "dagster", "gpu"
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """Its addresses may hold passwords, so they stay in the environment and are never stored."""
+
+    redis: str = field(repr=False)
+    postgres: str = field(repr=False)
+
+    @classmethod
+    def configured(cls) -> Self | None:
+        """The one that the environment names, if it names one."""
+        redis, postgres = (os.environ.get(name) for name in (REDIS_VARIABLE, POSTGRES_VARIABLE))
+        return cls.required() if redis or postgres else None
+
+    @classmethod
+    def required(cls) -> Self:
+        schemes = {REDIS_VARIABLE: ("redis://", "rediss://"), POSTGRES_VARIABLE: ("postgresql://",)}
+        for name, starts in schemes.items():
+            if not os.environ.get(name, "").startswith(starts):
+                raise NextstopError(
+                    f"A cluster needs {name}, with an address like {starts[0]}HOST."
+                )
+        if not all(map(find_spec, ("dagster_celery", "dagster_postgres", "redis"))):
+            raise NextstopError("A cluster needs an extra: pip install 'nextstop[cluster]'.")
+        return cls(os.environ[REDIS_VARIABLE], os.environ[POSTGRES_VARIABLE])
+
+    def celery(self) -> dict[str, Any]:
+        """The arguments of a Celery app."""
+        return {"broker": self.redis, "backend": self.redis}
+
+    def work(self, *, gpu: bool = False) -> NoReturn:
+        """Become a worker, which takes one step at a time until it is stopped."""
+        queues = ",".join([CPU_QUEUE, *[GPU_QUEUE] * gpu])
+        command = [sys.executable, "-P", "-m", "celery", f"--app={__name__}.worker", "worker"]
+        command += [f"--queues={queues}", "--concurrency=1", f"--hostname={os.getpid()}@%h"]
+        os.execv(sys.executable, command)
+
+
+def queue_of(device: str, *, per_experiment: bool) -> str:
+    return GPU_QUEUE if per_experiment and device.startswith("cuda") else CPU_QUEUE

@@ -1,0 +1,15 @@
+telemetry:
+  enabled: false
+nux:
+  enabled: false
+storage:
+  postgres:
+    postgres_url:
+      env: NEXTSTOP_POSTGRES
+concurrency:
+  runs:
+    # A run only hands out steps here. Each worker takes one at a time.
+    max_concurrent_runs: 16
+compute_logs:
+  module: dagster._core.storage.noop_compute_log_manager
+  class: NoOpComputeLogManager

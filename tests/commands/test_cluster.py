@@ -1,0 +1,82 @@
+"""Several machines, as two workers on loopback with a real Redis and a real Postgres."""
+
+import os
+import re
+import signal
+import subprocess
+from contextlib import ExitStack
+
+import pytest
+from services import NEXTSTOP, free_port, redis_and_postgres, running, wait_for
+from town import Town
+
+from nextstop.assets.workspace import Workspace
+from nextstop.pipelines.cluster import queue_of
+from nextstop.pipelines.jobs import open_instance
+
+LONG = "tiny@epochs=40@patience=0"
+STUDY = f'reference = "a"\n[arms]\na = "popular"\nb = "{LONG}"'
+
+
+def messages(instance):
+    """(run, step, text, metadata) of all that has been logged."""
+    for run in instance.get_runs():
+        for entry in instance.all_logs(run.run_id):
+            data = entry.dagster_event and entry.dagster_event.event_specific_data
+            text = entry.user_message or entry.message
+            yield run.run_id, entry.step_key, text, getattr(data, "metadata", None) or {}
+
+
+def test_a_study_outlives_a_worker_and_equals_one_process(town, nextstop, monkeypatch, tmp_path):
+    (town.workspace.root / "studies/mine.toml").write_text(STUDY)
+    with ExitStack() as stack:
+        for name, address in stack.enter_context(redis_and_postgres()).items():
+            monkeypatch.setenv(name, address)
+        assert "Start one with `nextstop worker`" in nextstop("run", "--study=mine").err
+        logs = [tmp_path / f"worker-{number}.log" for number in range(2)]
+        start = [*NEXTSTOP, "worker"]
+        for log in logs:
+            file = stack.enter_context(log.open("w"))
+            stack.enter_context(running(start, stdout=file, stderr=file, cwd=tmp_path))
+        wait_for(lambda: all("[queues]" in log.read_text() for log in logs))
+        assert "`nextstop worker --gpu`" in nextstop("run", "--study=mine", "--device=cuda").err
+
+        instance = stack.enter_context(open_instance(town.workspace))
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+        study = stack.enter_context(running([*NEXTSTOP, "run", "--study=mine"], **pipes))
+        wait_for(lambda: study.poll() is not None or [*town.workspace.root.rglob("*checkpoint*")])
+        assert study.poll() is None, study.stdout.read()
+        trains = next(r.run_id for r in instance.get_runs() if LONG in r.tags["dagster/partition"])
+        (victim,) = (
+            metadata["Celery worker"].value
+            for run, step, _, metadata in messages(instance)
+            if (run, step) == (trains, "trained_model") and "Celery worker" in metadata
+        )
+        os.killpg(int(victim.partition("@")[0]), signal.SIGKILL)
+        printed = study.communicate(timeout=400)[0]
+        assert study.returncode == 0, printed
+
+        told = [text for _, _, text, _ in messages(instance)]
+        assert sum("The step is sent again" in text for text in told) == 1
+        assert sum(bool(re.search(r"epoch 1,", text)) for text in told) <= 1
+        assert {run.status.value for run in instance.get_runs()} == {"SUCCESS"}
+    assert not list(town.workspace.root.rglob("*.db"))
+    alone = Town(Workspace.open(tmp_path / "alone"), tmp_path)
+    alone.build("popular", LONG)
+    for view in ("metrics", "recommendations"):
+        assert town.query(f"FROM {view}").equals(alone.query(f"FROM {view}"))
+
+
+def test_only_an_experiments_steps_on_cuda_wait_for_a_gpu():
+    assert queue_of("cuda:1", per_experiment=True) == "gpu"
+    assert queue_of("cuda", per_experiment=False) == queue_of("auto", per_experiment=True) != "gpu"
+
+
+def test_a_cluster_that_is_half_named_or_silent_is_refused(town, nextstop, monkeypatch):
+    pytest.importorskip("dagster_celery", reason="needs the extra `cluster`")
+    assert "needs NEXTSTOP_REDIS" in nextstop("worker").err
+    monkeypatch.setenv("NEXTSTOP_REDIS", f"redis://127.0.0.1:{free_port()}")
+    assert "needs NEXTSTOP_POSTGRES" in nextstop("run").err
+    monkeypatch.setenv("NEXTSTOP_POSTGRES", f"postgresql://u:secret@127.0.0.1:{free_port()}/db")
+    ran = nextstop("run")
+    assert ran.code == 1 and "does not answer" in ran.err and "secret" not in ran.err
