@@ -1,18 +1,24 @@
 """The three partitioned jobs, and how a piece of `Work` becomes a run of one."""
 
+import shutil
+import sqlite3
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor, as_completed
+from contextlib import contextmanager
 from functools import cache
 from importlib.resources import files
 from multiprocessing import get_context
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import dagster as dg
 from filelock import FileLock
+from sqlalchemy.exc import DBAPIError
 
 from ..assets.stage import OnEpoch
 from ..assets.workspace import Workspace
+from ..models import NextstopError
 from ..models.files import replacing
 from .cluster import Cluster
 from .partitions import DATASETS, EXPERIMENTS, partition_key
@@ -56,6 +62,18 @@ def dagster_home(workspace: Workspace) -> Path:
     return workspace.root / "dagster" / ("cluster" if Cluster.configured() else "")
 
 
+@contextmanager
+def _history_errors() -> Iterator[None]:
+    try:
+        yield
+    except (DBAPIError, sqlite3.Error) as error:
+        raise NextstopError(
+            f"Dagster cannot write its history: {getattr(error, 'orig', error)}. Is the disk full? "
+            "Stored results are unharmed."
+        ) from error
+
+
+@_history_errors()
 def open_instance(workspace: Workspace) -> dg.DagsterInstance:
     """Dagster's state, kept in the workspace so that the command line and the UI share it."""
     folder, on_cluster = dagster_home(workspace), Cluster.configured() is not None
@@ -64,7 +82,20 @@ def open_instance(workspace: Workspace) -> dg.DagsterInstance:
         if not (folder / "dagster.yaml").exists():
             with replacing(folder / "dagster.yaml") as draft:
                 draft.write_bytes(settings.read_bytes())
+        if not (on_cluster or (folder / "history").exists()):
+            _create_tables(folder)
         return dg.DagsterInstance.from_config(str(folder))
+
+
+def _create_tables(folder: Path) -> None:
+    """Beside their place, since Dagster cannot go on from half of them."""
+    with TemporaryDirectory(dir=folder) as draft:
+        shutil.copy(folder / "dagster.yaml", draft)
+        with dg.DagsterInstance.from_config(draft) as instance:
+            _ = instance.run_storage, instance.event_log_storage, instance.schedule_storage
+        for name in ("schedules", "history"):
+            if Path(draft, name).exists() and not (folder / name).exists():
+                Path(draft, name).rename(folder / name)
 
 
 def add_partitions(
@@ -102,6 +133,7 @@ def run_tags(work: Work) -> dict[str, str]:
     }
 
 
+@_history_errors()
 def execute(
     work: Work, instance: dg.DagsterInstance, on_epoch: OnEpoch | None, **options: Any
 ) -> str | None:

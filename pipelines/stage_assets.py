@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import dagster as dg
+from safetensors import SafetensorError
 
 from ..assets.checks import INTACT, CheckError, Outcome
 from ..assets.report import REPORT
@@ -49,7 +50,7 @@ def stage_asset(
         try:
             tasks = context.resources.options.tasks(context.partition_key, epoch_reporter(context))
             done = [(task, stage.materialize(task)) for task in tasks]
-        except (NextstopError, OSError) as error:
+        except (NextstopError, OSError, SafetensorError) as error:
             if isinstance(error, CheckError):
                 # Passes come first, since the first blocking failure ends the step.
                 yield from map(_result, sorted(error.outcomes, key=lambda o: o.fault is not None))
