@@ -7,6 +7,7 @@ from ..reading.numbers import as_number
 from ..settings.sections import Kind
 
 _SEPARATORS = "[|;]"
+_NOT_GIVEN = r"(?i)^(nan|n/?a|null|none|-+|\?|#.*[!?]|#n/a)$"
 _BINS = 16
 _CELL_DEGREES = (0.003, 0.012, 0.05, 0.2, 0.8)
 _MOST_CATEGORIES = 100
@@ -14,7 +15,8 @@ _MOST_CATEGORIES = 100
 
 def guess_kind(cells: pl.Series) -> Kind:
     """From the `cells` that are filled."""
-    if _numbers(cells).count() >= 0.9 * len(cells):
+    given = (~cells.str.contains(_NOT_GIVEN)).sum()
+    if _numbers(cells).count() >= max(0.9 * given, 1):
         return "number"
     wordy = cells.str.count_matches(r"\S+") > 2 * cells.str.count_matches(_SEPARATORS) + 8
     if (cells.str.contains(rf"{_SEPARATORS}|^\[.*\]$") & ~wordy).sum() >= 0.2 * len(cells):
@@ -51,7 +53,19 @@ def terms_of(cells: pl.Series, kind: Kind | str, edges: list[float]) -> list[lis
 
 
 def _numbers(cells: pl.Series) -> pl.Series:
-    number = as_number(pl.first())
+    """They may have a currency's sign, and marks between thousands."""
+    text = pl.first().str.normalize("NFKC").str.replace_all(r"^\p{Sc}|[\p{Sc}%]$|\s", "")
+    for mark, point in (",.", ".,"):
+        grouped = text.str.contains(rf"^-?[1-9]\d?\d?([{mark}]\d{{3}})+([{point}]\d+)?$")
+        # 1,100 alone could be either, so the column's other cells decide.
+        is_point = (text.str.contains(mark, literal=True) & ~grouped).any()
+        told = text.str.contains(rf"[{point}]|[{mark}].*[{mark}]").any() & ~is_point
+        text = (
+            pl.when(grouped & told)
+            .then(text.str.replace_all(mark, "", literal=True))
+            .otherwise(text)
+        )
+    number = as_number(text)
     return cells.to_frame().select(pl.when(number.is_finite()).then(number)).to_series()
 
 

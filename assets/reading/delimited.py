@@ -1,6 +1,7 @@
 """CSV and its relatives, and sheets."""
 
 import csv
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -35,10 +36,11 @@ _READ = """FROM read_csv(?, delim = ?, columns = ?, auto_detect = false, header 
 
 @dataclass(frozen=True)
 class Delimited(Source):
-    """`header_line` counts from 1. It is 0 in a file without one, whose columns are numbered."""
+    """The rows begin after `skipped` lines. Unless it is `headed`, its columns are numbered."""
 
     separator: str
-    header_line: int
+    skipped: int
+    headed: bool
 
     @classmethod
     def open(cls, file: File, recognised: Callable[[list[str]], int] | None) -> Self:
@@ -58,22 +60,20 @@ class Delimited(Source):
                 options, key=lambda o: (recognised(o[0]), len(o[0]) > 1)
             )
         else:
-            # Cells hold spaces too, so those come last.
-            first = options[: len(_SEPARATORS)]
-            cells, separator, _ = max(first, key=lambda o: 1.5 if o[1] == " " else len(o[0]))
-            header, number = [str(n + 1) for n in range(len(cells))], 0
+            separator, width, number = _shape(options)
+            header = [str(n + 1) for n in range(width)]
         rows = (next(_split([line], separator)) for line in lines[number:] if line.strip())
         sample = [row for row in rows if "".join(row).strip()][:SAMPLE_ROWS]
-        return cls(file, header, sample, separator, number)
+        return cls(file, header, sample, separator, number, recognised is not None)
 
     def describe(self) -> str:
         split = f"split at {_SEPARATORS[self.separator]}"
-        if self.header_line:
-            return f"Line {self.header_line}, {split}, has {self._names()}."
+        if self.headed:
+            return f"Line {self.skipped}, {split}, has {self._names()}."
         return f"It is read without a header, {split}, into the columns 1 to {len(self.header)}."
 
     def _read(self, numbers: set[int], earlier: int, rejects: list[Reject] | None) -> pl.DataFrame:
-        with self._copied(self.header_line, earlier) as body:
+        with self._copied(self.skipped, earlier) as body:
             frame, fault = self._parse(body, self.separator)
             if fault:
                 self._keep_whole_rows(body, rejects)
@@ -120,18 +120,35 @@ class Delimited(Source):
     def _records(self, *, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
         """The rows that are not empty, each with the line that it starts on."""
         with self.file.text() as text:
-            reader = _split(islice(text, self.header_line, None), self.separator, strict=strict)
-            line = self.header_line + 1
+            reader = _split(islice(text, self.skipped, None), self.separator, strict=strict)
+            line = self.skipped + 1
             try:
                 for record in reader:
                     if "".join(record).strip():
                         yield line, record
-                    line = self.header_line + reader.line_num + 1
+                    line = self.skipped + reader.line_num + 1
             except csv.Error as error:
                 raise NextstopError(
                     f"{self.file}, line {line}: a double quote opens a cell and does not close it "
                     f"({error}). Mend the line; a quote inside a cell is written twice."
                 ) from error
+
+
+def _shape(options: list[tuple[list[str], str, int]]) -> tuple[str, int, int]:
+    """The separator and the width that most lines have, and the lines of any title above them."""
+
+    def filled(cells: list[str]) -> int:
+        return max((number for number, cell in enumerate(cells, 1) if cell.strip()), default=0)
+
+    widths = {
+        separator: Counter(filled(cells) for cells, own, _ in options if own == separator)
+        for separator in _SEPARATORS
+    }
+    usual = {s: max(own, key=lambda w: (own[w], w)) for s, own in widths.items()}
+    # Cells hold spaces too, so those come last.
+    separator = max(usual, key=lambda s: min(usual[s], 1.5) if s == " " else usual[s])
+    rows = (n for cells, s, n in options if s == separator and 2 * filled(cells) >= usual[s])
+    return separator, usual[separator], next(rows) - 1
 
 
 def _split(lines: Iterable[str], separator: str, *, strict: bool = False) -> "Reader":

@@ -59,7 +59,7 @@ class File:
             return self.given_encoding or "utf-8"
         with self.binary() as file:
             start = b"".join(file.readlines(_SAMPLE_BYTES))
-        even = start + bytes(len(start) % 2)  # a line of UTF-16 may end in half a character
+        even = start + bytes(2 + len(start) % 2)  # a line of UTF-16 may end in half a character
         read = UnicodeDammit(even, user_encodings=["utf-8", "cp1252", "latin-1"])
         return read.original_encoding or "utf-8"
 

@@ -20,8 +20,8 @@ Table = dict[str, Any]
 
 _CELLS = {
     "time": r"\d{4}-\d\d-\d\d[T ]\d\d:.*|\w{3} \w{3} \d\d \d\d:.* \d{4}|\d{8,13}(\.0)?",
-    "latitude": r"-?\d{1,2}([.,]\d+)?",
-    "longitude": r"-?\d{1,3}([.,]\d+)?",
+    "latitude": r"[-−]?\d{1,2}([.,]\d+)?([eE][+-]?\d+)?",
+    "longitude": r"[-−]?\d{1,3}([.,]\d+)?([eE][+-]?\d+)?",
     "utc_offset": r"-?\d{1,3}",
     "rating": r"(\d|10)([.,]\d)?",
 }
@@ -103,12 +103,12 @@ def _lacks_header(source: Source, table: Table, given: dict[str, str]) -> bool:
 
 
 def _published(source: Source) -> dict[str, str]:
-    """Role → column number, if the first row and nearly all others fit one of `_HEADERLESS`."""
+    """Role → column number, if its first row and half of all fit one of `_HEADERLESS`."""
 
     def fits(row: list[str], roles: tuple[str, ...]) -> bool:
         cells = zip(roles, row, strict=False)
         shaped = (re.fullmatch(_CELLS.get(role, ".*"), cell.strip()) for role, cell in cells)
-        return len(row) == len(roles) and all(shaped)
+        return len(source.header) == len(roles) <= len(row) and all(shaped)
 
     for roles in _HEADERLESS:
         fitting = [fits(row, roles) for row in source.sample]

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from nextstop.assets import stages
 from nextstop.assets.adding import add_dataset
 from nextstop.assets.content import Content
-from nextstop.assets.content.terms import bin_edges, guess_kind, terms_of
+from nextstop.assets.content.terms import _numbers, bin_edges, guess_kind, terms_of
 from nextstop.assets.content.transform import Transform
 from nextstop.assets.demo import simulate_library
 from nextstop.assets.settings.sections import DEALT, Split
@@ -224,3 +224,17 @@ def test_content_of_one_side_is_enough(town, model):
     town.configure(split={"method": "cold-items"})
     town.build(name := model + "@min_steps=2" * ("@" in model))
     assert town.stale(name) == []
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["7.25", "1,100", "n/a"],
+        ["7,25", "1.100,00", "#DIV/0!"],
+        ["7,25 €", "1\u00a0100 €", "NaN"],
+        ["$７．２５", "$1,100.00", "-"],
+    ],
+)
+def test_numbers_in_content_as_people_write_them(cells):
+    assert _numbers(pl.Series(cells)).to_list() == [7.25, 1100, None]
+    assert guess_kind(pl.Series(cells)) == "number"
