@@ -7,7 +7,7 @@ run: install
 	$(BIN)/nextstop run
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses=auto --dist=worksteal
 
 ui: install
 	$(BIN)/nextstop ui

@@ -15,7 +15,7 @@ _MOST_CATEGORIES = 100
 
 def guess_kind(cells: pl.Series) -> Kind:
     """From the `cells` that are filled."""
-    given = (~cells.str.contains(_NOT_GIVEN)).sum()
+    given = len(cells.filter(~cells.str.contains(_NOT_GIVEN)))
     if _numbers(cells).count() >= max(0.9 * given, 1):
         return "number"
     wordy = cells.str.count_matches(r"\S+") > 2 * cells.str.count_matches(_SEPARATORS) + 8

@@ -100,3 +100,16 @@ def test_a_student_and_its_teacher_travel_in_a_pack(library, nextstop, tmp_path)
     assert run_pack(tmp_path / "pack", device="cpu", weights=False) == (0, 0)
     unpacked = nextstop("unpack", tmp_path / "pack")
     assert unpacked.code == 0 and NET in unpacked.out, unpacked.err
+
+
+def test_a_graph_study_shows_its_gates_and_the_popularity_groups(library, nextstop, workspace):
+    small = "cgi@width=8@epochs=2@false_pairs=0.1"
+    library("random", small, "lightgcn+dns@width=8@epochs=1")
+    page = workspace.report_path("lib").read_text(encoding="utf-8")
+    groups = f"FROM metrics WHERE (experiment, part, metric, k) = ('{small}', 'test', 'recall', 20)"
+    rows = nextstop("query", f"{groups} ORDER BY slice", "--csv").rows
+    *parts, whole = values = [float(row["value"]) for row in rows]
+    assert len(parts) == 5 and sum(parts) == pytest.approx(whole)
+    assert all(f"{value:.4f}" in page for value in values) and "What the gates keep" in page
+    lists = nextstop("recommend", "lib", small, READER, "--user=nobody", "-k1", "--csv").rows
+    assert [row["fallback"] for row in lists] == ["true", "false"]
