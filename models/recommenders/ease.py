@@ -27,7 +27,7 @@ class EASEConfig(ModelConfig):
 
     name = "ease"
 
-    penalty: float = bounded(50.0, 1e-2)
+    penalty: float = bounded(30.0, 1e-2)
 
     def build(self, catalogue: Catalogue) -> Model:
         return EASE(self, catalogue)

@@ -160,7 +160,7 @@ def test_info_nce_counts_each_real_node_once(fixed_shape):
 
 @pytest.mark.parametrize("sign", [1, 0, -1])
 def test_cgis_loss_and_gradients_equal_the_equations(sign, monkeypatch):
-    settings = {"ib_sign": sign, "ib_weight": 0.3, "sparsity": 0.7, "l2": 0.01, "softness": 0.2}
+    settings = {"ib_sign": sign, "ib_weight": 0.3, "sparsity": 0.7, "l2": 0.01, "pace": 0.5}
     model = built("cgi", **settings).train()
     step = Step(recipe("cgi", **settings), model, Timeline(LOG.training()))
     targets, negative = step.targets(torch.arange(0, 60, 3)), torch.randint(40, (20, 1, 1))
@@ -214,7 +214,7 @@ def test_with_open_gates_both_views_equal_the_main_one(inference):
     model = built("cgi", inference=inference)
     with torch.no_grad():
         for gate in model.gates.values():
-            gate.out.bias.fill_(1e5)
+            gate.out.bias.fill_(1e6)
     main, edges, nodes = model.eval().served.chunk(3, 1)
     assert_close((edges, nodes), (main, main))
     assert set(model.diagnostics().values()) == {1}

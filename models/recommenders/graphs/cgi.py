@@ -12,7 +12,7 @@ from ...config import bounded
 from ...data import Catalogue, Log, Part
 from ..base import Model
 from .gates import EdgeGate, NodeGate
-from .lightgcn import LightGCN, LightGCNConfig
+from .lightgcn import LARGE_BATCHES, LightGCN, LightGCNConfig
 from .matrices import surroundings
 from .sparse import Sparse
 from .views import Nodes, Views, info_nce, layers, mean
@@ -32,7 +32,8 @@ class CGIConfig(LightGCNConfig):
         pace: A factor on the gates' logits. At the vectors' pace they would soon saturate.
         softness: The temperature t of the relaxed Bernoulli gates.
         walk: The steps of the random walk whose mean stands in for a dropped node. 0: zero does.
-        ib_sign: +1 pushes each view away from the main one, −1 pulls it closer, 0 does neither.
+        ib_sign: +1 pushes each view away from the main one, as in the paper. −1 pulls it closer,
+            which does far better on validation. 0 does neither.
         ib_weight: λ, the weight of that term, at `temperature`.
         anchor: Whose vectors are compared with all the other's: the `view`'s as in the authors'
             code, or the `main` one's as in the paper.
@@ -41,18 +42,19 @@ class CGIConfig(LightGCNConfig):
     """
 
     name = "cgi"
+    training_defaults = LARGE_BATCHES | {"learning_rate": 0.03, "patience": 6, "epochs": 70}
 
     layers: int = bounded(3, 1, 16)
     views: Literal["both", "edges", "nodes"] = "both"
     gates: Literal["learned", "random", "half"] = "learned"
-    pace: float = bounded(0.1, 1e-6)
+    pace: float = bounded(0.002, 1e-6)
     softness: float = bounded(0.2, 1e-3)
     walk: int = bounded(10, 0, 100)
-    ib_sign: int = bounded(1, -1, 1)
-    ib_weight: float = bounded(0.02, 0)
+    ib_sign: int = bounded(-1, -1, 1)
+    ib_weight: float = bounded(0.05, 0)
     temperature: float = bounded(0.2, 1e-3)
     anchor: Literal["view", "main"] = "view"
-    sparsity: float = bounded(0.02, 0)
+    sparsity: float = bounded(1.0, 0)
     inference: Literal["soft", "hard", "main"] = "soft"
 
     @property

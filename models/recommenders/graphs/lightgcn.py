@@ -22,6 +22,8 @@ from .views import Nodes, Views, layers, mean
 # A contrast compares all with all, so it takes at most this many of a batch's pairs. It is the
 # papers' batch size, and so their weights keep their meaning in a larger batch.
 _CONTRASTED = 2048
+# A step walks the whole graph whatever its batch, so a few large ones make the cheapest epoch.
+LARGE_BATCHES = {"batch_size": 8192, "min_steps": 8, "weight_decay": 0.0}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,11 +40,11 @@ class LightGCNConfig(ModelConfig):
     default_sampler = "uniform"
     sampler_defaults = {"negatives": 1}
     default_loss = "bpr"
-    training_defaults = {"batch_size": 4096, "learning_rate": 0.01, "weight_decay": 0.0}
+    training_defaults = LARGE_BATCHES | {"learning_rate": 0.02, "epochs": 200}
 
     width: int = bounded(64, 1, 4096)
     layers: int = bounded(3, 0, 16)
-    l2: float = bounded(1e-4, 0)
+    l2: float = bounded(3e-4, 0)
     std: float = bounded(0.1, 1e-6)
 
     @property
@@ -58,7 +60,9 @@ class BPRMFConfig(LightGCNConfig):
     """Matrix factorisation by gradient descent: lightgcn without layers."""
 
     name = "bpr-mf"
+    training_defaults = LARGE_BATCHES | {"learning_rate": 0.01, "epochs": 200}
 
+    l2: float = bounded(1e-3, 0)
     layers: int = bounded(0, 0, 0)
 
 

@@ -9,7 +9,7 @@ from torch import Tensor
 from ...config import bounded
 from ...data import Catalogue, Log
 from ..base import Model
-from .lightgcn import LightGCN, LightGCNConfig
+from .lightgcn import LARGE_BATCHES, LightGCN, LightGCNConfig
 from .matrices import normalised
 from .views import Views, info_nce, mean
 
@@ -25,6 +25,7 @@ class SGLConfig(LightGCNConfig):
     """
 
     name = "sgl"
+    training_defaults = LARGE_BATCHES | {"learning_rate": 0.03, "patience": 6}
 
     layers: int = bounded(3, 1, 16)
     drop: Literal["edges", "nodes"] = "edges"

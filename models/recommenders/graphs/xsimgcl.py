@@ -9,7 +9,7 @@ from torch import Tensor
 from ...config import bounded
 from ...data import Catalogue
 from ..base import Model
-from .lightgcn import LightGCN, LightGCNConfig
+from .lightgcn import LARGE_BATCHES, LightGCN, LightGCNConfig
 from .views import Views, info_nce, layers, mean
 
 
@@ -23,10 +23,12 @@ class XSimGCLConfig(LightGCNConfig):
     """
 
     name = "xsimgcl"
+    training_defaults = LARGE_BATCHES | {"learning_rate": 0.03, "patience": 6}
 
     layers: int = bounded(3, 1, 16)
     noise: float = bounded(0.2, 0)
-    contrast: float = bounded(0.2, 0)
+    contrast: float = bounded(0.1, 0)
+    l2: float = bounded(1e-4, 0)
     temperature: float = bounded(0.15, 1e-3)
 
     def build(self, catalogue: Catalogue) -> Model:
