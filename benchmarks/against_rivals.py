@@ -12,11 +12,12 @@ import numpy as np
 import torch
 from timing import dataset_log
 
-from nextstop.assets.workspace import Workspace
-from nextstop.models import Log, Timeline, rank, train
-from nextstop.models.metrics import gains
-from nextstop.models.ranking import validation_rows
-from nextstop.models.windows import training_windows
+from nextstop.assets import Workspace
+from nextstop.models import Log, Timeline, train
+from nextstop.models._data.windows import training_windows
+from nextstop.models._evaluation.evaluator import validation_rows
+from nextstop.models._evaluation.events import rank_events
+from nextstop.models._evaluation.metrics import gains
 
 OURS = ("sasrec+uniform", "sasrec+dop", "sasrec+dop-revisits", "sasrec+full", "habit")
 THEIRS = (("rectools", "BCE"), ("rectools", "softmax"), ("recbole", "CE"))
@@ -95,7 +96,7 @@ def main() -> None:
     queries = validation_rows(log, QUERIES)
     targets = training_windows(log.training(), WINDOW)[:, 2].sum()
     baseline = train(workspace.experiment("most-visited").recipe, log, device="cpu").model
-    goal = given.share * gains(rank(baseline, Timeline(log), queries).rank).mean()
+    goal = given.share * gains(rank_events(baseline, Timeline(log), queries).rank).mean()
     print(f"| Trainer | Targets/s | Seconds to {goal:.3f} |\n|---|---|---|")
     for name in OURS:
         race, recipe = Race(goal, given.limit), workspace.experiment(name + SETTINGS).recipe

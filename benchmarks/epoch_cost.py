@@ -5,7 +5,7 @@ from statistics import median
 
 from timing import dataset_log, epoch_seconds
 
-from nextstop.assets.workspace import Workspace
+from nextstop.assets import Workspace
 from nextstop.models import MODELS
 
 

@@ -11,9 +11,9 @@ import numpy as np
 import torch
 from timing import dataset_log, epoch_seconds, simulated_log
 
-from nextstop.assets.workspace import Workspace
+from nextstop.assets import Workspace
 from nextstop.models import Log
-from nextstop.models.recommenders.graphs.matrices import adjacency, surroundings
+from nextstop.models._recommenders.graphs.matrices import adjacency, surroundings
 
 
 def recbole_seconds(python: Path, log: Log, batch: int, epochs: int) -> float:

@@ -9,10 +9,10 @@ import numpy as np
 import polars as pl
 from timing import alone, peak_gb, simulated_log
 
-from nextstop.assets.adding import write_dataset
-from nextstop.assets.stage import Task
-from nextstop.assets.stages import FILTERED_SEQUENCES, RAW_EVENTS, SPLITS
-from nextstop.assets.workspace import Workspace
+from nextstop.assets import Workspace
+from nextstop.assets._adding import write_dataset
+from nextstop.assets._stage import Task
+from nextstop.assets._stages import FILTERED_SEQUENCES, RAW_EVENTS, SPLITS
 
 ROLES = ("user", "item", "time", "latitude", "longitude", "category")
 

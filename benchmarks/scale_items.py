@@ -7,11 +7,11 @@ from time import perf_counter
 
 from timing import alone, peak_gb, simulated_log
 
-from nextstop.assets.settings.experiment import load_experiment
-from nextstop.models import Part, Timeline, rank, top_k
-from nextstop.models.devices import tuned_for_steps
-from nextstop.models.samplers import Epoch
-from nextstop.models.step import Step
+from nextstop.assets._settings.experiment import load_experiment
+from nextstop.models import Epoch, Part, Timeline, top_k
+from nextstop.models._devices import tuned_for_steps
+from nextstop.models._evaluation.events import rank_events
+from nextstop.models._training.step import Step
 
 SIZES = (5_000, 100_000, 1_000_000)
 EXPERIMENTS = ("sasrec+uniform", "sasrec+dop", "habit")
@@ -42,7 +42,7 @@ def ranking_ms(name: str, items: int) -> tuple[float, float]:
     """For each query, over as many held-out ranks as top-10 lists."""
     log, _, model = prepared(name, items)
     timeline, started = Timeline(log), perf_counter()
-    rank(model, timeline, log.rows(Part.TEST)[:USERS])
+    rank_events(model, timeline, log.rows(Part.TEST)[:USERS])
     top_k(model, timeline, 10)
     return (perf_counter() - started) / (2 * USERS) * 1000, peak_gb()
 

@@ -8,11 +8,11 @@ from statistics import median
 
 import numpy as np
 
-from nextstop.assets.settings.experiment import shape_of
-from nextstop.assets.stage import Task
-from nextstop.assets.stages import DATA_STAGES, SPLITS
-from nextstop.assets.stages.splits import load_log
-from nextstop.assets.workspace import Workspace
+from nextstop.assets import Workspace
+from nextstop.assets._settings.experiment import shape_of
+from nextstop.assets._stage import Task
+from nextstop.assets._stages import DATA_STAGES, SPLITS
+from nextstop.assets._stages.splits import load_log
 from nextstop.models import Catalogue, Log, Part, train
 
 

@@ -5,9 +5,9 @@ import sys
 from math import inf
 from pathlib import Path
 
-from .devices import choose_device
-from .errors import NextstopError
-from .pack import run_pack
+from ._devices import choose_device
+from ._errors import NextstopError
+from ._pack import run_pack
 
 
 def main() -> int:

@@ -2,9 +2,9 @@
 
 import dagster as dg
 
-from .automation import nightly, on_change, refresh
-from .cluster import Cluster
-from .jobs import asset_definitions
+from ._cluster import Cluster
+from ._dagster.automation import nightly, on_change, refresh
+from ._dagster.jobs import asset_definitions
 
 defs = dg.Definitions.merge(
     asset_definitions(on_cluster=Cluster.configured() is not None),

@@ -3,7 +3,7 @@ import torch
 from hypothesis import settings
 from town import Town, command_line
 
-from nextstop.assets.workspace import Workspace
+from nextstop.assets import Workspace
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")

@@ -8,11 +8,19 @@ import numpy as np
 import pytest
 import torch
 
-from nextstop.models import MODELS, Catalogue, Log, Part, Timeline
-from nextstop.models.recommenders import Model
-from nextstop.models.samplers import Epoch
-from nextstop.models.scoring import DotScorer, Ranker, Vectors
-from nextstop.models.timeline import Targets
+from nextstop.models import (
+    MODELS,
+    Catalogue,
+    DotScorer,
+    Epoch,
+    Log,
+    Model,
+    Part,
+    Ranker,
+    Targets,
+    Timeline,
+)
+from nextstop.models._scoring.scorers import Vectors
 
 REAL_DATA = Path(os.environ.get("NEXTSTOP_TEST_DATA", Path(__file__).parents[2] / "shared/data"))
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from nextstop.assets.stage import digest
-from nextstop.assets.stages import RECOMMENDATIONS
-from nextstop.assets.views import VIEWS
+from nextstop.assets._stage import digest
+from nextstop.assets._stages import RECOMMENDATIONS
+from nextstop.assets._views import VIEWS
 from nextstop.models import MODELS, SAMPLERS, Training
 
 ROOT = Path(__file__).parents[1]
@@ -65,7 +65,7 @@ DEFAULTS = {
 def test_no_default_changes_without_its_version():
     found = {
         name: (c.version, digest([asdict(c()), c.training_defaults, c.pairwise_defaults])[:6])
-        for name, c in (MODELS | SAMPLERS).items()
+        for name, c in {**MODELS, **SAMPLERS}.items()
     }
     assert found == DEFAULTS
     assert digest(asdict(Training()))[:6] == "59a70d"

@@ -7,14 +7,13 @@ from typing import NamedTuple
 
 import tomli_w
 
-from nextstop.assets.adding import add_dataset
-from nextstop.assets.demo import simulate_city
-from nextstop.assets.report import REPORT
-from nextstop.assets.settings.toml import read_toml
-from nextstop.assets.stage import Task
-from nextstop.assets.stages import DATA_STAGES, EXPERIMENT_STAGES
-from nextstop.assets.views import Database
-from nextstop.pipelines.cli import main
+from nextstop.assets import Database, add_dataset
+from nextstop.assets._demo import simulate_city
+from nextstop.assets._report import REPORT
+from nextstop.assets._settings.toml import read_toml
+from nextstop.assets._stage import Task
+from nextstop.assets._stages import DATA_STAGES, EXPERIMENT_STAGES
+from nextstop.pipelines._cli import main
 
 TINY = """
 [model]

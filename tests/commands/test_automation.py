@@ -7,11 +7,12 @@ import dagster as dg
 import pytest
 from town import BAD_ROW, GOOD_ROW, Town
 
-from nextstop.pipelines import automation
+from nextstop.pipelines._dagster import automation
+from nextstop.pipelines._dagster.executing import execute
+from nextstop.pipelines._dagster.instance import open_instance
+from nextstop.pipelines._plan import data_work
+from nextstop.pipelines._ui import report_server
 from nextstop.pipelines.definitions import defs
-from nextstop.pipelines.jobs import execute, open_instance
-from nextstop.pipelines.plan import data_work
-from nextstop.pipelines.ui import report_server
 
 
 @pytest.fixture

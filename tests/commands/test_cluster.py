@@ -10,9 +10,9 @@ import pytest
 from services import NEXTSTOP, free_port, redis_and_postgres, running, wait_for
 from town import Town
 
-from nextstop.assets.workspace import Workspace
-from nextstop.pipelines.cluster import queue_of
-from nextstop.pipelines.jobs import open_instance
+from nextstop.assets import Workspace
+from nextstop.pipelines._cluster import queue_of
+from nextstop.pipelines._dagster.instance import open_instance
 
 LONG = "tiny@epochs=40@patience=0"
 STUDY = f'reference = "a"\n[arms]\na = "popular"\nb = "{LONG}"'

@@ -12,18 +12,18 @@ import pytest
 from services import NEXTSTOP, ONE_THREAD, running, wait_for
 from town import Town
 
-from nextstop.assets import stages
-from nextstop.assets.workspace import Workspace
+from nextstop.assets import Workspace
+from nextstop.assets import _stages as stages
 
 # SRNS keeps a memory for each user, so its state must come back too.
 SLOW = "sasrec+srns@width=8@feed_forward=8@window=16@epochs=3@min_steps=2"
 SPOILT = """
 import errno, os, sys, traceback, torch
 from pathlib import Path
-from nextstop.assets.stage import Task
-from nextstop.assets.stages import EXPERIMENT_STAGES
-from nextstop.assets.views import Database
-from nextstop.assets.workspace import Workspace
+from nextstop.assets._stage import Task
+from nextstop.assets._stages import EXPERIMENT_STAGES
+from nextstop.assets._views import Database
+from nextstop.assets._workspace import Workspace
 torch.optim.AdamW([torch.zeros(1)])  # imports what a training needs, before the forks
 name, fault = sys.argv[1:]
 
@@ -118,9 +118,9 @@ def test_eight_runs_at_once_beside_a_reader(town):
     """Two of them are of one partition, and all start on an empty workspace."""
     names = [f"item-knn@neighbours={size}" for size in range(1, 7)] + ["popular", "tiny", "tiny"]
     forks = (
-        "import os, sys, nextstop.pipelines.jobs, nextstop.assets.report.page\n"
-        "import nextstop.assets.content.transform\n"
-        "from nextstop.pipelines.cli import main\n"
+        "import os, sys, nextstop.pipelines._dagster.jobs, nextstop.assets._report.page\n"
+        "import nextstop.assets._content.transform\n"
+        "from nextstop.pipelines._cli import main\n"
         "for name in sys.argv[1:]:\n"
         "    if not os.fork():\n"
         "        sys.argv[1:] = 'run', '-e', name\n"

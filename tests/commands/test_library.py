@@ -3,8 +3,8 @@
 import polars as pl
 import pytest
 
-from nextstop.assets.demo import simulate_library
-from nextstop.models.pack import run_pack
+from nextstop.assets._demo import simulate_library
+from nextstop.models._pack import run_pack
 
 LIBRARY = simulate_library(readers=30, articles=80)
 NET = "dropoutnet@width=8@hidden=8@epochs=2@min_steps=2@teacher=narrow"

@@ -6,8 +6,8 @@ import sys
 import pytest
 from town import GOOD_ROW, Town
 
-from nextstop.assets.workspace import Workspace
-from nextstop.models.pack import run_pack
+from nextstop.assets import Workspace
+from nextstop.models._pack import run_pack
 
 WARMED = "tiny@warmup_epochs=1"
 BARE_HOST = """

@@ -10,7 +10,7 @@ from threading import Thread
 
 import pytest
 
-from nextstop.assets.presets import PRESETS
+from nextstop.assets._presets import PRESETS
 
 CHECK_IN = "{}\tv\tc\tCafé\t35.5\t139.5\t540\tFri Apr 13 18:00:09 +0000 2012\n"
 SNAP = "1\t2010-10-17T01:48:53Z\t39.7\t-104.9\t{}\n"

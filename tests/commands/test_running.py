@@ -4,10 +4,9 @@ import dagster as dg
 import pytest
 from town import BAD_ROW, Town
 
-from nextstop.assets.stages import EVALUATION
-from nextstop.pipelines import running
-from nextstop.pipelines.jobs import open_instance
-from nextstop.pipelines.request import Request
+from nextstop.assets._stages import EVALUATION
+from nextstop.pipelines import Observer, Request, run
+from nextstop.pipelines._dagster.instance import open_instance
 
 
 def check_states(workspace, asset, check):
@@ -34,7 +33,7 @@ def test_a_run_and_then_a_second_that_does_nothing(town, nextstop):
     assert instance.get_runs_count() == 4
 
     town.workspace.report_path("town").unlink()
-    more = running.run(town.workspace, request=Request(["tiny"], seeds=2))
+    more = run(town.workspace, request=Request(["tiny"], seeds=2))
     assert [(work.job, work.seeds) for work in more.done] == [
         ("run_experiment", (1,)),
         ("write_report", ()),
@@ -69,16 +68,16 @@ def test_a_mistake_is_told_before_any_work(town, nextstop):
 
 
 def test_an_interrupted_study_goes_on_where_it_stopped(town, nextstop):
-    class Interrupter(running.Observer):
-        def epoch(self, key, recipe, epoch):
-            if (key.experiment, epoch.epoch) == ("tiny@choose=far", 2):
+    class Interrupter(Observer):
+        def epoch(self, work, seed, recipe, epoch):
+            if (work.experiment, epoch.epoch) == ("tiny@choose=far", 2):
                 raise KeyboardInterrupt
 
     study = 'reference = "near"\n[arms]\nnear = "tiny"\nfar = "tiny@choose=far"\n'
     (town.workspace.root / "studies/mine.toml").write_text(study)
     town.build()
     with pytest.raises(KeyboardInterrupt):
-        running.run(town.workspace, request=Request(study="mine"), observer=Interrupter())
+        run(town.workspace, request=Request(study="mine"), observer=Interrupter())
     ran = nextstop("run", "--study", "mine")
     assert ran.code == 0 and "tiny done" not in ran.err and "far done" in ran.err
     assert "difference, 95% (Holm)" in ran.out

@@ -5,10 +5,9 @@ import torch
 from support import NETWORKS, SAMPLED, fitted_at_random, log_for, random_log, small, sources_for
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from nextstop.models import SAMPLERS, Recipe, Timeline, Training
-from nextstop.models.samplers import Epoch
-from nextstop.models.scoring import Vectors
-from nextstop.models.step import Step
+from nextstop.models import SAMPLERS, Epoch, Recipe, Timeline, Training
+from nextstop.models._scoring.scorers import Vectors
+from nextstop.models._training.step import Step
 
 CASES = [("sasrec", name) for name in SAMPLERS]
 CASES += [

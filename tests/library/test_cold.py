@@ -19,16 +19,16 @@ from nextstop.models import (
     SettingError,
     Timeline,
     Training,
-    rank_sets,
     top_k,
     train,
 )
-from nextstop.models.metrics import Measure
-from nextstop.models.recommenders import wmf
-from nextstop.models.recommenders.cold.inputs import Standardised, balanced
-from nextstop.models.recommenders.cold.likeness import Likeness
-from nextstop.models.scoring import Vectors
-from nextstop.models.step import Step
+from nextstop.models._evaluation.metrics import Measure
+from nextstop.models._evaluation.sets import rank_sets
+from nextstop.models._recommenders import wmf
+from nextstop.models._recommenders.cold.inputs import Standardised, balanced
+from nextstop.models._recommenders.cold.likeness import Likeness
+from nextstop.models._scoring.scorers import Vectors
+from nextstop.models._training.step import Step
 
 CLUBS, USERS, ITEMS, WARM = 4, 48, 80, 64
 WMF = Recipe(MODELS["wmf"](width=CLUBS))

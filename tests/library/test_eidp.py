@@ -17,15 +17,14 @@ from nextstop.models import (
     Recipe,
     Timeline,
     Training,
-    rank,
     top_k,
     train,
 )
-from nextstop.models.metrics import behaviour_figures
-from nextstop.models.ranking import Ranks
-from nextstop.models.recommenders.eidp.explicit import hamming
-from nextstop.models.recommenders.eidp.implicit import Fusion, emphasis, probsparse
-from nextstop.models.recommenders.sets import NextSet, flags
+from nextstop.models._evaluation.events import EventRanks, rank_events
+from nextstop.models._evaluation.metrics import behaviour_figures
+from nextstop.models._recommenders.eidp.explicit import hamming
+from nextstop.models._recommenders.eidp.implicit import Fusion, emphasis, probsparse
+from nextstop.models._recommenders.sets import NextSet, flags
 
 CLICK, LIKE, SHARE = 1, 2, 4
 SWITCHES = [
@@ -191,14 +190,14 @@ def test_only_an_oracles_ranks_depend_on_the_held_out_sets():
     other = replace(log, behaviour=np.where(log.part == Part.TEST, 7, log.behaviour))
     for variant in ("eidp", "eidp-oracle", "sasrec-sets", "sasrec-sets-oracle"):
         model = fitted_at_random(variant, log)
-        ranks = [rank(model, Timeline(each), rows).rank for each in (log, other)]
+        ranks = [rank_events(model, Timeline(each), rows).rank for each in (log, other)]
         assert np.array_equal(*ranks) != variant.endswith("oracle")
 
 
 def test_figures_for_each_target_behaviour():
     log = replace(make_log([[0, 1, 2, 0]], repeats=False), behaviour=np.array([1, 2, 6, 4]))
     rank, none = np.array([1.0, 3, 1]), np.zeros(3, int)
-    ranks = Ranks(np.arange(1, 4), rank + 1, np.array([False, False, True]), rank, none, none)
+    ranks = EventRanks(np.arange(1, 4), rank + 1, np.array([False, False, True]), rank, none, none)
     found = behaviour_figures(ranks, log, ["click", "like", "share"])
     assert [(f.slice, f.value, f.n) for f in found if (f.metric, f.k) == ("ndcg", 10)] == [
         ("behaviour:like", 0.75, 2),

@@ -9,15 +9,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import FixedScores, make_log, random_log
 
-from nextstop.models import NextstopError, Part, Timeline, figures, rank, top_k
-from nextstop.models.bootstrap import holm_intervals, interval, resampled_means
-from nextstop.models.diagnostics import bucket_shares
-from nextstop.models.losses import LOSSES
-from nextstop.models.metrics import gains, rank_buckets
+from nextstop.models import NextstopError, Part, Timeline, top_k
+from nextstop.models._evaluation.bootstrap import holm_intervals, interval, resampled_means
+from nextstop.models._evaluation.events import rank_events
+from nextstop.models._evaluation.metrics import figures, gains
+from nextstop.models._losses import LOSSES
+from nextstop.models._training.diagnostics import bucket_shares
 
 
 def ranks_of(log, scores):
-    return rank(FixedScores(log, scores), Timeline(log), log.rows(Part.TEST))
+    return rank_events(FixedScores(log, scores), Timeline(log), log.rows(Part.TEST))
 
 
 def test_a_repeat_and_a_new_target():
@@ -63,7 +64,7 @@ def test_ranks_and_lists_equal_a_plain_sort(seed, new_only):
 def test_small_blocks_give_the_same_ranks(monkeypatch):
     log, scores = random_log(lengths=[60] * 4, held_out=(0, 30)), np.arange(40) % 7
     whole = ranks_of(log, scores)
-    monkeypatch.setattr("nextstop.models.ranking._CPU_BLOCK_CELLS", 1)
+    monkeypatch.setattr("nextstop.models._evaluation.queries._CPU_BLOCK_CELLS", 1)
     assert ranks_of(log, scores).rank.tolist() == whole.rank.tolist()
 
 
@@ -71,7 +72,7 @@ def test_rank_buckets_take_each_last_check_in_and_count_ties_against_it():
     # Among 10 unvisited items, the last check-ins come 2nd, 3rd, and 10th by a tie of four.
     log = make_log([[10, 10, 1], [10, 10, 2], [10, 10, 6]], held_out=(0, 2))
     ranks = ranks_of(log, [9, 8, 7, 6, 5, 4, 0, 0, 0, 0, 99])
-    assert rank_buckets(ranks, log).tolist() == [1, 1, 0, 0, 1]
+    assert ranks.fifths(log).tolist() == [1, 1, 0, 0, 1]
 
 
 def test_score_buckets_close_the_last_bin():

@@ -12,13 +12,15 @@ from hypothesis import strategies as st
 from support import make_log, random_log
 from torch.testing import assert_close
 
-from nextstop.models import Timeline, fused, tabulated
-from nextstop.models.candidates import candidate_logits
-from nextstop.models.geo import distance_km, farthest_km, pairwise_km, unit_vectors
-from nextstop.models.recommenders.layers import Dropout
-from nextstop.models.softmax import softmax_loss
-from nextstop.models.visits import Visits
-from nextstop.models.windows import query_windows, training_windows
+from nextstop.models import Timeline
+from nextstop.models._data import tabulated
+from nextstop.models._data.geo import distance_km, farthest_km, pairwise_km, unit_vectors
+from nextstop.models._data.visits import Visits
+from nextstop.models._data.windows import query_windows, training_windows
+from nextstop.models._recommenders.layers import Dropout
+from nextstop.models._scoring import fused
+from nextstop.models._scoring.candidates import candidate_logits
+from nextstop.models._scoring.softmax import softmax_loss
 
 histories = st.lists(st.lists(st.integers(0, 5), min_size=1, max_size=30), min_size=1, max_size=4)
 

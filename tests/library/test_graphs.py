@@ -25,23 +25,24 @@ from nextstop.models import (
     SAMPLERS,
     UNKNOWN_USER,
     Catalogue,
+    Epoch,
+    Negatives,
     Part,
     Recipe,
     SettingError,
     Timeline,
     Training,
-    rank_sets,
     top_k,
     train,
 )
-from nextstop.models.metrics import Measure
-from nextstop.models.noise import with_false_pairs
-from nextstop.models.recommenders.graphs import gates
-from nextstop.models.recommenders.graphs.matrices import adjacency, surroundings
-from nextstop.models.recommenders.graphs.sparse import Sparse
-from nextstop.models.recommenders.graphs.views import Nodes, info_nce
-from nextstop.models.samplers import Epoch, Negatives
-from nextstop.models.step import Step
+from nextstop.models._data.noise import with_false_pairs
+from nextstop.models._evaluation.metrics import Measure
+from nextstop.models._evaluation.sets import rank_sets
+from nextstop.models._recommenders.graphs import gates
+from nextstop.models._recommenders.graphs.matrices import adjacency, surroundings
+from nextstop.models._recommenders.graphs.sparse import Sparse
+from nextstop.models._recommenders.graphs.views import Nodes, info_nce
+from nextstop.models._training.step import Step
 
 GRAPHS = ["bpr-mf", "lightgcn", "sgl", "xsimgcl", "cgi"]
 LOG = random_log(repeats=False)

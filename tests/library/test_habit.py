@@ -25,12 +25,12 @@ from nextstop.models import (
     Recipe,
     Timeline,
     Training,
-    rank,
     top_k,
     train,
 )
-from nextstop.models.geo import places
-from nextstop.models.recommenders.habit_scorer import log_distances
+from nextstop.models._data.geo import places
+from nextstop.models._evaluation.events import rank_events
+from nextstop.models._recommenders.habit_scorer import log_distances
 
 
 def plain_features(events, row, item):
@@ -115,7 +115,7 @@ def test_from_ids_alone_it_follows_a_strangers_habits_from_before_its_window():
     strangers = replace(rounds(1), user=np.full(12, UNKNOWN_USER))
 
     def hits(model):
-        return (rank(model, Timeline(strangers), strangers.rows(Part.TEST)).rank == 1).mean()
+        return (rank_events(model, Timeline(strangers), strangers.rows(Part.TEST)).rank == 1).mean()
 
     assert hits(trained(rounds(0))) > 0.9
     assert hits(trained(rounds(0), visits=False)) < 0.2
@@ -127,7 +127,9 @@ def test_it_discovers_places_that_nobody_has_visited_by_their_distance():
     events = make_log(np.arange(480).reshape(12, 40), held_out=(4, 4), coordinates=line)
 
     def hits(model):
-        return (rank(model, Timeline(events), events.rows(Part.TEST)).unseen_rank <= 3).mean()
+        return (
+            rank_events(model, Timeline(events), events.rows(Part.TEST)).unseen_rank <= 3
+        ).mean()
 
     assert hits(trained(events, popularity=False)) > 0.8
     assert hits(trained(events, popularity=False, distance=False)) < 0.2

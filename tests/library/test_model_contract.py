@@ -15,14 +15,14 @@ from nextstop.models import (
     Fitted,
     Part,
     Recipe,
+    Targets,
     Timeline,
     Training,
-    rank,
     top_k,
     train,
 )
-from nextstop.models.ranking import score_blocks
-from nextstop.models.timeline import Targets
+from nextstop.models._evaluation.events import rank_events
+from nextstop.models._evaluation.queries import score_blocks
 
 every_model = pytest.mark.parametrize("variant", VARIANTS)
 every_network = pytest.mark.parametrize("variant", NETWORKS)
@@ -155,7 +155,7 @@ def test_a_held_out_rank_equals_the_exported_list_for_that_history(variant):
     exported = top_k(model, Timeline(history, request=request), 40)
     own = exported.score[exported.item == log.item[row]]
     expected = (exported.score > own).sum() + ((exported.score == own).sum() + 1) / 2
-    assert rank(model, Timeline(log), rows).rank[0] == expected
+    assert rank_events(model, Timeline(log), rows).rank[0] == expected
 
 
 def hit_rate(variant, histories):
@@ -167,7 +167,7 @@ def hit_rate(variant, histories):
     config = small(variant, window=4, dropout=0.0, **keep_all)
     recipe = Recipe(config, SAMPLERS["uniform"](exclude="none"), training=training)
     model = train(recipe, log, device="cpu").model
-    return (rank(model, Timeline(log), log.rows(Part.TEST)).rank <= 2).mean()
+    return (rank_events(model, Timeline(log), log.rows(Part.TEST)).rank <= 2).mean()
 
 
 @every_network

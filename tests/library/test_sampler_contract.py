@@ -16,8 +16,7 @@ from support import (
     whole_histories,
 )
 
-from nextstop.models import SAMPLERS, Recipe, SettingError, Training, train
-from nextstop.models.samplers import DrawConfig
+from nextstop.models import SAMPLERS, DrawConfig, Recipe, SettingError, Training, train
 
 CONFIGS = {name: config() for name, config in SAMPLERS.items() if issubclass(config, DrawConfig)}
 CONFIGS |= {"dns-plus-softmax": SAMPLERS["dns-plus"](choose="softmax")}

@@ -10,19 +10,19 @@ from nextstop.models import (
     MODELS,
     SAMPLERS,
     Catalogue,
+    Epoch,
     Part,
     Recipe,
     SettingError,
     Timeline,
     Training,
-    tables,
     train,
 )
-from nextstop.models.ranking import validation_rows
-from nextstop.models.recommenders import item_knn
-from nextstop.models.samplers import Epoch
-from nextstop.models.step import Step
-from nextstop.models.tables import LazyAdamW
+from nextstop.models._evaluation.evaluator import validation_rows
+from nextstop.models._recommenders import item_knn
+from nextstop.models._scoring import tables
+from nextstop.models._training.optimizer import LazyAdamW
+from nextstop.models._training.step import Step
 
 
 def gradients(model, sampler):
@@ -102,7 +102,7 @@ def test_a_table_past_the_limit_is_refused(name):
 
 
 def test_a_full_softmax_that_holds_all_its_logits_is_refused_past_the_limit(monkeypatch):
-    monkeypatch.setattr(tables, "MAX_CELLS", 1000)
+    monkeypatch.setattr("nextstop.models._limits.MAX_CELLS", 1000)
     recipe = Recipe(small("habit"), SAMPLERS["full"](), "softmax", Training(min_steps=1))
     with pytest.raises(SettingError, match="use a sampler such as familiar"):
         train(recipe, random_log())

@@ -18,12 +18,11 @@ from nextstop.models import (
     Part,
     Recipe,
     Timeline,
-    figures,
-    rank_sets,
     top_k,
     train,
 )
-from nextstop.models.metrics import criterion
+from nextstop.models._evaluation.metrics import criterion, figures
+from nextstop.models._evaluation.sets import rank_sets
 
 T, V, X = Part.TRAIN, Part.VALID, Part.TEST
 

@@ -6,7 +6,7 @@ import torch
 from support import StopError, make_log, random_log, same_weights, small, stop_at
 
 from nextstop.models import MODELS, SAMPLERS, Fitted, NextstopError, Part, Recipe, Training, train
-from nextstop.models.files import read_manifest
+from nextstop.models._files import read_manifest
 
 
 def recipe(sampler="dop", model="sasrec", **training):
@@ -20,7 +20,8 @@ def fit(recipe, log=None, **options):
 
 def script_validation(monkeypatch, values):
     monkeypatch.setattr(
-        "nextstop.models.trainer._Loop._validate", lambda loop: (values[len(loop.epochs)], None)
+        "nextstop.models._training.trainer._Loop._validate",
+        lambda loop: (values[len(loop.epochs)], None),
     )
 
 

@@ -8,10 +8,10 @@ import torch
 from support import FixedScores, StopError, make_log, random_log, same_weights, small, stop_at
 
 from nextstop.models import SAMPLERS, Part, Recipe, SettingError, Timeline, Training, top_k, train
-from nextstop.models.guidance import Guidance
-from nextstop.models.metrics import list_figures
-from nextstop.models.ranking import rank
-from nextstop.models.step import Step
+from nextstop.models._evaluation.events import rank_events
+from nextstop.models._evaluation.metrics import list_figures
+from nextstop.models._training.guidance import Guidance
+from nextstop.models._training.step import Step
 
 LOG = random_log(sources=15, held_out=(4, 3))
 
@@ -77,7 +77,9 @@ def test_a_query_reads_no_later_source_event(model, heeds):
         return top_k(fitted, Timeline(log), 25).score.tolist()
 
     def ranks(history):
-        return rank(fitted, Timeline(make_log([history], 40, sources=15)), np.array([2])).rank
+        return rank_events(
+            fitted, Timeline(make_log([history], 40, sources=15)), np.array([2])
+        ).rank
 
     fitted = fit(recipe(model=model)).model
     assert ranks([1, 30, 2, 31, 32]) == ranks([1, 30, 2, 39]) == ranks([1, 30, 2])
@@ -119,7 +121,7 @@ def test_one_domain_or_no_pretraining_is_refused():
 def test_only_target_items_are_ranked_and_listed():
     log = make_log([[0, 4, 1, 2]], 6, held_out=(0, 1), sources=2)
     model = FixedScores(log, [4, 3, 2, 1, 9, 9])
-    assert rank(model, Timeline(log), log.rows(Part.TEST)).rank.tolist() == [3]
+    assert rank_events(model, Timeline(log), log.rows(Part.TEST)).rank.tolist() == [3]
     assert top_k(model, Timeline(log), 6).item.tolist() == [0, 1, 2, 3]
 
 

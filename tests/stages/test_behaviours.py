@@ -9,13 +9,14 @@ from hypothesis import strategies as st
 from pandera.errors import SchemaError
 from support import real_file
 
-from nextstop.assets.adding import add_dataset
-from nextstop.assets.settings.dataset import DatasetSettings
-from nextstop.assets.stage import Task
-from nextstop.assets.stages import DATA_STAGES, SPLITS
-from nextstop.assets.stages.filtered_sequences import Sequences, as_sets
-from nextstop.assets.stages.splits import ScoredTargets, load_log
-from nextstop.assets.views import Database
+from nextstop.assets import Database, add_dataset
+from nextstop.assets._settings.dataset import DatasetSettings
+from nextstop.assets._stage import Task
+from nextstop.assets._stages import DATA_STAGES, SPLITS
+from nextstop.assets._stages.filtered_sequences import Sequences
+from nextstop.assets._stages.leakage import ScoredTargets
+from nextstop.assets._stages.ordering import as_sets
+from nextstop.assets._stages.splits import load_log
 from nextstop.models import NextstopError
 
 FLAGS = """user,item,order,click,like,share,split

@@ -5,13 +5,11 @@ import pytest
 from support import real_file
 from town import TINY
 
-from nextstop.assets import stages
-from nextstop.assets.adding import add_dataset
-from nextstop.assets.serving import recommend
-from nextstop.assets.stage import Task
-from nextstop.assets.views import Database
+from nextstop.assets import Database, add_dataset, recommend
+from nextstop.assets import _stages as stages
+from nextstop.assets._stage import Task
 from nextstop.models import NextstopError
-from nextstop.models.pack import run_pack
+from nextstop.models._pack import run_pack
 
 # Item x is in both domains, and bob has no kitchen event.
 SHOP = """user_id,item_id,domain,position
@@ -135,7 +133,9 @@ def test_a_history_tells_the_two_items_of_one_id_apart(shop, tmp_path):
     listed = {}
     for domain in ("Food", "kitchen"):
         history.write_text(f"{HEADER}eve,x,{domain},1\n")
-        listed[domain] = set(recommend(dataset, "item-knn", history=history).lists["item_id"])
+        listed[domain] = set(
+            recommend(dataset.workspace, dataset.name, "item-knn", history=history).lists["item_id"]
+        )
     assert listed == {"Food": {"jam", "rye", "tea"}, "kitchen": {"jam", "rye", "tea", "x"}}
 
 
@@ -143,7 +143,7 @@ def test_a_history_that_cannot_is_refused(shop, tmp_path):
     task = shop({"food.csv": only("food"), "kitchen.csv": only("kitchen")}, domains__by="file")
     (history := tmp_path / "history.csv").write_text(f"{HEADER}eve,x,,1\n")
     with pytest.raises(NextstopError, match="both domains have an item 'x'"):
-        recommend(task.dataset, "item-knn", history=history)
+        recommend(task.dataset.workspace, task.dataset.name, "item-knn", history=history)
 
 
 def test_the_arms_encoders_are_trained_once_and_the_report_shows_the_domains(cafes):

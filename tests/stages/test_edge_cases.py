@@ -8,26 +8,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import fitted_at_random, random_log, small
 
-from nextstop.assets import stages
-from nextstop.assets.adding import add_dataset
-from nextstop.assets.settings.sections import Split
-from nextstop.assets.stage import Task
-from nextstop.assets.stages.filtered_sequences import in_order
-from nextstop.assets.stages.splits import NoLeakage, assign_parts
-from nextstop.assets.views import Database
-from nextstop.models import (
-    SAMPLERS,
-    Catalogue,
-    Log,
-    NextstopError,
-    Part,
-    Recipe,
-    Timeline,
-    rank,
-    rank_sets,
-)
-from nextstop.models.ranking import score_blocks
-from nextstop.models.step import Step
+from nextstop.assets import Database, add_dataset
+from nextstop.assets import _stages as stages
+from nextstop.assets._settings.sections import Split
+from nextstop.assets._stage import Task
+from nextstop.assets._stages.cutting import assign_parts
+from nextstop.assets._stages.leakage import NoLeakage
+from nextstop.assets._stages.ordering import in_order
+from nextstop.models import SAMPLERS, Catalogue, Log, NextstopError, Part, Recipe, Timeline
+from nextstop.models._evaluation.events import rank_events
+from nextstop.models._evaluation.queries import score_blocks
+from nextstop.models._evaluation.sets import rank_sets
+from nextstop.models._training.step import Step
 
 DAY = 86_400
 ALL = {"filter.core": 0, "filter.min_length": 0}
@@ -107,7 +99,7 @@ def test_a_batch_without_targets_changes_no_gradient_to_nan():
 def test_events_and_sets_rank_one_new_target_alike():
     log = random_log(items=400, held_out=(0, 1), repeats=False)
     model, rows = fitted_at_random("lightgcn", log), log.rows(Part.TEST)
-    events = rank(model, Timeline(log), rows)
+    events = rank_events(model, Timeline(log), rows)
     sets = rank_sets(model, Log(**vars(log) | {"held_out": "sets"}), rows)
     assert len(sets.rank) > 3 and np.array_equal(sets.rank, events.unseen_rank[~events.is_repeat])
 

@@ -9,15 +9,14 @@ from datetime import timedelta
 import polars as pl
 import pytest
 
-from nextstop.assets import stages
-from nextstop.assets.recommender import Recommender
-from nextstop.assets.serving import export, recommend
+from nextstop.assets import Recommender, export, recommend
+from nextstop.assets import _stages as stages
 from nextstop.models import Fitted, NextstopError
 
 USER = "sim-user-003"
 LOAD = """
 import sys
-from nextstop.assets.recommender import Recommender
+from nextstop.assets import Recommender
 print(Recommender.load(sys.argv[1], "cpu").recommend(k=3).lists.write_csv(), end="")
 assert "dagster" not in sys.modules
 """
@@ -25,7 +24,7 @@ assert "dagster" not in sys.modules
 
 def test_an_exported_folder_serves_anywhere_without_dagster(town, nextstop, tmp_path):
     town.build("tiny")
-    expected = recommend(town.dataset, "tiny", k=3).lists.write_csv()
+    expected = recommend(town.workspace, town.name, "tiny", k=3).lists.write_csv()
     assert nextstop("export", "town", "tiny", tmp_path / "out").code == 0
     assert str(tmp_path) not in (tmp_path / "out/manifest.json").read_text()
     copy = shutil.move(tmp_path / "out", tmp_path / "a [copy]")
@@ -39,7 +38,7 @@ def test_every_kind_of_user_gets_one_list(town, tmp_path):
     town.append(f"brief,{place},Bar,0.01,-30.0,2024-03-01T10:00:00Z")
     town.build("most-visited")
     assert town.query("FROM splits WHERE user_id = 'brief'").is_empty()
-    export(town.dataset, "most-visited", tmp_path / "out")
+    export(town.workspace, town.name, "most-visited", tmp_path / "out")
     model = Recommender.load(tmp_path / "out")
     lists = model.recommend([USER, "brief", "stranger", USER], k=1).lists
     assert lists.select("user_id", "fallback").rows() == [
@@ -53,18 +52,20 @@ def test_every_kind_of_user_gets_one_list(town, tmp_path):
 
 def test_without_its_events_a_folder_serves_histories_alone(town, tmp_path):
     town.build("tiny")
-    export(town.dataset, "tiny", tmp_path / "out", events=False)
+    export(town.workspace, town.name, "tiny", tmp_path / "out", events=False)
     model = Recommender.load(tmp_path / "out")
     with pytest.raises(NextstopError, match="give a history"):
         model.recommend()
-    assert model.recommend(history=town.file).lists.equals(recommend(town.dataset, "tiny").lists)
+    assert model.recommend(history=town.file).lists.equals(
+        recommend(town.workspace, town.name, "tiny").lists
+    )
 
 
 def test_a_folder_that_is_damaged_newer_or_in_use_is_refused_by_name(town, tmp_path):
     town.build("popular")
-    export(town.dataset, "popular", out := tmp_path / "out")
+    export(town.workspace, town.name, "popular", out := tmp_path / "out")
     with pytest.raises(NextstopError, match="out is in use"):
-        export(town.dataset, "popular", out)
+        export(town.workspace, town.name, "popular", out)
     (out / "model/weights.safetensors").write_bytes(b"cut")
     with pytest.raises(NextstopError, match=r"weights\.safetensors is missing or damaged"):
         Recommender.load(out)
@@ -84,13 +85,13 @@ def test_a_refit_learns_the_held_out_events_and_changes_no_metric(town, tmp_path
     def score(lists):
         return lists.filter(item_id="opened-late")["score"].item()
 
-    assert score(recommend(town.dataset, "popular", users=[USER], k=99).lists) == 0
+    assert score(recommend(town.workspace, town.name, "popular", users=[USER], k=99).lists) == 0
     town.configure(refit=True)
     assert town.stale() == ["recommendations"]
-    assert "stale" in recommend(town.dataset, "popular").warnings[0]
+    assert "stale" in recommend(town.workspace, town.name, "popular").warnings[0]
     town.build("popular")
     assert town.query("FROM metrics").equals(metrics)
-    assert export(town.dataset, "popular", tmp_path / "out") == []
+    assert export(town.workspace, town.name, "popular", tmp_path / "out") == []
     assert score(Recommender.load(tmp_path / "out").recommend([USER], k=99).lists) == 2
 
 
@@ -115,5 +116,5 @@ def test_a_refit_runs_to_the_epoch_that_validation_kept(town, name, tables):
     assert len(again.epochs) == again.best_epoch == first.best_epoch
     assert again.epochs[0].targets > first.epochs[0].targets
     stored = town.query("SELECT user_id, rank, item_id FROM recommendations")
-    served = recommend(town.dataset, name).lists.select(pl.col(stored.columns))
+    served = recommend(town.workspace, town.name, name).lists.select(pl.col(stored.columns))
     assert served.equals(stored)

@@ -16,9 +16,9 @@ from hypothesis import strategies as st
 from support import REAL_DATA
 from xopen import xopen
 
-from nextstop.assets.adding import add_dataset
-from nextstop.assets.reading.clock import parse_offsets
-from nextstop.assets.reading.events import read_events
+from nextstop.assets import add_dataset
+from nextstop.assets._reading.clock import parse_offsets
+from nextstop.assets._reading.events import read_events
 from nextstop.models import NextstopError
 
 CLEAN = (

@@ -4,10 +4,9 @@ import gzip
 
 import pytest
 
-from nextstop.assets.adding import add_dataset
-from nextstop.assets.stage import Task
-from nextstop.assets.stages import DATA_STAGES, EXPERIMENT_STAGES
-from nextstop.assets.views import Database
+from nextstop.assets import Database, add_dataset
+from nextstop.assets._stage import Task
+from nextstop.assets._stages import DATA_STAGES, EXPERIMENT_STAGES
 from nextstop.models import NextstopError
 
 TRAIN = "0 1 2 3 4 5 6 7 8 9\n1 1 2\n2\n3 7\n"

@@ -6,13 +6,13 @@ import sys
 
 from town import Town
 
-from nextstop.assets.workspace import Workspace
+from nextstop.assets import Workspace
 
 BUILD = """
 import sys, torch
-from nextstop.assets.stage import Task
-from nextstop.assets.stages import DATA_STAGES, EXPERIMENT_STAGES
-from nextstop.assets.workspace import Workspace
+from nextstop.assets._stage import Task
+from nextstop.assets._stages import DATA_STAGES, EXPERIMENT_STAGES
+from nextstop.assets._workspace import Workspace
 torch.set_num_threads(1)
 dataset = Workspace.open().dataset("town")
 for name in sys.argv[1:]:

@@ -6,11 +6,11 @@ from datetime import UTC, datetime
 import polars as pl
 import pytest
 
-from nextstop.assets.adding import add_dataset
-from nextstop.assets.reading import source
-from nextstop.assets.reading.events import read_events
-from nextstop.assets.reading.times import parse_times
-from nextstop.assets.settings.sections import Time
+from nextstop.assets import add_dataset
+from nextstop.assets._reading import source
+from nextstop.assets._reading.events import read_events
+from nextstop.assets._reading.times import parse_times
+from nextstop.assets._settings.sections import Time
 from nextstop.models import NextstopError
 
 CLEAN = """user_id,venue_id,utc_time,latitude,longitude,category

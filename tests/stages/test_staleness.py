@@ -5,10 +5,9 @@ import pytest
 from support import StopError
 from town import BAD_ROW, GOOD_ROW, TINY, Town
 
-from nextstop.assets import stages
-from nextstop.assets.checks import CheckError
-from nextstop.assets.serving import recommend
-from nextstop.assets.views import Database
+from nextstop.assets import Database, recommend
+from nextstop.assets import _stages as stages
+from nextstop.assets._checks import CheckError
 from nextstop.models import NextstopError
 
 ALL = [stage.name for stage in (*stages.DATA_STAGES, *stages.EXPERIMENT_STAGES)]
@@ -88,7 +87,7 @@ def test_stale_results_are_named_and_never_mixed_in(town):
     town.build("popular", "tiny")
     town.build("tiny", seed=1)
     assert town.query("SELECT DISTINCT experiment, seed FROM metrics").height == 3
-    served = recommend(town.dataset, "tiny")
+    served = recommend(town.workspace, town.name, "tiny")
     town.configure(split={"method": "leave-one-out"})
     town.build("popular")
     assert town.query("SELECT DISTINCT experiment FROM metrics").rows() == [("popular",)]
@@ -96,7 +95,7 @@ def test_stale_results_are_named_and_never_mixed_in(town):
     report, page = town.report()
     assert report.table("leaderboard")["experiment"].to_list() == ["popular"]
     assert "tiny, seed 1, is left out as stale" in page
-    again = recommend(town.dataset, "tiny")
+    again = recommend(town.workspace, town.name, "tiny")
     assert again.lists.equals(served.lists) and "last good model" in again.warnings[0]
 
 

@@ -1,0 +1,131 @@
+"""Adding a dataset: guess the columns, try the files, and write the settings."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+import tomli_w
+
+from ..models import NextstopError, SettingError
+from ..models._files import replacing
+from ._content import read_table
+from ._presets import preset_named
+from ._reading.behaviours import tally
+from ._reading.events import read_events
+from ._reading.guessing import guessed
+from ._reading.rows import BadValuesError
+from ._settings.dataset import DatasetSettings
+from ._settings.toml import validate
+from ._stages.raw_events import counts
+from ._workspace import Dataset, Workspace
+
+
+@dataclass(frozen=True)
+class Added:
+    """What `add_dataset` wrote and found. `bad_values` stands in for `counts` if there are any.
+
+    Attributes:
+        unnamed: If several domains make up the source without being named, each one's events,
+            the rarest first. One of them may be a misspelling of the target.
+        behaviours: Each one's `name`, `is_target` and `events`.
+    """
+
+    path: Path
+    settings: DatasetSettings
+    counts: dict[str, int]
+    bad_values: str | None = None
+    unnamed: tuple[tuple[str, int], ...] = ()
+    behaviours: pl.DataFrame | None = None
+    warnings: tuple[str, ...] = ()
+
+
+def add_dataset(
+    workspace: Workspace,
+    name: str,
+    files: str | Path | Sequence[str | Path] = (),
+    *,
+    preset: str | None = None,
+    settings: Mapping[str, Any] | None = None,
+    replace: bool = False,
+) -> Added:
+    """Write `datasets/NAME.toml`. Nothing is written if the files' layout cannot be read.
+
+    Args:
+        files: Paths or globs. They stay where they are. Without any, the preset fetches its own.
+        settings: Dotted keys, such as `filter.core`. They win over the preset and the guesses.
+        replace: Whether to overwrite a dataset of this name that has other settings.
+    """
+    path = workspace.dataset_path(name)
+    known = None if preset is None else preset_named(preset)
+    given = {**(known.settings if known else {}), **(settings or {})}
+    if isinstance(files, str | Path):
+        files = [files]
+    if not files:
+        if not (known and known.url):
+            raise SettingError("Name the dataset's files, or a --preset that can fetch them.")
+        files = [known.fetch(workspace.root / "downloads")]
+    if "columns.split" in given:
+        given.setdefault("split.method", "column")
+    for key in ("places", "content.items", "content.users"):
+        if isinstance(given.get(key), str | Path):
+            given[key] = _absolute(given[key])
+    table = guessed({"files": [_absolute(file) for file in files]} | _nested(given), workspace.root)
+    dataset = Dataset(workspace, name, validate(DatasetSettings, table))
+    for experiment in dataset.settings.experiment_names():
+        dataset.experiment(experiment)
+    spelt_out = dataset.settings.spelt_out()
+    if path.exists() and not replace and path.read_bytes() != tomli_w.dumps(spelt_out).encode():
+        raise NextstopError(f"{path} exists. Edit it, choose another name, or pass --replace.")
+    described = {
+        side: read_table(file, side, dataset.settings)
+        for side, file in dataset.content_files.items()
+    }
+    try:
+        read = read_events(dataset.files, dataset.settings, dataset.places)
+        found = counts(events := read.events) | {"duplicates": read.duplicates}
+        if dataset.settings.domains:
+            found["target"] = len(events.filter(is_target=True))
+            found["source"] = len(events.filter(is_target=False))
+        for side, rows in described.items():
+            ids = events[f"{side}_id"].unique()
+            found[f"described_{side}s"] = int(ids.is_in(rows["id"].implode()).sum())
+        unnamed, kinds = _unnamed(events, dataset.settings), dataset.settings.behaviour_kinds
+        behaviours = tally(events, kinds) if kinds else None
+        added = Added(
+            path, dataset.settings, found, None, unnamed, behaviours, tuple(read.warnings)
+        )
+    except BadValuesError as error:
+        added = Added(path, dataset.settings, {}, str(error))
+    write_dataset(workspace, name, spelt_out)
+    return added
+
+
+def write_dataset(workspace: Workspace, name: str, table: Mapping[str, Any]) -> None:
+    with replacing(workspace.dataset_path(name)) as draft:
+        draft.write_bytes(tomli_w.dumps(table).encode())
+
+
+def _absolute(file: str | Path) -> str:
+    return os.path.abspath(Path(file).expanduser())  # noqa: PTH100 (keeps links)
+
+
+def _unnamed(events: pl.DataFrame, settings: DatasetSettings) -> tuple[tuple[str, int], ...]:
+    if settings.domains is None or settings.domains.source:
+        return ()
+    sizes = events.filter(is_target=False).group_by("domain").len().sort("len", "domain")
+    return tuple(sizes.rows()) if len(sizes) > 1 else ()
+
+
+def _nested(dotted: Mapping[str, Any]) -> dict[str, Any]:
+    root: dict[str, Any] = {}
+    for key, value in dotted.items():
+        *tables, last = key.split(".")
+        table = root
+        for name in tables:
+            if not isinstance(table := table.setdefault(name, {}), dict):
+                raise SettingError(f"{key} cannot be set, since {name} has been given a value.")
+        table[last] = value
+    return root

@@ -1,0 +1,158 @@
+"""CSV and its relatives, and sheets."""
+
+import csv
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+import duckdb
+import polars as pl
+
+from ...models import NextstopError
+from .._database import connect
+from .file import File
+from .source import SAMPLE_ROWS, Reject, Source, trimmed
+
+if TYPE_CHECKING:
+    from _csv import Reader
+
+_SEPARATORS = {
+    ",": "commas",
+    "\t": "tabs",
+    ";": "semicolons",
+    "|": "bars",
+    "::": "double colons",
+    " ": "spaces",
+}
+_UNIT = "\x1f"
+_HEADER_WITHIN_LINES = 100
+_LONGEST_HEADER = 100_000
+_READ = """FROM read_csv(?, delim = ?, columns = ?, auto_detect = false, header = false,
+                         quote = '"', escape = '"', store_rejects = true)"""
+
+
+@dataclass(frozen=True)
+class Delimited(Source):
+    """The rows begin after `skipped` lines. Unless it is `headed`, its columns are numbered."""
+
+    separator: str
+    skipped: int
+    headed: bool
+
+    @classmethod
+    def open(cls, file: File, recognised: Callable[[list[str]], int] | None) -> Self:
+        """Take as header the first line and separator with the most `recognised` columns."""
+        with file.text() as text:
+            lines = [line[:_LONGEST_HEADER] for line in islice(text, _HEADER_WITHIN_LINES * 2)]
+        options = [
+            (next(_split([line], separator)), separator, number)
+            for number, line in enumerate(lines[:_HEADER_WITHIN_LINES], 1)
+            if line.strip()
+            for separator in _SEPARATORS
+        ]
+        if not options:
+            raise NextstopError(f"{file} is empty. It needs a header and one row for each event.")
+        if recognised:
+            header, separator, number = max(
+                options, key=lambda o: (recognised(o[0]), len(o[0]) > 1)
+            )
+        else:
+            separator, width, number = _shape(options)
+            header = [str(n + 1) for n in range(width)]
+        rows = (next(_split([line], separator)) for line in lines[number:] if line.strip())
+        sample = [row for row in rows if "".join(row).strip()][:SAMPLE_ROWS]
+        return cls(file, header, sample, separator, number, recognised is not None)
+
+    def describe(self) -> str:
+        split = f"split at {_SEPARATORS[self.separator]}"
+        if self.headed:
+            return f"Line {self.skipped}, {split}, has {self._names()}."
+        return f"It is read without a header, {split}, into the columns 1 to {len(self.header)}."
+
+    def _read(self, numbers: set[int], earlier: int, rejects: list[Reject] | None) -> pl.DataFrame:
+        with self._copied(self.skipped, earlier) as body:
+            frame, fault = self._parse(body, self.separator)
+            if fault:
+                self._keep_whole_rows(body, rejects)
+                frame, fault = self._parse(body, ",")
+        if fault:
+            raise NextstopError(f"{self.file} cannot be read as a table: {fault}")
+        for name in frame.columns:  # one at a time, so that the table is never held twice
+            frame = frame.with_columns(trimmed(pl.col(name)))
+        return frame.filter(pl.any_horizontal(pl.all().is_not_null()))
+
+    def _parse(self, body: Path, separator: str) -> tuple[pl.DataFrame, str | None]:
+        """The rows, and what is wrong with the first line that is none."""
+        columns = {str(number): "VARCHAR" for number in range(len(self.header))}
+        with connect() as database:
+            try:
+                frame = pl.DataFrame(database.sql(_READ, params=[str(body), separator, columns]))
+            except duckdb.Error as error:
+                return pl.DataFrame(), str(error)
+            found = database.sql("SELECT csv_line, error_message FROM reject_errors ORDER BY line")
+            faults = (why for text, why in found.fetchall() if text.replace(separator, "").strip())
+            return frame, next(faults, None)
+
+    def _keep_whole_rows(self, body: Path, rejects: list[Reject] | None) -> None:
+        """Write `body` again, and name the lines left out. DuckDB's own count may be off."""
+        misfit = (
+            f"does not fit the header's {len(self.header)} columns (a cell that holds "
+            f"{self.separator!r} needs double quotes around it)"
+        )
+        with body.open("w", encoding="utf-8", newline="") as out:
+            writer = csv.writer(out)
+            for line, record in self._records(strict=True):
+                if self._fits(record):
+                    writer.writerow(record[: len(self.header)])
+                else:  # a record of several lines may have swallowed good ones
+                    text = self.separator.join(record)
+                    self._refuse_line(line, text, misfit, None if "\n" in text else rejects)
+
+    def _fits(self, record: list[str]) -> bool:
+        return len(record) >= len(self.header) and not "".join(record[len(self.header) :]).strip()
+
+    def _lines(self) -> Iterator[int]:
+        return (line for line, record in self._records() if self._fits(record))
+
+    def _records(self, *, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
+        """The rows that are not empty, each with the line that it starts on."""
+        with self.file.text() as text:
+            reader = _split(islice(text, self.skipped, None), self.separator, strict=strict)
+            line = self.skipped + 1
+            try:
+                for record in reader:
+                    if "".join(record).strip():
+                        yield line, record
+                    line = self.skipped + reader.line_num + 1
+            except csv.Error as error:
+                raise NextstopError(
+                    f"{self.file}, line {line}: a double quote opens a cell and does not close it "
+                    f"({error}). Mend the line; a quote inside a cell is written twice."
+                ) from error
+
+
+def _shape(options: list[tuple[list[str], str, int]]) -> tuple[str, int, int]:
+    """The separator and the width that most lines have, and the lines of any title above them."""
+
+    def filled(cells: list[str]) -> int:
+        return max((number for number, cell in enumerate(cells, 1) if cell.strip()), default=0)
+
+    widths = {
+        separator: Counter(filled(cells) for cells, own, _ in options if own == separator)
+        for separator in _SEPARATORS
+    }
+    usual = {s: max(own, key=lambda w: (own[w], w)) for s, own in widths.items()}
+    # Cells hold spaces too, so those come last.
+    separator = max(usual, key=lambda s: min(usual[s], 1.5) if s == " " else usual[s])
+    rows = (n for cells, s, n in options if s == separator and 2 * filled(cells) >= usual[s])
+    return separator, usual[separator], next(rows) - 1
+
+
+def _split(lines: Iterable[str], separator: str, *, strict: bool = False) -> "Reader":
+    if len(separator) > 1:  # Python's reader takes a single character
+        lines = (line.replace(separator, _UNIT) for line in lines)
+    single = _UNIT if len(separator) > 1 else separator
+    return csv.reader(lines, delimiter=single, skipinitialspace=True, strict=strict)

@@ -1,0 +1,129 @@
+"""A user's file as bytes or as text, whatever it is packed in."""
+
+import csv
+import lzma
+import sys
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import cached_property
+from gzip import BadGzipFile
+from io import StringIO, TextIOWrapper
+from pathlib import Path, PurePosixPath
+from typing import IO
+from zipfile import BadZipFile, ZipFile
+
+import polars as pl
+from bs4 import UnicodeDammit
+from python_calamine import CalamineError, CalamineWorkbook
+from xopen import xopen
+
+from ...models import NextstopError
+
+if sys.version_info >= (3, 14):
+    from compression.zstd import ZstdError
+else:
+    from backports.zstd import ZstdError
+
+_WORKBOOKS = {".xlsx", ".xlsm", ".xls", ".ods"}
+_SAMPLE_BYTES = 1 << 23
+_DAMAGE = (BadGzipFile, BadZipFile, EOFError, zlib.error, lzma.LZMAError, ZstdError, CalamineError)
+
+
+@dataclass(frozen=True)
+class File:
+    """A file, plain or compressed, or one `member` of a zip or of a workbook.
+
+    Attributes:
+        given_encoding: Without it, the text is UTF-8 or UTF-16 if it can be, and else Western.
+        member: A name or a glob. It is needed only where there are several.
+    """
+
+    path: Path
+    given_encoding: str | None = None
+    member: str | None = None
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+    @cached_property
+    def suffixes(self) -> set[str]:
+        """The last two of its name, or of its name in a zip, in lower case."""
+        return set(PurePosixPath((self._zipped or self.path.name).lower()).suffixes[-2:])
+
+    @cached_property
+    def encoding(self) -> str:
+        if self.given_encoding or self.suffixes & _WORKBOOKS:
+            return self.given_encoding or "utf-8"
+        with self.binary() as file:
+            start = b"".join(file.readlines(_SAMPLE_BYTES))
+        even = start + bytes(2 + len(start) % 2)  # a line of UTF-16 may end in half a character
+        read = UnicodeDammit(even, user_encodings=["utf-8", "cp1252", "latin-1"])
+        return read.original_encoding or "utf-8"
+
+    @contextmanager
+    def binary(self) -> Iterator[IO[bytes]]:
+        with self._named_errors(), ExitStack() as stack:
+            if self._zipped:
+                yield stack.enter_context(
+                    stack.enter_context(ZipFile(self.path)).open(self._zipped)
+                )
+            else:
+                yield stack.enter_context(xopen(self.path, "rb", threads=0))
+
+    @contextmanager
+    def text(self) -> Iterator[IO[str]]:
+        """Without a byte order mark, and with plain line ends. A sheet comes as CSV."""
+        if self.suffixes & _WORKBOOKS:
+            with self._named_errors():
+                yield StringIO(self._sheet)
+            return
+        marked = {"utf-8": "utf-8-sig", "utf-16le": "utf-16", "utf-16be": "utf-16"}
+        encoding = marked.get(self.encoding, self.encoding)
+        with self.binary() as file:
+            yield TextIOWrapper(file, encoding)
+
+    @cached_property
+    def _zipped(self) -> str | None:
+        if self.path.suffix.lower() != ".zip":
+            return None
+        with self._named_errors(), ZipFile(self.path) as archive:
+            names = [name for name in archive.namelist() if not name.endswith("/")]
+        return self._chosen([n for n in names if not PurePosixPath(n).name.startswith(".")])
+
+    @cached_property
+    def _sheet(self) -> str:
+        with self.binary() as file, CalamineWorkbook.from_filelike(file) as book:
+            sheets = {name: book.get_sheet_by_name(name) for name in book.sheet_names}
+            sheet = sheets[self._chosen([name for name in sheets if sheets[name].height])]
+            rows = sheet.to_python(skip_empty_area=False)
+        csv.writer(text := StringIO(), lineterminator="\n").writerows(map(_cells, rows))
+        return text.getvalue()
+
+    def _chosen(self, names: Sequence[str]) -> str:
+        wanted = (self.member or "*").lower()
+        found = [n for n in names if len(names) == 1 or fnmatchcase(n.lower(), wanted)]
+        if len(found) != 1:
+            listed = ", ".join(repr(name[:80]) for name in names[:20])
+            choose = f"holds {listed}. Choose one with --set member=NAME"
+            raise NextstopError(f"{self} {choose if names else 'is empty'}.")
+        return found[0]
+
+    @contextmanager
+    def _named_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except UnicodeError as error:
+            raise NextstopError(
+                f"{self} is not text in {self.encoding} throughout ({error}). Save it as CSV in "
+                "UTF-8, or set `encoding`, for example to cp1252 or shift_jis."
+            ) from error
+        except (*_DAMAGE, csv.Error, pl.exceptions.PolarsError) as error:
+            raise NextstopError(f"{self} is damaged, or not what its name says: {error}") from error
+
+
+def _cells(row: Sequence[object]) -> list[object]:
+    """A sheet has only floats, and an id of 7 is not 7.0."""
+    return [int(cell) if isinstance(cell, float) and cell.is_integer() else cell for cell in row]

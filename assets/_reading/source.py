@@ -1,0 +1,113 @@
+"""What every format of file offers: a header, and its cells as text."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+import polars as pl
+
+from ...models import NextstopError
+from .file import File
+
+MAX_ROWS = 50_000_000
+SAMPLE_ROWS = 100
+
+_CHUNK = 1 << 20
+
+
+class Reject(NamedTuple):
+    """A bad value, or a whole line if it has no `column`. Parquet's `line` is its row."""
+
+    file: str
+    line: int
+    column: str | None
+    value: str | None
+    problem: str
+
+
+@dataclass(frozen=True)
+class Source(ABC):
+    """A file whose columns have been found. `sample` holds its first rows, for guessing."""
+
+    file: File
+    header: list[str]
+    sample: list[list[str]]
+
+    unit = "line"
+
+    def describe(self) -> str:
+        return f"Its columns are {self._names()}."
+
+    def examples(self, name: str) -> list[str]:
+        """The filled cells of a column in the `sample`."""
+        number = [each.strip() for each in self.header].index(name.strip())
+        return [cell for row in self.sample for cell in map(str.strip, row[number:][:1]) if cell]
+
+    def cells(
+        self, columns: dict[str, int], earlier: int = 0, rejects: list[Reject] | None = None
+    ) -> pl.DataFrame:
+        """The given columns, by number, as trimmed text or null. Empty rows are left out.
+
+        Args:
+            earlier: The rows of the dataset's other files, which count towards its limit.
+            rejects: Where a line that is no row is noted. Without it, such a line is an error.
+        """
+        frame = self._read(set(columns.values()), earlier, rejects)
+        return frame.select(**{role: pl.col(str(number)) for role, number in columns.items()})
+
+    def locate(self, rows: Collection[int]) -> dict[int, int]:
+        """The lines of some rows of `cells`. It may read the file again, so it is for errors."""
+        wanted, lines = set(rows), zip(range(max(rows) + 1), self._lines(), strict=False)
+        return {row: line for row, line in lines if row in wanted}
+
+    def where(self, row: int) -> str:
+        return f"{self.file}, {self.unit} {self.locate([row]).get(row)}"
+
+    @abstractmethod
+    def _read(self, numbers: set[int], earlier: int, rejects: list[Reject] | None) -> pl.DataFrame:
+        """At least the columns `numbers`, each named by its number."""
+
+    @abstractmethod
+    def _lines(self) -> Iterator[int]:
+        """The line of each row, from 1."""
+
+    def _names(self) -> str:
+        return ", ".join(repr(name[:60]) for name in self.header[:40])
+
+    @contextmanager
+    def _copied(self, skip: int, rows: int) -> Iterator[Path]:
+        """Its text from line `skip` on, as a plain file for DuckDB."""
+        with TemporaryDirectory() as folder:
+            body = Path(folder) / "body"
+            with self.file.text() as text, body.open("w", encoding="utf-8") as out:
+                for _ in range(skip):
+                    text.readline()
+                while chunk := text.read(_CHUNK):
+                    self._require_room(rows := rows + chunk.count("\n"))
+                    out.write(chunk)
+            yield body
+
+    def _require_room(self, rows: int) -> None:
+        if rows > MAX_ROWS:
+            raise NextstopError(
+                f"{self.file} takes the dataset past the limit of {MAX_ROWS:,} rows. Use a shorter "
+                "period, or a sample of the users."
+            )
+
+    def _refuse_line(
+        self, line: int, text: str, problem: str, rejects: list[Reject] | None
+    ) -> None:
+        if rejects is None:
+            raise NextstopError(
+                f"{self.file}, line {line}: {text[:120]!r} {problem}. Mend or remove the line, or "
+                'set bad_rows = "reject".'
+            )
+        rejects.append(Reject(self.file.path.name, line, None, text[:1000], problem))
+
+
+def trimmed(text: pl.Expr) -> pl.Expr:
+    return pl.when((inner := text.str.strip_chars()) != "").then(inner)

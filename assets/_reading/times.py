@@ -1,0 +1,110 @@
+"""Times as people write them."""
+
+from functools import cache
+from itertools import product
+
+import polars as pl
+
+from ...models import SettingError
+from .._frames import on_all_cores
+from .._settings.sections import Time
+
+UTC = pl.Datetime("us", "UTC")
+
+_NUMBER = r"^-?\d+(\.\d+)?$"
+_EITHER_WAY = r"^\d{1,2}[/-]\d{1,2}[/-](\d{2}|\d{4})\b"
+_DATES = ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d.%m.%y", "%d %B %Y", "%d-%b-%Y"]
+_DATES += ["%d-%b-%y", "%B %d, %Y", "%B %d %Y", "%a, %d %b %Y", "%A, %B %d, %Y"]
+_CLOCKS = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p"]
+_WHOLE = ["%a %b %d %H:%M:%S %z %Y", "%a %b %d %H:%M:%S %Y", "%Y%m%dT%H%M%S%#z", "%Y%m%dT%H%M%S"]
+# Polars reads fields of fixed width six times as fast, so the commonest such formats come first.
+_FIXED = ["%Y-%m-%dT%H:%M:%SZ", "%Y-%m-%dT%H:%M:%S", "%Y-%m-%d %H:%M:%S"]
+_YEARS = (1900, 2200)
+_MOST_UNREADABLE = 20
+
+
+def parse_times(text: pl.Series, settings: Time) -> pl.Series:
+    """UTC times, null where the text cannot be read. Ambiguous text is refused."""
+    if settings.format in ("epoch", "epoch-ms"):
+        return _epoch(text, 1e6 if settings.format == "epoch" else 1e3)
+    if settings.format:
+        try:
+            return _parse(text, settings.format, settings.zone)
+        except pl.exceptions.PolarsError as error:
+            raise SettingError(f"time.format {settings.format!r} is no use: {error}") from error
+    if on_all_cores(text, pl.first().str.contains(_NUMBER)).sum() * 2 > text.count():
+        return _numbers(text, settings.zone)
+    if (text.str.ends_with("UTC") | text.str.ends_with("GMT")).any():
+        text = text.str.replace(r" ?(UTC|GMT)$", "Z")
+    day_first = _spellings(text, "%d{0}%m{0}{1}", settings.zone)
+    either_way = text.filter(on_all_cores(text, pl.first().str.contains(_EITHER_WAY)))
+    if either_way.is_empty():
+        return day_first
+    month_first = _spellings(text, "%m{0}%d{0}{1}", settings.zone)
+    if day_first.count() == month_first.count() and not day_first.equals(month_first):
+        raise SettingError(
+            f"in times such as {either_way[0]!r}, day and month cannot be told apart. Set "
+            'time.format, for example to "%d/%m/%Y %H:%M" or "%m/%d/%Y %H:%M".'
+        )
+    return max(day_first, month_first, key=pl.Series.count)
+
+
+def _numbers(text: pl.Series, zone: str) -> pl.Series:
+    for digits, format in ((4, "%Y%m%d"), (10, "%Y%m%d%H%M%S")):
+        if text.str.contains(rf"^(19|20)\d\d\d{{{digits}}}$").all():
+            return _parse(text, format, zone)
+    number = text.cast(pl.Float64, strict=False)
+    if number.is_between(20_000, 80_000).all() and (number % 1 != 0).any():
+        raise SettingError(
+            f"times such as {text[0]!r} may be a spreadsheet's day numbers. Format the column as "
+            'dates and save it again, or set time.format = "epoch" if they are seconds.'
+        )
+    # Seconds pass 1e11 in the year 5138, so larger numbers are in a finer unit.
+    size = number.abs().quantile(0.5) or 0
+    return _epoch(text, 1e6 / 1000 ** sum(size > bound for bound in (1e11, 1e14, 1e17)))
+
+
+def _epoch(text: pl.Series, microseconds_each: float) -> pl.Series:
+    number = pl.when(pl.first().str.contains(_NUMBER)).then(
+        pl.first().cast(pl.Float64, strict=False)
+    )
+    micro = (number * microseconds_each).round()
+    plausible = pl.when(micro.is_between(-2.2e15, 7.2e15)).then(micro)  # 1900 to 2198
+    return text.to_frame().select(plausible.cast(pl.Int64, strict=False).cast(UTC)).to_series()
+
+
+def _spellings(text: pl.Series, numeric_date: str, zone: str) -> pl.Series:
+    """Find the format of the first unread value, read all that have it, and so on."""
+    times = pl.Series([None], dtype=UTC).new_from_index(0, len(text))
+    unread, unreadable = text.is_not_null().arg_true(), 0
+    while len(unread) and unreadable < _MOST_UNREADABLE:
+        rest = text.gather(unread)
+        fitting = (f for f in _formats(numeric_date) if _parse(rest.head(1), f, "UTC").count())
+        if format := next(fitting, None):
+            times = times.scatter(unread, _parse(rest, format, zone))
+            unread = unread.filter(
+                _parse(rest, format, "UTC").is_null()
+                if zone != "UTC"
+                else times.gather(unread).is_null()
+            )
+        else:
+            unread, unreadable = unread.filter(rest != rest[0]), unreadable + 1
+    return times
+
+
+@cache
+def _formats(numeric_date: str) -> list[str]:
+    dates = _DATES + [numeric_date.format(mark, year) for mark in "/-" for year in ("%Y", "%y")]
+    joined = product(dates, ("T", " ", ", "), _CLOCKS, ("%#z", ""))
+    return _FIXED + ["".join(parts) for parts in joined] + dates + _WHOLE
+
+
+def _parse(text: pl.Series, format: str, zone: str) -> pl.Series:
+    """Of an hour that clocks repeat, the first is taken. One that they skip is unreadable."""
+    parse = pl.first().str.to_datetime(format, time_unit="us", strict=False, cache=False)
+    times = on_all_cores(text, parse)
+    if times.dtype != UTC:
+        zone = "UTC" if format == _FIXED[0] else zone
+        times = times.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null")
+    plausible = pl.when(pl.first().dt.year().is_between(*_YEARS)).then(pl.first())
+    return times.dt.convert_time_zone("UTC").to_frame().select(plausible).to_series()

@@ -1,0 +1,1 @@
+"""Top-k lists in the user's own ids."""

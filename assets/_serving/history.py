@@ -1,0 +1,56 @@
+"""A file of histories, read against a trained model's items."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import polars as pl
+
+from ...models import NextstopError
+from .._numbering import Numbering
+from .._paths import find_files
+from .._reading.domains import names_target
+from .._reading.events import read_events
+from .._settings.dataset import DatasetSettings
+from .._settings.sections import Behaviours, Split
+
+
+def read_history(pattern: Path, settings: DatasetSettings, model: Numbering) -> pl.DataFrame:
+    """Its events, each with the `domain` that its item has in the `model`.
+
+    An item's position and category are the model's, so a history need not repeat them.
+    """
+    files, domains = find_files([str(pattern)], Path.cwd()), settings.domains
+    items, by = model.items, domains.by if domains else None
+    told = by == "column" or (by == "file" and domains and names_target(files, domains))
+    rating = None if settings.filter.min_rating is None else settings.columns.rating
+    own = replace(
+        settings,
+        columns=replace(
+            settings.columns, latitude=None, longitude=None, category=None, rating=rating
+        ),
+        domains=domains if told else None,
+        split=Split(),
+        bad_rows="stop",
+        behaviours=_known_behaviours(settings, model),
+    )
+    events = read_events(files, own, whole=False).events
+    if told:
+        spelt = {name.lower(): name for name in items["domain"].unique()}
+        return events.with_columns(pl.col("domain").str.to_lowercase().replace(spelt))
+    in_both = items.filter(pl.len().over("item_id") > 1)
+    if len(doubtful := in_both.join(events, on="item_id", how="semi")):
+        raise NextstopError(
+            f"{pattern}: both domains have an item {doubtful['item_id'][0]!r}. Give one history "
+            "file for each domain, named like the dataset's own, as a quoted glob."
+        )
+    known = items.select("item_id", "domain")
+    return events.drop("domain").join(known, on="item_id", how="left", maintain_order="left")
+
+
+def _known_behaviours(settings: DatasetSettings, model: Numbering) -> Behaviours | None:
+    """With the model's names spelt out, so that any other is a bad value."""
+    if not (settings.behaviours and settings.columns.behaviour and model.behaviour_names()):
+        return settings.behaviours
+    target, auxiliary = (tuple(model.behaviour_names(target=side)) for side in (True, False))
+    ignore = tuple(name for name in settings.behaviours.ignore if name not in target + auxiliary)
+    return replace(settings.behaviours, target=target, auxiliary=auxiliary, ignore=ignore)

@@ -1,0 +1,117 @@
+"""Which of a workspace's stored models serves an experiment, and its lists."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TypedDict, Unpack
+
+import polars as pl
+
+from ...models import NextstopError
+from ...models._errors import unknown
+from .._numbering import Numbering
+from .._stage import Stage, Task
+from .._stages import RAW_EVENTS, RECOMMENDATIONS, TRAINED_MODEL
+from .._store import Key, Result
+from .._workspace import Dataset, Workspace
+from .recommender import Recommender, Served, require_length, user_ids, with_item_columns
+
+
+class Choices(TypedDict, total=False):
+    """The further options of `Recommender.recommend`."""
+
+    history: str | Path | None
+    new_only: bool
+    behaviours: Sequence[str]
+    new_items: str | Path | None
+    new_users: str | Path | None
+    among_new: bool
+
+
+def recommend(
+    workspace: Workspace,
+    dataset: str,
+    experiment: str,
+    *,
+    users: Sequence[str] = (),
+    k: int = 10,
+    device: str = "auto",
+    **choices: Unpack[Choices],
+) -> Served:
+    """Lists from the last good model of `experiment`. See `Recommender.recommend`."""
+    own = workspace.dataset(dataset)
+    key, trained, warnings = _last_good(own, experiment)
+    if not trained.facts["has_weights"]:
+        lists = _stored_lists(own, key, user_ids(users), k, plain=not any(choices.values()))
+        return with_item_columns(lists, Numbering.read(trained), warnings)
+    events = None if choices.get("history") else _stored(own, RAW_EVENTS)
+    served = Recommender(trained, own.settings, events, device).recommend(users, k=k, **choices)
+    return replace(served, warnings=warnings + served.warnings)
+
+
+def export(
+    workspace: Workspace, dataset: str, experiment: str, folder: str | Path, *, events: bool = True
+) -> list[str]:
+    """Write that model, with its users' `events`, for `Recommender.load`. Returns any warnings."""
+    own = workspace.dataset(dataset)
+    _, trained, warnings = _last_good(own, experiment)
+    if not trained.facts["has_weights"]:
+        raise NextstopError(f"{experiment} came from a pack without its weights.")
+    Recommender(trained, own.settings, _stored(own, RAW_EVENTS) if events else None).save(folder)
+    return warnings
+
+
+def _last_good(dataset: Dataset, experiment: str) -> tuple[Key, Result, list[str]]:
+    """The lowest fresh seed, or else the lowest stored one with a warning."""
+    store = dataset.workspace.store
+    keys = store.keys(dataset.name, TRAINED_MODEL.name)
+    stored = {key: result for key in keys if (result := store.current(key))}
+    own = {key: result for key, result in stored.items() if key.experiment == experiment}
+    if not own:
+        error = unknown("trained experiment", experiment, {str(key.experiment) for key in stored})
+        raise NextstopError(f"{error} Train it with `nextstop run {dataset.name} -e {experiment}`.")
+    fresh = [key for key in own if _is_fresh(dataset, key)]
+    key = (fresh or list(own))[0]
+    warning = (
+        f"{experiment} on {dataset.name} is stale: its data or settings have changed. These lists "
+        f"are from the last good model; `nextstop run {dataset.name} -e {experiment}` renews it."
+    )
+    final = store.current(replace(key, asset=RECOMMENDATIONS.name))
+    refitted = dataset.settings.refit and final and final.facts["refit"]
+    return key, _intact(key, final if refitted else own[key]), [] if fresh else [warning]
+
+
+def _is_fresh(dataset: Dataset, key: Key) -> bool:
+    try:
+        task = Task(dataset, dataset.experiment(str(key.experiment)), key.seed or 0)
+        stage = RECOMMENDATIONS if dataset.settings.refit else TRAINED_MODEL
+        return stage.fresh(task) is not None
+    except NextstopError:  # its file or its settings are gone
+        return False
+
+
+def _intact(key: Key, result: Result | None) -> Result:
+    if result is None or not result.is_sound():
+        raise NextstopError(f"{key} is missing or damaged. `nextstop run` rebuilds it.")
+    return result
+
+
+def _stored(dataset: Dataset, stage: Stage, like: Key | None = None) -> Result:
+    key = replace(like or Key(dataset.name, ""), asset=stage.name)
+    return _intact(key, dataset.workspace.store.current(key))
+
+
+def _stored_lists(
+    dataset: Dataset, key: Key, users: pl.Series, k: int, *, plain: bool
+) -> pl.DataFrame:
+    """All that a model without weights can give."""
+    require_length(k)
+    stored = _stored(dataset, RECOMMENDATIONS, key)
+    lists = stored.table("recommendations").filter(pl.col("rank") <= k)
+    if not plain or k > stored.facts["k"] or not users.is_in(lists["user_id"].implode()).all():
+        raise NextstopError(
+            f"{key.experiment} came from a pack without its weights, so there are only the stored "
+            f"lists of {stored.facts['k']} for the dataset's own users."
+        )
+    wanted = lists.filter(pl.col("user_id").is_in(users.implode())) if len(users) else lists
+    return wanted.with_columns(fallback=False)

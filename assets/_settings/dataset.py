@@ -1,0 +1,200 @@
+"""`datasets/NAME.toml` as a whole: what its tables mean together."""
+
+import codecs
+from dataclasses import dataclass, replace
+from pathlib import PurePath
+from typing import Annotated, Any, Literal
+
+from ...models import bounded
+from ...models._config import Config, Need
+from ...models._data.log import HeldOut
+from .sections import (
+    DEALT,
+    FLAG,
+    Behaviours,
+    Columns,
+    Content,
+    Domains,
+    Filter,
+    Layout,
+    PartLabels,
+    Split,
+    Time,
+)
+from .types import NOT_EMPTY, Name, cleaned
+
+_PATHS = {"places", "items", "users"}
+
+
+def _known_encoding(encoding: str) -> str:
+    try:
+        "".encode(encoding)
+    except LookupError:
+        raise ValueError(f"{encoding!r} is not an encoding, such as cp1252.") from None
+    return codecs.lookup(encoding).name
+
+
+@dataclass(frozen=True, kw_only=True)
+class DatasetSettings(Config):
+    files: Annotated[list[str], NOT_EMPTY]
+    member: Name | None = None
+    places: Name | None = None
+    encoding: Annotated[str, cleaned(_known_encoding)] | None = None
+    bad_rows: Literal["stop", "reject"] = "stop"
+    layout: Layout = "table"
+    simulated: bool = False
+    experiments: list[str] | None = None
+    repeats: bool | None = None
+    top_k: int = bounded(10, 1, 10_000)
+    refit: bool = False
+    row_order: bool = False
+    columns: Columns
+    domains: Domains | None = None
+    behaviours: Behaviours | None = None
+    content: Content | None = None
+    time: Time = Time()
+    filter: Filter = Filter()
+    split: Split = Split()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.split.method == "auto":
+            usual = replace(self.split, method="per-user" if self.is_ordered else "random")
+            object.__setattr__(self, "split", usual)
+        self._require_order()
+        self._require_behaviours()
+        self._require_domains()
+
+    def _require_order(self) -> None:
+        columns = self.columns
+        if self.row_order and (columns.time or columns.order):
+            raise ValueError("row_order is for a log without columns.time and columns.order.")
+        if not (self.is_ordered or self.split.method in (*DEALT, "column")):
+            raise ValueError(
+                f"the split {self.split.method} needs columns.time, columns.order, or row_order = "
+                'true. Without any, take split.method = "random".'
+            )
+        if self.held_out != "events" and (self.domains or columns.behaviour or columns.behaviours):
+            raise ValueError(
+                f"the split {self.split.method} is for one domain without behaviours here. Those "
+                "need an order, and a split that keeps it."
+            )
+        if self.filter.min_rating is not None and not columns.rating:
+            raise ValueError("filter.min_rating needs columns.rating.")
+        if self.content and self.domains:
+            raise ValueError("content is for one domain.")
+        if self.split.method == "global-time" and not columns.time:
+            raise ValueError("the split global-time needs columns.time.")
+        if self.split.method == "column" and not columns.split:
+            raise ValueError('split.method = "column" needs columns.split.')
+
+    def _require_behaviours(self) -> None:
+        kinds = self.behaviour_kinds
+        if kinds is None:
+            if self.behaviours or self.filter.min_targets:
+                raise ValueError("behaviours need columns.behaviour or columns.behaviours.")
+        elif kinds.target is None and kinds.auxiliary is None:
+            raise ValueError("columns.behaviour needs behaviours.target, such as purchase.")
+        elif kinds.merge_minutes and not self.columns.time:
+            raise ValueError("behaviours.merge_minutes needs columns.time.")
+
+    def _require_domains(self) -> None:
+        by = self.domains.by if self.domains else None
+        if self.columns.domain and by != "column":
+            raise ValueError('columns.domain needs domains.target, with domains.by = "column".')
+        if by == "column" and not self.columns.domain:
+            raise ValueError('domains needs columns.domain, or domains.by = "category" or "file".')
+        if by == "category" and not self.columns.category:
+            raise ValueError('domains.by = "category" needs columns.category.')
+        if by == "file" and self.row_order:
+            raise ValueError("the order of their rows cannot merge two domains' files.")
+
+    @property
+    def behaviour_kinds(self) -> Behaviours | None:
+        """`behaviours` with all that the columns tell, or None for a log without any."""
+        kinds = self.behaviours or Behaviours()
+        if flags := self.columns.flags():
+            return kinds.among([role.removeprefix(FLAG) for role in flags])
+        return kinds if self.columns.behaviour else None
+
+    @property
+    def part_labels(self) -> dict[str, str] | None:
+        """Label → part, if the files' own split is used."""
+        own = self.split.method == "column"
+        return (self.split.labels or PartLabels()).parts() if own else None
+
+    def read_columns(self) -> dict[str, str]:
+        """Role → column, for those that are read."""
+        return {r: c for r, c in self.columns.named().items() if r != "split" or self.part_labels}
+
+    @property
+    def is_ordered(self) -> bool:
+        return bool(self.columns.time or self.columns.order or self.row_order)
+
+    @property
+    def held_out(self) -> HeldOut:
+        method = self.split.method
+        if method == "cold-items" or method == "cold-users":
+            return method
+        return "events" if self.is_ordered and method != "random" else "sets"
+
+    @property
+    def has_coordinates(self) -> bool:
+        return self.columns.latitude is not None
+
+    @property
+    def allows_repeats(self) -> bool:
+        return self.has_coordinates if self.repeats is None else self.repeats
+
+    @property
+    def min_length(self) -> int:
+        usual = 100 if self.has_coordinates else 0
+        return usual if self.filter.min_length is None else self.filter.min_length
+
+    def spelt_out(self) -> dict[str, Any]:
+        """The settings that were given, and the defaults that users most often change."""
+        usual = {"files", "columns", "domains", "time", "filter", "split"}
+        table = self.changes() | {key: own for key, own in self.table().items() if key in usual}
+        table["filter"]["min_length"] = self.min_length
+        if self.held_out == "events":
+            del table["split"]["seed"]
+        if self.behaviour_kinds:
+            table["behaviours"] = self.behaviour_kinds.table()
+        return table | {"experiments": self.experiment_names(), "repeats": self.allows_repeats}
+
+    def without_folders(self) -> dict[str, Any]:
+        """`spelt_out` with the files' bare names, for what is sent on to others."""
+        table = self.spelt_out()
+        table["files"] = [PurePath(file).name for file in self.files]
+        for own in (table, table.get("content", {})):
+            own |= {key: PurePath(own[key]).name for key in own.keys() & _PATHS}
+        return table
+
+    def offers(self) -> set[Need]:
+        content = self.content or Content()
+        described = content.items or content.users or self.columns.category or self.columns.latitude
+        columns: dict[Need, object] = {
+            "an order": self.is_ordered or None,
+            "content": None if self.domains else described,
+            "times": self.columns.time,
+            "coordinates": self.columns.latitude,
+            "categories": self.columns.category,
+            "two domains": self.domains,
+            "behaviours": self.behaviour_kinds,
+        }
+        return {need for need, column in columns.items() if column is not None}
+
+    def experiment_names(self) -> list[str]:
+        if self.experiments is not None:
+            return list(dict.fromkeys(self.experiments))
+        if self.held_out != "events":
+            reads = self.held_out != "sets" and "content" in self.offers()
+            cold = ["content-knn", "dropoutnet", "dropoutnet-plus"]
+            return ["popular", "item-knn", "wmf", *(cold if reads else ["lightgcn"])]
+        personal = "most-visited" if self.allows_repeats else "item-knn"
+        hard = "exhans" if self.domains else "dop" if self.has_coordinates else "dns"
+        nearest = ["nearest-popular"] * self.has_coordinates
+        trained = ["sasrec+uniform", f"sasrec+{hard}"]
+        if self.behaviour_kinds and not self.domains:
+            trained = ["sasrec+full", "sasrec-sets", "eidp"]
+        return ["popular", personal, *nearest, "habit", *trained]

@@ -1,0 +1,213 @@
+"""The tables within `datasets/NAME.toml`, each checked by itself."""
+
+from dataclasses import dataclass, field, replace
+from math import inf
+from typing import Annotated, Literal, Self
+from zoneinfo import available_timezones
+
+from ...models import bounded
+from ...models._config import Config
+from ...models._errors import unknown
+from .types import MOST, NOT_EMPTY, Column, Labels, Name, Names, cleaned, label
+
+Kind = Literal["text", "category", "tags", "number", "ignore"]
+# A row for each event, under a header or in numbered columns; or a user and their items on a line.
+Layout = Literal["table", "headerless", "lists"]
+
+# The splits that need no order.
+DEALT = ("random", "cold-items", "cold-users")
+# The role of a behaviour's 0/1 column is this, and its name.
+FLAG = "behaviours."
+
+
+def _require_distinct(names: list[str]) -> None:
+    if twice := [name for number, name in enumerate(names) if name in names[:number]]:
+        raise ValueError(f"{twice[0]!r} is named twice.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Columns(Config):
+    """Which of the files' columns hold what. Letter case and outer spaces do not matter."""
+
+    user: Column
+    item: Column
+    time: Column | None = None
+    date: Column | None = None
+    utc_offset: Column | None = None
+    order: Column | None = None
+    latitude: Column | None = None
+    longitude: Column | None = None
+    category: Column | None = None
+    domain: Column | None = None
+    behaviour: Column | None = None
+    behaviours: Names | None = None
+    split: Column | None = None
+    rating: Column | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (self.date or self.utc_offset) and not self.time:
+            raise ValueError("date and utc_offset go with time.")
+        if (self.latitude is None) != (self.longitude is None):
+            raise ValueError("give both latitude and longitude, or neither.")
+        names = [name for name in (self.user, self.item, self.time, self.order) if name is not None]
+        if len({name.strip().casefold() for name in names}) < len(names):
+            raise ValueError("user, item, time and order must be different columns.")
+        if self.behaviour and self.behaviours:
+            raise ValueError("give behaviour, a column of names, or behaviours, 0/1 columns.")
+        _require_distinct([label(name) for name in self.behaviours or ()])
+
+    def named(self) -> dict[str, str]:
+        """Role → column, for the roles that are filled."""
+        return {role: c for role, c in self.table().items() if role != "behaviours"} | self.flags()
+
+    def flags(self) -> dict[str, str]:
+        """Role → column, for the behaviours' 0/1 columns."""
+        return {FLAG + label(name): name for name in self.behaviours or ()}
+
+
+def _known_zone(zone: str) -> str:
+    zones = {name.casefold(): name for name in available_timezones()} if zone != "UTC" else {}
+    if zones and zone.casefold() not in zones:
+        raise ValueError(f"{zone!r} is not a zone's IANA name, such as America/New_York.")
+    return zones.get(zone.casefold(), zone)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Time(Config):
+    """`zone` reads times that carry none, and gives the local hour. `format` is a strftime
+    pattern, `epoch` or `epoch-ms`; without it the usual spellings are recognised."""
+
+    zone: Annotated[str, cleaned(_known_zone)] = "UTC"
+    format: str | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.format and "%" not in self.format and self.format not in ("epoch", "epoch-ms"):
+            raise unknown("format", self.format, ["epoch", "epoch-ms", "%d/%m/%Y %H:%M"])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Domains(Config):
+    """The domain to recommend in, and the one to learn from besides: by default, all the rest.
+
+    Each is one or more values of the domain column, categories or file names, as `by` says.
+    """
+
+    target: Names
+    source: Names | None = None
+    by: Literal["column", "category", "file"] = "column"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Behaviours(Config):
+    """What a recommendation is for, and what is only read. Each list runs from weak to strong.
+
+    A list that is left out takes all the behaviours that the others do not name.
+    """
+
+    target: Annotated[Labels, NOT_EMPTY] | None = None
+    auxiliary: Labels | None = None
+    ignore: Labels = ()
+    merge_minutes: float = bounded(0.0, 0)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _require_distinct([*self.named(), *self.ignore])
+
+    @property
+    def is_complete(self) -> bool:
+        return self.target is not None and self.auxiliary is not None
+
+    def named(self) -> list[str]:
+        return [*(self.auxiliary or ()), *(self.target or ())]
+
+    def among(self, flags: list[str]) -> Self:
+        """Completed from the names of 0/1 columns. If none is named, the first is auxiliary."""
+        for name in (*self.named(), *self.ignore):
+            if name not in flags:
+                raise ValueError(f"behaviours: {unknown('behaviour column', name, flags)}")
+        rest = tuple(name for name in flags if name not in (*self.named(), *self.ignore))
+        if rest and self.is_complete:
+            raise ValueError(f"behaviours: name {rest[0]!r} as target, auxiliary or ignore.")
+        auxiliary = self.auxiliary
+        if auxiliary is None:
+            auxiliary = rest if self.target else rest[:-1][:1]
+        target = self.target or tuple(name for name in rest if name not in auxiliary)
+        if not target:
+            raise ValueError("behaviours: none is left to be a target.")
+        return replace(self, auxiliary=auxiliary, target=target)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Content(Config):
+    """Tables with a row for each item or user.
+
+    Attributes:
+        item_id: The column of `items` that holds the id, if it is not called as in the events.
+        kinds: Column → how it is read, where the guess is wrong.
+        width: The most features of an item or a user.
+    """
+
+    items: Name | None = None
+    users: Name | None = None
+    item_id: Name | None = None
+    user_id: Name | None = None
+    kinds: dict[str, Kind] = field(default_factory=dict)
+    width: int = bounded(300, 1, 4096)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Filter(Config):
+    core: int = bounded(5, 0, MOST)
+    user_core: int | None = bounded(None, 0, MOST)
+    item_core: int | None = bounded(None, 0, MOST)
+    min_length: int | None = bounded(None, 0, MOST)
+    min_targets: int | None = bounded(None, 0, MOST)
+    min_rating: float | None = bounded(None, -MOST, MOST)
+    ignore_items: Names | None = None
+    count: Literal["events", "distinct"] = "events"
+
+
+@dataclass(frozen=True, kw_only=True)
+class PartLabels(Config):
+    """What the split column calls each part."""
+
+    train: Labels = ("train", "training")
+    valid: Labels = ("valid", "val", "validation", "dev")
+    test: Labels = ("test", "testing")
+    history: Labels = ("history", "between", "between_val_test")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _require_distinct([each for labels in self.table().values() for each in labels])
+
+    def parts(self) -> dict[str, str]:
+        """Label → part."""
+        return {each: part for part, labels in self.table().items() for each in labels}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Split(Config):
+    """`auto` is `per-user`, or `random` for a log without an order."""
+
+    method: Literal[
+        "auto",
+        "per-user",
+        "global-time",
+        "leave-one-out",
+        "column",
+        "random",
+        "cold-items",
+        "cold-users",
+    ] = "auto"
+    ratios: tuple[float, float, float] = (8, 1, 1)
+    labels: PartLabels | None = None
+    seed: int = bounded(0, 0, MOST)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not all(0 <= ratio < inf for ratio in self.ratios):
+            raise ValueError("ratios must be numbers of 0 or more.")
+        if not (self.ratios[0] and self.ratios[2]):
+            raise ValueError("in ratios, the training and the test share must both be above 0.")

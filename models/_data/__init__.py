@@ -1,0 +1,1 @@
+"""Logs as arrays, and the indexes and batches that are made of them."""

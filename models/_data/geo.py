@@ -1,0 +1,51 @@
+"""Distances on the globe."""
+
+import torch
+from scipy.spatial import KDTree
+from torch import Tensor
+
+from .._errors import NextstopError
+from .log import Catalogue
+
+EARTH_RADIUS_KM = 6371.0
+
+
+def unit_vectors(degrees: Tensor) -> Tensor:
+    """[..., 3] points on the unit sphere, from [..., 2] latitudes and longitudes."""
+    latitude, longitude = degrees.deg2rad().unbind(-1)
+    ring = latitude.cos()
+    return torch.stack([ring * longitude.cos(), ring * longitude.sin(), latitude.sin()], -1)
+
+
+def places(catalogue: Catalogue) -> Tensor:
+    """[V, 3] every item's unit vector. Float32 holds it to under a metre."""
+    if catalogue.coordinates is None:
+        raise NextstopError("Distances need coordinates, and this catalogue has none.")
+    return unit_vectors(torch.tensor(catalogue.coordinates, dtype=torch.float64)).float()
+
+
+def distance_km(a: Tensor, b: Tensor) -> Tensor:
+    """The haversine distance between unit vectors [..., 3], which broadcast."""
+    return _arc(torch.linalg.vector_norm(a - b, dim=-1))
+
+
+def pairwise_km(a: Tensor, b: Tensor) -> Tensor:
+    """[..., P, R] distances between unit vectors [..., P, 3] and [..., R, 3].
+
+    A matrix product would be quicker, but in float32 it cannot tell 0 km from 2.
+    """
+    squares = (a[..., :, None, 0] - b[..., None, :, 0]).square_()
+    for axis in (1, 2):
+        step = a[..., :, None, axis] - b[..., None, :, axis]
+        squares.addcmul_(step, step)
+    return _arc(squares.sqrt_())
+
+
+def farthest_km(points: Tensor) -> Tensor:
+    """[V] from each of `points` [V, 3] to the farthest, which is the nearest to its antipode."""
+    _, opposite = KDTree(points.double().numpy()).query(-points.double().numpy())
+    return distance_km(points, points[torch.tensor(opposite)])
+
+
+def _arc(chord: Tensor) -> Tensor:
+    return chord.mul_(0.5).clamp_(max=1).asin_().mul_(2 * EARTH_RADIUS_KM)

@@ -1,0 +1,154 @@
+"""A log on a device, and the batches that are cut from it there."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .._config import Domain
+from .habits import Habits
+from .log import Ints, Log
+from .visits import Visits
+
+
+class Timeline:
+    """The tensors of a `Log`, so that assembling a batch is indexing and nothing else.
+
+    Attributes:
+        predicted: The items whose events are training targets. Negatives come from them too.
+        request: The set of behaviours that lists are asked for, as bits. 0: any target behaviour.
+        memo: What a model has worked out of it for training, so that it goes with the timeline.
+    """
+
+    def __init__(
+        self,
+        log: Log,
+        device: torch.device | str = "cpu",
+        predicts: Domain = "target",
+        request: int = 0,
+    ) -> None:
+        self.log, self.request = log, request
+        self.catalogue = log.catalogue
+        self.predicted = log.catalogue.span(predicts)
+        self._views: dict[Domain, tuple[Timeline, Ints]] = {}
+        self.memo: dict[object, Any] = {}
+        self.device = torch.device(device)
+        self.user = torch.tensor(log.user, device=device)
+        absent = np.zeros((len(log.user), 0), np.float32)
+        content = absent if log.user_content is None else log.user_content
+        self.user_content = torch.tensor(content, device=device)
+        self.visits = Visits(log, self.device)
+        columns = {name: values for name, values in log.columns().items() if name != "part"}
+        if log.behaviour is not None:
+            goes_on = np.diff(log.sequence, append=-1) == 0
+            columns["next_behaviour"] = np.roll(log.behaviour, -1) * goes_on
+        self.columns = {name: torch.tensor(a, device=device) for name, a in columns.items()}
+
+    @cached_property
+    def habits(self) -> Habits:
+        return Habits(self.log, self.visits.pair_numbers(), self.device)
+
+    def view(self, domain: Domain, row: Ints) -> tuple["Timeline", Ints]:
+        """One domain's events alone, and where among them those before each `row` end."""
+        if domain not in self._views:
+            within = self.log.within(domain)
+            if within.all():
+                return self, row
+            earlier = np.concatenate([[0], np.cumsum(within)])
+            own = Timeline(self.log.only(domain), self.device, request=self.request)
+            self._views[domain] = own, earlier
+        timeline, earlier = self._views[domain]
+        return timeline, earlier[row]
+
+    def batch(self, windows: Tensor, width: int) -> "Batch":
+        """The batch of `windows` [B, 3], each (history, first row, length), padded to `width`."""
+        sequence, start, length = windows[:, 0], windows[:, 1:2], windows[:, 2:]
+        slots = torch.arange(width, device=self.device)
+        rows = start + slots.minimum((length - 1).clamp(min=0))
+        return Batch(self, sequence, rows, slots < length)
+
+
+@dataclass(frozen=True)
+class Batch:
+    """B windows of L slots. Slot t has seen slots 0 to t, and predicts the event after t.
+
+    Padding comes last and repeats the window's last event, so a causal encoder needs no mask.
+
+    Attributes:
+        sequence: [B] the history that each window is cut from.
+        rows: [B, L] each slot's row in the timeline.
+        mask: [B, L] false for padding.
+    """
+
+    timeline: Timeline
+    sequence: Tensor
+    rows: Tensor
+    mask: Tensor
+
+    @property
+    def user(self) -> Tensor:
+        """[B], -1 for someone who was not in training."""
+        return self.timeline.user[self.sequence]
+
+    @property
+    def item(self) -> Tensor:
+        """[B, L]."""
+        return self.timeline.columns["item"][self.rows]
+
+    @property
+    def time(self) -> Tensor:
+        """[B, L] seconds since 1970, as integers: subtract before converting to float."""
+        return self.timeline.columns["time"][self.rows]
+
+    @property
+    def hour(self) -> Tensor:
+        """[B, L] the local hour of the week, from 0 to 167."""
+        return self.timeline.columns["hour"][self.rows]
+
+    @property
+    def behaviour(self) -> Tensor:
+        """[B, L] each event's set, as bits."""
+        return self.timeline.columns["behaviour"][self.rows]
+
+    @property
+    def next_behaviour(self) -> Tensor:
+        """[B, L] the next event's set, or 0 if none follows. Only for training, and for oracles."""
+        return self.timeline.columns["next_behaviour"][self.rows]
+
+
+@dataclass(frozen=True)
+class Targets:
+    """What each slot of a training batch should predict. An encoder never sees these.
+
+    Attributes:
+        rows: [B, L] the targets' rows in the training timeline.
+        item: [B, L] the positives.
+        mask: [B, L] false for padding, and where the next event is in a domain that is only read.
+        in_order: Whether the model has seen only the events before them, and not all of training.
+    """
+
+    batch: Batch
+    rows: Tensor
+    item: Tensor
+    mask: Tensor
+    in_order: bool = True
+
+    @classmethod
+    def after(cls, batch: Batch, steps: int = 1) -> "Targets":
+        """Each slot's next event. With `steps` 0 it is its own, for a model without order."""
+        rows, among = batch.rows + steps, batch.timeline.predicted
+        item = batch.timeline.columns["item"][rows]
+        mask = batch.mask & (item >= among.start) & (item < among.stop)
+        return cls(batch, rows, item, mask, in_order=steps > 0)
+
+    @property
+    def among(self) -> slice:
+        """The items that a positive competes with."""
+        return self.batch.timeline.predicted
+
+    def numbers(self) -> Tensor:
+        """[B·L] each positive's place in `among`, or 0 where it is masked."""
+        return (self.item.sub(self.among.start) * self.mask).flatten()

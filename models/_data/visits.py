@@ -1,0 +1,101 @@
+"""Who visited what, and when: an index whose size follows the events, never users × items."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .log import Ints, Log
+
+
+class Visited(NamedTuple):
+    """One entry for each query and each distinct item in its history."""
+
+    query: Tensor
+    item: Tensor
+    times: Tensor
+    steps_since: Tensor
+
+    def below(self, items: int) -> "Visited":
+        """The entries of the first `items` items."""
+        return Visited(*(column[self.item < items] for column in self))
+
+
+class Visits:
+    """The distinct (history, item) pairs of a log, sorted, with the rows at which they occur.
+
+    Attributes:
+        most: The most distinct items in one history.
+    """
+
+    def __init__(self, log: Log, device: torch.device) -> None:
+        self.items, self.events = log.catalogue.items, len(log.item)
+        keys = log.pairs()
+        rows = np.argsort(keys, kind="stable")
+        pairs, starts, counts = np.unique(keys[rows], return_index=True, return_counts=True)
+        self._rows, self._counts = rows, counts
+        self.most = int(np.bincount(pairs // self.items, minlength=1).max())
+        self._pairs = torch.tensor(pairs, device=device)
+        self._starts = torch.tensor(starts, device=device)
+        self._first = torch.tensor(rows[starts], device=device)
+        self._last = torch.tensor(rows[starts + counts - 1], device=device)
+        stamps = np.repeat(np.arange(len(pairs)), counts) * self.events + rows
+        self._stamps = torch.tensor(stamps, device=device)
+
+    def pair_numbers(self) -> Ints:
+        """[N] the pair that each event belongs to."""
+        numbers = np.empty_like(self._rows)
+        numbers[self._rows] = np.repeat(np.arange(len(self._counts)), self._counts)
+        return numbers
+
+    def find(self, sequence: Tensor, items: Tensor) -> tuple[Tensor, Tensor]:
+        """Each item's pair and the row of its first visit, or any pair and N. They broadcast."""
+        pair, found = self._find(sequence, items)
+        return pair, torch.where(found, self._first[pair], self.events)
+
+    def first_row(self, sequence: Tensor, items: Tensor) -> Tensor:
+        """The row of each item's first visit in the history, or N. The arguments broadcast."""
+        return self.find(sequence, items)[1]
+
+    def last_row(self, sequence: Tensor, items: Tensor) -> Tensor:
+        """The row of each item's last visit in the history, or -1. The arguments broadcast."""
+        pair, found = self._find(sequence, items)
+        return torch.where(found, self._last[pair], -1)
+
+    def sample(self, sequence: Tensor, count: int) -> tuple[Tensor, Tensor]:
+        """[B, count] distinct items of each history [B], and how many of them each stands for."""
+        low, sizes = (each.unsqueeze(1) for each in self._stretch(sequence, slice(0, self.items)))
+        steps = torch.arange(count, device=sequence.device)
+        start = torch.randint(2**40, sizes.shape, device=sequence.device)
+        pair = (low + (start + steps) % sizes.clamp(min=1)).clamp_(max=len(self._pairs) - 1)
+        return self._pairs[pair] % self.items, (steps < sizes) * (sizes / count).clamp(min=1)
+
+    def pairs(self, sequence: Tensor, row: Tensor, items: slice) -> tuple[Tensor, Tensor, Tensor]:
+        """Each of Q queries' pairs before its `row` [Q], among `items`: (query, pair, item).
+
+        The result's size depends on the data, so a captured step cannot use it.
+        """
+        low, sizes = self._stretch(sequence, items)
+        query = torch.repeat_interleave(sizes)
+        pair = torch.arange(len(query), device=row.device) + (low + sizes - sizes.cumsum(0))[query]
+        earlier = (self._first[pair] < row[query]).nonzero()[:, 0]
+        query, pair = query[earlier], pair[earlier]
+        return query, pair, self._pairs[pair] % self.items
+
+    def before(self, sequence: Tensor, row: Tensor) -> Visited:
+        """What each of Q queries visited in `sequence` [Q] before `row` [Q]. See `pairs`."""
+        query, pair, item = self.pairs(sequence, row, slice(0, self.items))
+        now = pair * self.events + row[query]
+        end = torch.searchsorted(self._stamps, now)
+        return Visited(query, item, end - self._starts[pair], now - 1 - self._stamps[end - 1])
+
+    def _stretch(self, sequence: Tensor, items: slice) -> tuple[Tensor, Tensor]:
+        """Where each history's pairs with `items` start, and how many they are."""
+        low = torch.searchsorted(self._pairs, sequence * self.items + items.start)
+        return low, torch.searchsorted(self._pairs, sequence * self.items + items.stop) - low
+
+    def _find(self, sequence: Tensor, items: Tensor) -> tuple[Tensor, Tensor]:
+        keys = (sequence * self.items + items).contiguous()
+        pair = torch.searchsorted(self._pairs, keys).clamp_(max=len(self._pairs) - 1)
+        return pair, self._pairs[pair] == keys

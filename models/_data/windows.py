@@ -1,0 +1,52 @@
+"""Where histories are cut into windows. A window is (history, first row, length)."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .log import Ints, Log
+
+
+def training_windows(log: Log, width: int) -> Ints:
+    """[W, 3] windows in which every event but a history's first is a target exactly once.
+
+    They are cut from the end, so the only short window is the one at a history's true start.
+    """
+    inputs = np.maximum(np.diff(log.offsets) - 1, 0)
+    counts = -(-inputs // width)
+    sequence = np.repeat(np.arange(len(inputs)), counts)
+    from_end = np.repeat(np.cumsum(counts), counts) - 1 - np.arange(counts.sum())
+    end = inputs[sequence] - from_end * width
+    start = np.maximum(end - width, 0)
+    return np.stack([sequence, log.offsets[sequence] + start, end - start], axis=1)
+
+
+def pair_windows(log: Log) -> Ints:
+    """[W, 3] a window of one event for each distinct pair of a history and an item."""
+    rows = np.unique(log.pairs(), return_index=True)[1]
+    return np.stack([log.sequence[rows], rows, np.ones_like(rows)], axis=1)
+
+
+def with_targets(windows: Ints, predicted: NDArray[np.bool_]) -> tuple[Ints, int]:
+    """The `windows` in which a `predicted` [N] event comes next, and those events' count."""
+    so_far = np.cumsum(predicted)
+    targets = so_far[windows[:, 1] + windows[:, 2]] - so_far[windows[:, 1]]
+    return windows[targets > 0], int(targets.sum())
+
+
+def query_windows(log: Log, sequence: Ints, row: Ints, width: int) -> tuple[Ints, Ints, Ints]:
+    """Windows that answer Q queries, each of which has seen its history up to before `row`.
+
+    A window starts at a multiple of half its width, so each query sees more than half a window,
+    or all there is. The start depends on the query's own history length alone: a held-out event
+    and an exported list with the same history get the same input.
+
+    Returns:
+        The windows [W, 3], each query's window [Q], and its slot there [Q].
+    """
+    stride = max(width // 2, 1)
+    first = log.offsets[sequence]
+    start = first + -(-np.maximum(row - first - width, 0) // stride) * stride
+    starts, query, window = np.unique(start, return_index=True, return_inverse=True)
+    lengths = np.zeros_like(starts)
+    np.maximum.at(lengths, window, row - start)
+    return np.stack([sequence[query], starts, lengths], axis=1), window, row - start - 1

@@ -1,0 +1,162 @@
+"""A pack: training work as one folder, for a host that has only this library's dependencies.
+
+pack.json                  the jobs
+logs/ID.safetensors        their arrays
+nextstop/models/           this library, so that nothing has to be installed
+checkpoints/               unfinished jobs
+results/JOB/               finished ones, and done.json with their files' digests
+"""
+
+import shutil
+import sys
+from dataclasses import asdict, dataclass
+from math import inf
+from pathlib import Path
+from time import monotonic
+from typing import Any
+
+from safetensors.numpy import load_file, save_file
+
+from ._data.log import Log
+from ._errors import NextstopError
+from ._evaluation.outputs import save_outputs
+from ._files import read_manifest, replacing, sha256, write_manifest
+from ._fitted import WEIGHTS, EpochLog, load_encoders
+from ._recipe import Recipe
+from ._training.trainer import train
+
+_JOBS, _DONE = "pack.json", "done.json"
+
+
+@dataclass(frozen=True)
+class Job:
+    """One model to train.
+
+    Attributes:
+        id: A digest of its data, recipe and seed.
+        log: The name of its arrays.
+        recipe: `Recipe.tables`.
+        pretrained: The ids of the jobs of its recipe's encoders, by name.
+        top_k: The length of its lists, or None for an encoder, which is not evaluated.
+    """
+
+    id: str
+    dataset: str
+    experiment: str
+    seed: int
+    log: str
+    recipe: dict[str, dict[str, Any]]
+    pretrained: dict[str, str]
+    top_k: int | None = None
+
+
+class _OutOfTimeError(Exception):
+    pass
+
+
+def write_pack(folder: Path, jobs: list[Job], logs: dict[str, Log]) -> None:
+    """Write a pack. Results and checkpoints that are already there are kept."""
+    if folder.exists() and any(folder.iterdir()) and not (folder / _JOBS).exists():
+        raise NextstopError(f"{folder} holds other files. Give a new or empty folder.")
+    write_manifest(folder / _JOBS, {"jobs": [asdict(job) for job in jobs]})
+    for name, log in logs.items():
+        with replacing(folder / "logs" / f"{name}.safetensors") as draft:
+            save_file(log.arrays(), draft)
+    shutil.copytree(
+        Path(__file__).parent,
+        folder / "nextstop" / "models",
+        ignore=shutil.ignore_patterns("__pycache__"),
+        dirs_exist_ok=True,
+    )
+
+
+def read_jobs(folder: Path) -> list[Job]:
+    if not (folder / _JOBS).is_file():
+        raise NextstopError(
+            f"{folder} is not a pack: it has no {_JOBS}. `nextstop pack` makes one."
+        )
+    return [Job(**job) for job in read_manifest(folder / _JOBS)["jobs"]]
+
+
+def result_folder(folder: Path, job_id: str) -> Path:
+    return folder / "results" / job_id
+
+
+def mark_finished(folder: Path, job_id: str) -> None:
+    result = result_folder(folder, job_id)
+    digests = {
+        path.name: sha256(path) for path in sorted(result.glob("[!.]*")) if path.name != _DONE
+    }
+    write_manifest(result / _DONE, {"job": job_id, "digests": digests})
+
+
+def finished_result(folder: Path, job_id: str) -> Path | None:
+    """A finished job's folder, refused if it is not as the job left it. Weights may be absent."""
+    result = result_folder(folder, job_id)
+    if not (result / _DONE).exists():
+        return None
+    done = read_manifest(result / _DONE)
+    if done["job"] != job_id:
+        raise NextstopError(f"{result} holds the result of another job, {done['job']}.")
+    for name, digest in done["digests"].items():
+        intact = sha256(result / name) == digest if (result / name).exists() else name == WEIGHTS
+        if not intact:
+            raise NextstopError(f"{result / name} is missing or damaged. Copy it back again.")
+    return result
+
+
+def run_pack(
+    folder: Path, *, device: str = "auto", time_limit: float = inf, weights: bool = True
+) -> tuple[int, int]:
+    """Run the unfinished jobs in order. Returns how many are left, and how many of those failed.
+
+    Args:
+        time_limit: Seconds. It stops once another epoch like the last would not fit.
+        weights: Whether to keep the weights of models that no other job starts from.
+    """
+    deadline, failed = monotonic() + time_limit, 0
+    jobs = read_jobs(folder)
+    for job in jobs:
+        if finished_result(folder, job.id):
+            continue
+        try:
+            _run_job(folder, job, device, deadline, weights)
+        except _OutOfTimeError:
+            break
+        except NextstopError as error:
+            print(f"{job.dataset} {job.experiment} failed: {error}", file=sys.stderr)
+            failed += 1
+        if monotonic() > deadline:
+            break
+    return sum(not finished_result(folder, job.id) for job in jobs), failed
+
+
+def _run_job(folder: Path, job: Job, device: str, deadline: float, weights: bool) -> None:
+    log = Log.from_arrays(load_file(folder / "logs" / f"{job.log}.safetensors"))
+    checkpoint, last = folder / "checkpoints" / f"{job.id}.safetensors", monotonic()
+
+    def on_epoch(epoch: EpochLog) -> None:
+        nonlocal last
+        print(f"{job.dataset} {job.experiment} seed {job.seed}: {epoch}", file=sys.stderr)
+        took, last = monotonic() - last, monotonic()
+        if last + took > deadline:
+            raise _OutOfTimeError
+
+    encoders = {name: result_folder(folder, first) for name, first in job.pretrained.items()}
+    fitted = train(
+        Recipe.from_tables(job.recipe),
+        log,
+        seed=job.seed,
+        device=device,
+        pretrained=load_encoders(encoders),
+        checkpoint=checkpoint,
+        on_epoch=on_epoch,
+    )
+    result = result_folder(folder, job.id)
+    fitted.save(result)
+    if job.top_k is not None:
+        save_outputs(result, fitted.model, log, job.top_k)
+        if not weights:
+            (result / WEIGHTS).unlink()
+    mark_finished(folder, job.id)
+    checkpoint.unlink(missing_ok=True)

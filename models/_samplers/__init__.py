@@ -1,0 +1,45 @@
+"""The samplers of negatives. A new one is a file here and a line in `_REGISTERED`."""
+
+from .._registry import Registry
+from .aobpr import AOBPRConfig
+from .ask import ASKConfig
+from .base import DrawConfig, Epoch, Negatives, Sampler, SamplerConfig
+from .dns import DNSConfig
+from .dns_plus import DNSPlusConfig
+from .dop import DoPConfig
+from .exhans import EXHANSConfig
+from .familiar import FamiliarConfig
+from .full import FullConfig
+from .gdns import GDNSConfig
+from .gnno import GNNOConfig
+from .mixgcf import MixGCFConfig
+from .nearest import NearestConfig
+from .popularity import PopularityConfig
+from .probes import EasiestConfig, HardestConfig
+from .realhns import RealHNSConfig
+from .srns import SRNSConfig
+from .uniform import UniformConfig
+
+_REGISTERED: list[type[SamplerConfig]] = [
+    UniformConfig,
+    DNSConfig,
+    DoPConfig,
+    FullConfig,
+    PopularityConfig,
+    NearestConfig,
+    HardestConfig,
+    EasiestConfig,
+    ASKConfig,
+    GDNSConfig,
+    EXHANSConfig,
+    DNSPlusConfig,
+    MixGCFConfig,
+    SRNSConfig,
+    GNNOConfig,
+    RealHNSConfig,
+    AOBPRConfig,
+    FamiliarConfig,
+]
+SAMPLERS = Registry("sampler", SamplerConfig, _REGISTERED)
+
+__all__ = ["SAMPLERS", "DrawConfig", "Epoch", "Negatives", "Sampler", "SamplerConfig"]

@@ -1,0 +1,1 @@
+"""Scores of encoded batches, and the fast paths that compute them."""

@@ -1,0 +1,81 @@
+"""The terminal: results on standard output, progress and warnings on standard error."""
+
+import sys
+
+import polars as pl
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+_UNWRAPPED = 10_000
+_FANCY_ROWS = 2000
+# What a spreadsheet would run as a formula, unless it is a plain number.
+_FORMULA, _NUMBER = r"^[=+\-@\t\r]", r"^[+-]?\d+(\.\d+)?$"
+
+
+def say(message: str, style: str = "") -> None:
+    Console(stderr=True, soft_wrap=True).print(Text(_printable(message), style))
+
+
+def warn(messages: list[str]) -> None:
+    for message in messages:
+        say(f"Warning: {message}", "yellow")
+
+
+def print_csv(frame: pl.DataFrame) -> None:
+    """In UTF-8. Text that a spreadsheet would take for a formula gets a leading apostrophe."""
+    nested = [
+        name
+        for name, kind in frame.schema.items()
+        if kind.is_nested() or kind in (pl.Duration, pl.Binary)
+    ]
+    frame = frame.with_columns(
+        pl.Series(name, [None if v is None else str(v) for v in frame[name].to_list()], pl.String)
+        for name in nested
+    )
+    text = pl.col(pl.String)
+    risky = text.str.contains(_FORMULA) & ~text.str.contains(_NUMBER)
+    safe = frame.with_columns(pl.when(risky).then(text.str.replace("^", "'")).otherwise(text))
+    sys.stdout.buffer.write(safe.write_csv().encode() if frame.width else b"")
+
+
+def print_table(frame: pl.DataFrame, title: str | None = None) -> None:
+    table = Table(
+        title=title and Text(title, "bold"),
+        title_justify="left",
+        box=box.SIMPLE_HEAD,
+        show_edge=False,
+        pad_edge=False,
+    )
+    for name, kind in frame.schema.items():
+        table.add_column(
+            Text(_printable(name)),
+            justify="right" if kind.is_numeric() else "left",
+            overflow="fold",
+        )
+    for row in frame.head(_FANCY_ROWS).iter_rows():
+        table.add_row(*(Text(_cell(value)) for value in row))
+    console = Console()
+    if not console.is_terminal:
+        console.width = _UNWRAPPED
+    console.print(table)
+    if len(frame) > _FANCY_ROWS:
+        warn(
+            [f"These are the first {_FANCY_ROWS:,} of {len(frame):,} rows. --csv prints them all."]
+        )
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    return (
+        ""
+        if value is None
+        else _printable(str(round(value, 6) if isinstance(value, float) else value))
+    )
+
+
+def _printable(text: str) -> str:
+    """Control characters in a user's text must not steer the terminal."""
+    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)

@@ -1,0 +1,1 @@
+"""The stages as Dagster's assets and jobs, with the sensor and the schedule."""

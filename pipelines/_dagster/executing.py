@@ -1,0 +1,89 @@
+"""Doing a piece of `Work` now, as a run that the UI shows."""
+
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from multiprocessing import get_context
+from typing import Any
+
+import dagster as dg
+
+from ...assets import Workspace
+from ...assets._stage import OnEpoch
+from .._cluster import Cluster
+from .._plan import Work
+from .instance import history_errors, open_instance
+from .jobs import asset_definitions, cluster_job, log_level, run_request
+from .partitions import add_partitions, partition_key
+from .resources import listening
+
+_RUNS_AT_ONCE = 16
+
+
+@history_errors()
+def execute(
+    work: Work, instance: dg.DagsterInstance, on_epoch: OnEpoch | None, **options: Any
+) -> str | None:
+    """Do `work` as a run that the UI shows. Returns why it failed, if it did."""
+    add_partitions(instance, [work.dataset], [work.experiment] if work.experiment else [])
+    request = run_request(work, **options)
+    common: dict[str, Any] = {
+        "run_config": {**request.run_config, **log_level("CRITICAL")},
+        "instance": instance,
+        "asset_selection": request.asset_selection,
+        "raise_on_error": False,
+    }
+    if Cluster.configured():
+        sent = dg.build_reconstructable_job(
+            cluster_job.__module__, cluster_job.__name__, (work.job,), None, instance.root_directory
+        )
+        return _cause(
+            dg.execute_job(sent, tags={**request.tags, **_partition_tags(work)}, **common)
+        )
+    job = asset_definitions().resolve_job_def(work.job)
+    with listening(on_epoch):
+        return _cause(
+            job.execute_in_process(partition_key=request.partition_key, tags=request.tags, **common)
+        )
+
+
+def execute_together(
+    works: list[Work], instance: dg.DagsterInstance, options: dict[str, Any]
+) -> Iterator[tuple[Work, str | None]]:
+    """`execute` each, in the order in which they end. Dagster's runs cannot share a process."""
+    add_partitions(instance, [w.dataset for w in works], [str(w.experiment) for w in works])
+    (context := get_context("forkserver")).set_forkserver_preload([__name__])
+    with ProcessPoolExecutor(_RUNS_AT_ONCE, context) as pool:
+        try:
+            sent = {pool.submit(_execute_apart, work, options): work for work in works}
+            yield from ((sent[done], done.result()) for done in as_completed(sent))
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+def _execute_apart(work: Work, options: dict[str, Any]) -> str | None:
+    with open_instance(Workspace.open(options["home"])) as instance:
+        return execute(work, instance, None, **options)
+
+
+def _partition_tags(work: Work) -> dict[str, str]:
+    tags = {"dagster/partition": str(partition_key(work.dataset, work.experiment))}
+    if work.experiment:
+        tags["dagster/partition/dataset"] = work.dataset
+        tags["dagster/partition/experiment"] = work.experiment
+    return tags
+
+
+def _cause(result: dg.ExecuteInProcessResult | dg.JobExecutionResult) -> str | None:
+    """Why a run failed. Dagster also turns Ctrl-C into a failure, so that is raised again."""
+    if result.success:
+        return None
+    if result.dagster_run.tags.get("dagster/failure_reason") == "UNEXPECTED_TERMINATION":
+        raise KeyboardInterrupt
+    for event in result.get_step_failure_events():
+        failure = event.step_failure_data
+        if failure.user_failure_data:
+            return str(failure.user_failure_data.description)
+        return failure.error_display_string
+    last = result.all_events[-1]
+    error = getattr(last.event_specific_data, "error", None)
+    return str(error.message).strip().splitlines()[0] if error else str(last.message)

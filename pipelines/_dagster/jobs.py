@@ -1,0 +1,66 @@
+"""The three partitioned jobs, and how a piece of `Work` becomes a run of one."""
+
+from functools import cache
+from typing import Any
+
+import dagster as dg
+
+from .._plan import Work
+from .partitions import partition_key
+from .resources import Options
+from .stage_assets import DATA_ASSETS, EXPERIMENT_ASSETS, REPORT_ASSET
+
+PARTITION_TAG = "nextstop/partition"
+FINGERPRINT_TAG = "nextstop/fingerprint"
+
+JOBS = [
+    dg.define_asset_job("prepare_data", DATA_ASSETS, description="Read, filter and split."),
+    dg.define_asset_job("run_experiment", EXPERIMENT_ASSETS, description="Train, rank, recommend."),
+    dg.define_asset_job("write_report", [REPORT_ASSET], description="Compare the experiments."),
+]
+
+
+@cache
+def asset_definitions(*, on_cluster: bool = False) -> dg.Definitions:
+    # A run's steps form a chain, so a process for each would only add its start-up time.
+    executor = dg.in_process_executor
+    if on_cluster:
+        from .._cluster.executor import cluster_executor
+
+        executor = cluster_executor
+    return dg.Definitions(
+        assets=[*DATA_ASSETS, *EXPERIMENT_ASSETS, REPORT_ASSET],
+        jobs=JOBS,
+        resources={"options": Options()},
+        executor=executor,
+    )
+
+
+def cluster_job(name: str) -> dg.JobDefinition:
+    """What a worker calls to find a step's code."""
+    return asset_definitions(on_cluster=True).resolve_job_def(name)
+
+
+def run_request(work: Work, **options: Any) -> dg.RunRequest:
+    """The run that does `work`. `options` are those of `Options`."""
+    key = partition_key(work.dataset, work.experiment)
+    config = {**options, "seeds": list(work.seeds)}
+    return dg.RunRequest(
+        job_name=work.job,
+        partition_key=key,
+        asset_selection=[dg.AssetKey(name) for name in work.assets],
+        run_config={"resources": {"options": {"config": config}}, **log_level("INFO")},
+        tags=run_tags(work),
+    )
+
+
+def log_level(level: str) -> dict[str, Any]:
+    """Run config for what reaches the terminal. The UI shows every event whatever it says."""
+    return {"loggers": {"console": {"config": {"log_level": level}}}}
+
+
+def run_tags(work: Work) -> dict[str, str]:
+    return {
+        PARTITION_TAG: f"{work.job} {partition_key(work.dataset, work.experiment)}",
+        FINGERPRINT_TAG: work.fingerprint,
+    }

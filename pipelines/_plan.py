@@ -1,0 +1,67 @@
+"""What is stale. The command line, the sensor and the schedule all ask here."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from ..assets._report import REPORT, is_published
+from ..assets._settings.experiment import Experiment
+from ..assets._stage import Stage, Task, digest
+from ..assets._stages import DATA_STAGES, EXPERIMENT_STAGES
+from ..assets._workspace import Dataset
+
+JobName = Literal["prepare_data", "run_experiment", "write_report"]
+
+
+@dataclass(frozen=True)
+class Work:
+    """One Dagster run: the stale assets of one partition.
+
+    Attributes:
+        fingerprint: Of all that the run is asked for. A known failure is recognised by it.
+    """
+
+    job: JobName
+    dataset: str
+    assets: tuple[str, ...]
+    fingerprint: str
+    experiment: str | None = None
+    seeds: tuple[int, ...] = ()
+
+    def __str__(self) -> str:
+        what = {"prepare_data": "data", "write_report": "report"}.get(self.job, self.experiment)
+        return f"{self.dataset}: {what}"
+
+
+def data_work(dataset: Dataset) -> Work | None:
+    task = Task(dataset)
+    if not (stale := _stale(DATA_STAGES, [task])):
+        return None
+    fingerprint = digest([stage.fingerprint(task) for stage in DATA_STAGES])
+    return Work("prepare_data", dataset.name, stale, fingerprint)
+
+
+def experiment_work(dataset: Dataset, experiment: Experiment) -> Work | None:
+    tasks = [Task(dataset, experiment, seed) for seed in experiment.seeds]
+    tasks = [task for task in tasks if _stale(EXPERIMENT_STAGES, [task])]
+    if not tasks:
+        return None
+    return Work(
+        "run_experiment",
+        dataset.name,
+        _stale(EXPERIMENT_STAGES, tasks),
+        digest([EXPERIMENT_STAGES[-1].fingerprint(task) for task in tasks]),
+        experiment.name,
+        tuple(task.seed for task in tasks),
+    )
+
+
+def report_work(dataset: Dataset) -> Work | None:
+    task = Task(dataset)
+    if (result := REPORT.fresh(task)) and is_published(task, result):
+        return None
+    return Work("write_report", dataset.name, (REPORT.name,), REPORT.fingerprint(task))
+
+
+def _stale(stages: Iterable[Stage], tasks: list[Task]) -> tuple[str, ...]:
+    return tuple(stage.name for stage in stages if not all(stage.fresh(task) for task in tasks))

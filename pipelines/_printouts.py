@@ -1,0 +1,101 @@
+"""What each command prints of its result."""
+
+import polars as pl
+
+from ..assets import Added
+from ._console import print_table, say, warn
+from ._runner import Summary
+
+
+def print_summary(summary: Summary) -> None:
+    for report in summary.reports.values():
+        warn(report.warnings)
+        rows, measure = report.leaderboard, report.measure
+        beside = {"hr": "HR@10", "mrr": "MRR@10", "warm": "warm", "cold": "cold", "mixed": "mixed"}
+        board = rows.select(
+            _marked("experiment"),
+            "seeds",
+            _figure("value").alias(measure),
+            _interval("low", "high").alias("95% interval"),
+            *(_figure(name).alias(title) for name, title in beside.items() if rows[name].count()),
+            _figure("valid").alias(f"valid {measure}"),
+        )
+        print_table(board, report.title)
+        if summary.study:
+            tables = report.studies.filter(study=summary.study)
+            for arms in tables.partition_by("slice"):
+                _print_study(arms, f"{summary.study}, slice {arms['slice'][0]}", measure)
+        print(f"\n{report.verdict}\nReport: {report.path}\n")
+    warn(summary.warnings)
+    if not (summary.done or summary.failures):
+        say("Nothing was stale.")
+
+
+def _print_study(rows: pl.DataFrame, title: str, measure: str) -> None:
+    table = rows.select(
+        "model",
+        _marked("arm"),
+        "seeds",
+        _figure("value").alias(measure),
+        "against",
+        (100 * pl.col("gain")).cast(pl.Decimal(scale=1)).alias("gain, %"),
+        _interval("difference_low", "difference_high").alias("difference, 95% (Holm)"),
+    )
+    print()
+    print_table(table, title)
+
+
+def _marked(name: str) -> pl.Expr:
+    return pl.col(name) + pl.when("oracle").then(pl.lit(" [oracle]")).otherwise(pl.lit(""))
+
+
+def _figure(column: str) -> pl.Expr:
+    return pl.col(column).cast(pl.Decimal(scale=4))
+
+
+def _interval(low: str, high: str) -> pl.Expr:
+    return pl.format("{} to {}", _figure(low), _figure(high))
+
+
+def print_added(name: str, added: Added) -> None:
+    columns = added.settings.columns.named()
+    print_table(pl.DataFrame({"role": list(columns), "column": list(columns.values())}))
+    if added.bad_values:
+        warn([added.bad_values])
+    else:
+        found = "{events:,} events of {users:,} users at {items:,} items".format(**added.counts)
+        print(f"\nFound {found}, and {added.counts['duplicates']:,} duplicates.")
+        if added.settings.domains:
+            sides = "The target domain has {target:,} of the events, and the source {source:,}."
+            print(sides.format(**added.counts))
+        for kind in ("items", "users"):
+            if (described := added.counts.get(f"described_{kind}")) is not None:
+                print(f"content.{kind} describes {described:,} of the {kind}.")
+        if added.behaviours is not None:
+            side = pl.when("is_target").then(pl.lit("target")).otherwise(pl.lit("auxiliary"))
+            print()
+            print_table(added.behaviours.select(behaviour="name", role=side, rows="events"))
+            print()
+        if added.unnamed:
+            rarest = ", ".join(f"{name[:60]!r} ({size:,})" for name, size in added.unnamed[:10])
+            joined = f"The source joins {len(added.unnamed):,} domains, of which the rarest are"
+            warn([f"{joined} {rarest}. Mend any that is misspelt, or set domains.source."])
+    warn(list(added.warnings))
+    if added.settings.layout == "headerless":
+        print("There is no header, so columns go by number. If one is wrong, --set columns.ROLE=N.")
+    if added.settings.places:
+        print(f"Positions and categories come from {added.settings.places}.")
+    if offset := added.settings.columns.utc_offset:
+        print(f"Local time follows the column {offset!r}.")
+    elif added.settings.columns.time:
+        own = ", or each time's own offset" * (added.settings.time.zone == "UTC")
+        print(f"Local time is {added.settings.time.zone}{own}; time.zone sets it.")
+    if not added.settings.is_ordered:
+        print(f"The events have no time or order, and the split is {added.settings.split.method}.")
+    print(f"Wrote {added.path}. Next: nextstop run {name}")
+
+
+def print_checks(outcomes: pl.DataFrame) -> None:
+    results = outcomes.group_by("result", maintain_order=True).agg(pl.len(), pl.count("fault"))
+    for result, checks, faults in results.rows():
+        print(f"{'FAILED' if faults else 'ok':6}  {result} ({checks - faults} of {checks} checks)")

@@ -1,0 +1,58 @@
+"""Which experiments and seeds a command is about."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from ..assets._settings.experiment import Experiment
+from ..assets._studies import StudyRun, overridden
+from ..assets._workspace import Dataset
+from ..models import SettingError
+
+MAX_SEEDS = 1000
+
+
+def listed(names: Sequence[str]) -> list[str]:
+    """One name by itself is not a sequence of letters."""
+    return [names] if isinstance(names, str) else list(names)
+
+
+@dataclass(frozen=True)
+class Request:
+    """With no experiments or study, it is each dataset's own experiments.
+
+    Attributes:
+        models: Take the place of the study's own.
+        overrides: Such as `epochs=40`, for every experiment that trains.
+        seeds: How many, from 0. By default each experiment's own.
+    """
+
+    experiments: Sequence[str] = ()
+    study: str | None = None
+    models: Sequence[str] = ()
+    overrides: Sequence[str] = ()
+    seeds: int | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("experiments", "models", "overrides"):
+            object.__setattr__(self, name, listed(getattr(self, name)))
+        if self.seeds is not None and not 1 <= self.seeds <= MAX_SEEDS:
+            raise SettingError(f"--seeds must be between 1 and {MAX_SEEDS}, not {self.seeds}.")
+        if self.models and not self.study:
+            raise SettingError("--model chooses a study's model. Add --study, or use -e.")
+
+    def resolve(self, dataset: Dataset) -> tuple[list[Experiment], StudyRun | None]:
+        """The experiments, each with the seeds to run. One that cannot be served is refused."""
+        workspace, study = dataset.workspace, None
+        asked = (
+            self.experiments
+            if self.experiments or self.study
+            else dataset.settings.experiment_names()
+        )
+        names = [overridden(workspace, name, self.overrides) for name in asked]
+        if self.study:
+            study = StudyRun.of(workspace, self.study, self.models, self.overrides)
+            names += [arm.experiment for arm in study.arms]
+        experiments = [dataset.experiment(name) for name in dict.fromkeys(names)]
+        if self.seeds:
+            experiments = [replace(each, seeds=tuple(range(self.seeds))) for each in experiments]
+        return experiments, study

@@ -1,0 +1,152 @@
+"""Taking datasets through their stale work, and keeping account of it."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ..assets import Report, Workspace
+from ..assets._demo import dataset_names
+from ..assets._report.stage import REPORT, read_report
+from ..assets._settings.experiment import Experiment
+from ..assets._stage import Task
+from ..assets._store import Key
+from ..assets._workspace import Dataset
+from ..models import EpochLog, NextstopError, Recipe
+from ._cluster import Cluster, queue_of
+from ._plan import Work, data_work, experiment_work, report_work
+from ._request import Request, listed
+
+if TYPE_CHECKING:
+    from dagster import DagsterInstance
+
+
+class Observer:
+    """Is told of progress. This one ignores it: extend it."""
+
+    def started(self, work: Work) -> None: ...
+
+    def epoch(self, work: Work, seed: int, recipe: Recipe, epoch: EpochLog) -> None:
+        """`recipe` is the experiment's, or that of an encoder which is trained before it."""
+
+    def finished(self, work: Work, failure: str | None) -> None: ...
+
+
+@dataclass
+class Summary:
+    """What `run` or `unpack` did.
+
+    Attributes:
+        done: The Dagster runs that succeeded.
+        failures: A message for each that did not, and for each setting that was refused.
+        reports: Dataset → its fresh report.
+        study: The title of the study that was run, if one was.
+    """
+
+    done: list[Work] = field(default_factory=list)
+    failures: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    reports: dict[str, Report] = field(default_factory=dict)
+    study: str | None = None
+
+
+@dataclass
+class Runner:
+    """Executes work through Dagster. One failure stops only what depends on it."""
+
+    workspace: Workspace
+    observer: Observer = field(default_factory=Observer)
+    device: str = "auto"
+    inbox: Path | None = None
+    instance: "DagsterInstance | None" = None
+    summary: Summary = field(default_factory=Summary)
+
+    def run(self, datasets: Sequence[str], request: Request) -> Summary:
+        for dataset, experiments in self.resolve(datasets, request):
+            self.update(dataset, experiments)
+        return self.summary
+
+    def update(self, dataset: Dataset, experiments: list[Experiment]) -> None:
+        """The data, then each experiment, then the report."""
+        with self.guarded():
+            if not self.execute(data_work(dataset)):
+                return
+            if Cluster.configured():
+                seeds = (replace(e, seeds=(seed,)) for e in experiments for seed in e.seeds)
+                self._execute_together([w for e in seeds if (w := experiment_work(dataset, e))])
+            else:
+                for experiment in experiments:
+                    self.execute(experiment_work(dataset, experiment))
+            if self.execute(report_work(dataset)) and (report := REPORT.fresh(Task(dataset))):
+                self.summary.reports[dataset.name] = read_report(Task(dataset), report)
+
+    def execute(self, work: Work | None) -> bool:
+        """Whether `work` is now done."""
+        if work is None:
+            return True
+        from ._dagster.executing import (
+            execute,
+        )  # Dagster takes seconds to load, and is often not needed.
+
+        def on_epoch(key: Key, recipe: Recipe, epoch: EpochLog) -> None:
+            self.observer.epoch(work, key.seed or 0, recipe, epoch)
+
+        instance = self.dagster()
+        self.observer.started(work)
+        return self._note(work, execute(work, instance, on_epoch, **self._options()))
+
+    def dagster(self) -> "DagsterInstance":
+        from ._dagster.instance import open_instance
+
+        if self.instance is None and (cluster := Cluster.configured()):
+            from ._cluster.executor import require_services
+
+            require_services(cluster, queue_of(self.device, per_experiment=True))
+        self.instance = self.instance or open_instance(self.workspace)
+        return self.instance
+
+    def _execute_together(self, works: list[Work]) -> None:
+        if works:
+            from ._dagster.executing import execute_together
+
+            instance = self.dagster()
+            for work in works:
+                self.observer.started(work)
+            for work, failure in execute_together(works, instance, self._options()):
+                self._note(work, failure)
+
+    def _options(self) -> dict[str, Any]:
+        inbox = str(self.inbox.resolve()) if self.inbox else None
+        return {"home": str(self.workspace.root), "device": self.device, "inbox": inbox}
+
+    def _note(self, work: Work, failure: str | None) -> bool:
+        self.observer.finished(work, failure)
+        if failure:
+            self.summary.failures.append(f"{work}: {failure}")
+        else:
+            self.summary.done.append(work)
+        return not failure
+
+    @contextmanager
+    def guarded(self) -> Iterator[None]:
+        """Note a user's mistake as a failure, and go on with the next dataset."""
+        try:
+            yield
+        except (NextstopError, OSError) as error:
+            self.summary.failures.append(str(error))
+
+    def resolve(
+        self, datasets: Sequence[str], request: Request
+    ) -> list[tuple[Dataset, list[Experiment]]]:
+        """Read all settings before any training, so that a mistake is told at once."""
+        resolved = []
+        for name in dataset_names(self.workspace, listed(datasets)):
+            with self.guarded():
+                dataset = self.workspace.dataset(name)
+                experiments, study = request.resolve(dataset)
+                if study:
+                    study.remember(dataset)
+                    self.summary.study = study.name
+                resolved.append((dataset, experiments))
+        return resolved

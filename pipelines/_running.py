@@ -1,0 +1,69 @@
+"""Bringing a workspace up to date: `run`, `pack` and `unpack`."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from ..assets import Workspace
+from ..assets._packing import inspect_pack, pack_tasks
+from ..assets._stage import Task
+from ..models import NextstopError
+from ..models._devices import choose_device
+from ._cluster import Cluster
+from ._plan import data_work
+from ._request import Request
+from ._runner import Observer, Runner, Summary
+
+
+def run(
+    workspace: Workspace,
+    datasets: Sequence[str] = (),
+    request: Request | None = None,
+    *,
+    device: str = "auto",
+    observer: Observer | None = None,
+) -> Summary:
+    """Materialize what is stale in `datasets`, by default all. Failures are in the summary."""
+    if not Cluster.configured():  # there, the devices are the workers'
+        choose_device(device)
+    return Runner(workspace, observer or Observer(), device).run(datasets, request or Request())
+
+
+def pack(
+    workspace: Workspace,
+    folder: str | Path,
+    datasets: Sequence[str] = (),
+    request: Request | None = None,
+    *,
+    observer: Observer | None = None,
+) -> int:
+    """Build the data if it is stale, and write the training that `run` would do into `folder`.
+
+    Returns the number of jobs.
+    """
+    runner, tasks = Runner(workspace, observer or Observer()), []
+    for dataset, experiments in runner.resolve(datasets, request or Request()):
+        runner.execute(data_work(dataset))
+        tasks += [Task(dataset, each, seed) for each in experiments for seed in each.seeds]
+    if runner.summary.failures:
+        raise NextstopError("\n".join(runner.summary.failures))
+    return len({job.id for job in pack_tasks(Path(folder), tasks)})
+
+
+def unpack(
+    workspace: Workspace, folder: str | Path, *, observer: Observer | None = None
+) -> Summary:
+    """Record a pack's finished results through the assets and their checks."""
+    returns = inspect_pack(workspace, Path(folder))
+    runner = Runner(workspace, observer or Observer(), inbox=Path(folder))
+    runner.summary.failures += returns.refused
+    runner.summary.warnings += [f"{job} has not finished." for job in returns.unfinished]
+    if not (returns.ready or returns.refused):
+        raise NextstopError(f"No job has finished. Run `python -m nextstop.models {folder}` first.")
+    for name in dict.fromkeys(task.dataset.name for task in returns.ready):
+        own = [task for task in returns.ready if task.dataset.name == name]
+        experiments = [
+            replace(task.experiment, seeds=(task.seed,)) for task in own if task.experiment
+        ]
+        runner.update(own[0].dataset, experiments)
+    return runner.summary
