@@ -54,14 +54,18 @@ def read_manifest(path: Path, *keys: str) -> dict[str, Any]:
         version = int(content.pop("format_version"))
     except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
         raise NextstopError(f"{path} is missing or damaged ({error}).") from error
+    require_format(path, version)
+    if missing := [key for key in keys if key not in content]:
+        raise NextstopError(f"{path} is damaged: it lacks {missing[0]!r}.")
+    return {key: content[key] for key in keys} or content
+
+
+def require_format(path: Path, version: int) -> None:
     if version > FORMAT_VERSION:
         raise NextstopError(
             f"{path} has format version {version}, and this nextstop reads up to "
             f"{FORMAT_VERSION}. Upgrade nextstop."
         )
-    if missing := [key for key in keys if key not in content]:
-        raise NextstopError(f"{path} is damaged: it lacks {missing[0]!r}.")
-    return {key: content[key] for key in keys} or content
 
 
 def sha256(path: Path) -> str:

@@ -85,9 +85,7 @@ class Runner:
         """Whether `work` is now done."""
         if work is None:
             return True
-        from ._dagster.executing import (
-            execute,
-        )  # Dagster takes seconds to load, and is often not needed.
+        from ._dagster.executing import execute  # Dagster is slow to load, and often not needed
 
         def on_epoch(key: Key, recipe: Recipe, epoch: EpochLog) -> None:
             self.observer.epoch(work, key.seed or 0, recipe, epoch)

@@ -113,10 +113,10 @@ def ready(config, targets, scorer, losses=(), source=None):
     return sampler
 
 
-def fitted_at_random(variant, log):
+def fitted_at_random(variant, log, **settings):
     """An untrained model whose weights are all shaken, so that no branch is silent."""
     torch.manual_seed(0)
-    model = small(variant).build(log.catalogue)
+    model = small(variant, **settings).build(log.catalogue)
     model.reads = small(variant).reads
     model.fit(log.training())
     vectors = (torch.randn(rows, 6) for rows in (len(log.user), log.catalogue.items))

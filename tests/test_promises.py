@@ -1,18 +1,15 @@
-"""What users' stored results and the manual rely on."""
+"""Rules of the design that nothing else would notice being broken."""
 
-import re
+import ast
+import subprocess
+import sys
 from dataclasses import asdict
-from pathlib import Path
 
-import pytest
+from pages import ROOT
 
+from nextstop import assets, models, pipelines
 from nextstop.assets._stage import digest
-from nextstop.assets._stages import RECOMMENDATIONS
-from nextstop.assets._views import VIEWS
 from nextstop.models import MODELS, SAMPLERS, Training
-
-ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 # A fingerprint leaves out settings that are at their default. So if a default changes, raise the
 # version with it. If a setting was only added, just update the digest.
@@ -41,6 +38,12 @@ DEFAULTS = {
     "deepmusic": (1, "5f325f"),
     "heater": (1, "6e59c2"),
     "linear-map": (1, "ecd30f"),
+    "bpr-mf": (1, "05b052"),
+    "lightgcn": (1, "8ea9e7"),
+    "sgl": (1, "0d0d59"),
+    "xsimgcl": (1, "0d59e6"),
+    "cgi": (1, "2b1a49"),
+    "ease": (1, "54d8bd"),
     "uniform": (1, "dc2bbc"),
     "dns": (1, "9945b2"),
     "dop": (1, "6cb202"),
@@ -68,32 +71,38 @@ def test_no_default_changes_without_its_version():
         for name, c in {**MODELS, **SAMPLERS}.items()
     }
     assert found == DEFAULTS
-    assert digest(asdict(Training()))[:6] == "59a70d"
+    assert digest(asdict(Training()))[:6] == "892328"
 
 
-def test_an_upgrade_keeps_fingerprints(town):
-    town.file.write_bytes(b"fixed bytes")
-    assert (
-        RECOMMENDATIONS.fingerprint(town.task("sasrec+dop@warmup_epochs=2"))
-        == "1c6339d6a72b37e08ffb"
+def test_no_code_branches_on_the_name_of_a_model_or_a_sampler():
+    def tested(node):
+        if isinstance(node, ast.Compare):
+            sides = [part for side in (node.left, *node.comparators) for part in ast.walk(side)]
+            return sides if any(getattr(part, "attr", "") == "name" for part in sides) else []
+        return [node.value] if isinstance(node, ast.MatchValue) else []
+
+    def named(code):
+        parts = (part for node in ast.walk(ast.parse(code)) for part in tested(node))
+        return {p.value for p in parts if isinstance(p, ast.Constant)} & {*MODELS, *SAMPLERS}
+
+    assert named("recipe.model.name in ('habit', 'stan')") == {"habit", "stan"}
+    files = (
+        f for folder in ("models", "assets", "pipelines") for f in (ROOT / folder).rglob("*.py")
     )
+    assert [file.name for file in files if named(file.read_text("utf-8"))] == []
 
 
-def test_the_manuals_example_learns_its_ring():
-    code = re.search(
-        r"```python\n(.*?)```", (ROOT / "docs/architecture.md").read_text("utf-8"), re.S
-    )
-    exec(code[1], names := {})
-    assert (names["lists"].item == (names["items"][:, -1] + 1) % 50).mean() > 0.9
+def test_all_that_is_not_exported_is_marked_private():
+    for package in (assets, models, pipelines):
+        folder = ROOT / package.__name__.removeprefix("nextstop.")
+        modules = {
+            path.name for path in [*folder.glob("*.py"), *(p.parent for p in folder.glob("*/*.py"))]
+        }
+        assert {name for name in modules if name[0] != "_"} <= {"definitions.py"}
+        assert all(hasattr(package, name) for name in package.__all__)
 
 
-def test_the_manual_lists_every_model_sampler_and_view():
-    for page, names in (("models", MODELS), ("samplers", SAMPLERS), ("reference", VIEWS)):
-        text = (ROOT / f"docs/{page}.md").read_text("utf-8")
-        assert [name for name in names if f"`{name}`" not in text] == []
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
-    links = re.findall(r"\]\(([\w./-]+)[#)]", page.read_text("utf-8"))
-    assert [link for link in links if not (page.parent / link).exists()] == []
+def test_help_loads_nothing_heavy():
+    code = "import sys, nextstop.pipelines._cli; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-P", "-c", code], text=True).split()
+    assert "typer" in loaded and not {"torch", "polars", "dagster", "numpy"} & set(loaded)

@@ -1,7 +1,7 @@
 """Times as people write them."""
 
 from functools import cache
-from itertools import product
+from itertools import compress, product
 
 import polars as pl
 
@@ -79,8 +79,7 @@ def _spellings(text: pl.Series, numeric_date: str, zone: str) -> pl.Series:
     unread, unreadable = text.is_not_null().arg_true(), 0
     while len(unread) and unreadable < _MOST_UNREADABLE:
         rest = text.gather(unread)
-        fitting = (f for f in _formats(numeric_date) if _parse(rest.head(1), f, "UTC").count())
-        if format := next(fitting, None):
+        if format := _format_of(rest.head(1), _formats(numeric_date)):
             times = times.scatter(unread, _parse(rest, format, zone))
             unread = unread.filter(
                 _parse(rest, format, "UTC").is_null()
@@ -92,11 +91,20 @@ def _spellings(text: pl.Series, numeric_date: str, zone: str) -> pl.Series:
     return times
 
 
+def _format_of(value: pl.Series, formats: list[str]) -> str | None:
+    """The first that reads it as a plausible time. One query tries them all."""
+    years = (
+        pl.first().str.to_datetime(format, strict=False).dt.year().is_between(*_YEARS).alias(format)
+        for format in formats
+    )
+    return next(compress(formats, value.to_frame().select(years).row(0)), None)
+
+
 @cache
 def _formats(numeric_date: str) -> list[str]:
     dates = _DATES + [numeric_date.format(mark, year) for mark in "/-" for year in ("%Y", "%y")]
     joined = product(dates, ("T", " ", ", "), _CLOCKS, ("%#z", ""))
-    return _FIXED + ["".join(parts) for parts in joined] + dates + _WHOLE
+    return list(dict.fromkeys(_FIXED + ["".join(parts) for parts in joined] + dates + _WHOLE))
 
 
 def _parse(text: pl.Series, format: str, zone: str) -> pl.Series:

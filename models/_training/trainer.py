@@ -1,16 +1,12 @@
 """From a recipe and a log to a fitted model: epochs, validation and checkpoints."""
 
-import json
 from collections.abc import Callable, Mapping
 from copy import deepcopy
-from dataclasses import asdict
 from pathlib import Path
 from time import perf_counter
 
 import numpy as np
 import torch
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
 from torch import Tensor
 
 from .._data.log import Log
@@ -21,11 +17,11 @@ from .._errors import NextstopError
 from .._evaluation.evaluator import Evaluator, validation_rows
 from .._evaluation.metrics import Measure, criterion, headline
 from .._evaluation.queries import query_vectors
-from .._files import replacing
 from .._fitted import EpochLog, Fitted
 from .._recipe import TEACHER, WARMUP, Recipe
 from .._recommenders import Learner, Model
 from .._scoring.scorers import Vectors
+from .checkpoints import load_checkpoint, save_checkpoint
 from .diagnostics import Probe
 from .guidance import Guidance
 from .step import Step
@@ -184,9 +180,15 @@ class _Loop:
         usual, picking = Measure("ndcg", 10, (name,)), criterion(log.repeats, log.held_out)
         ndcg = usual.of(ranks)
         if ndcg is None and (self.settings.keep == "best" or self.settings.patience):
+            remedy = 'Enlarge that part, or set training.keep = "last" and patience = 0.'
+            if len(self.queries):
+                remedy = (
+                    "Each is at an item that its user had before. Set repeats = true, or "
+                    "behaviours.merge_minutes if one visit has several rows."
+                )
             raise NextstopError(
                 f"There are no validation events in the slice {name!r} to pick an epoch with. "
-                'Enlarge that part, or set training.keep = "last" and patience = 0.'
+                + remedy
             )
         return ndcg, None if picking == usual else picking.of(ranks)
 
@@ -194,17 +196,10 @@ class _Loop:
         tensors = self.step.state() | {f"best.{name}": t for name, t in self.best.items()}
         if self.settings.averaging:
             tensors |= self.average.state_dict(prefix="average.")
-        epochs = json.dumps([asdict(epoch) for epoch in self.epochs])
-        with replacing(path) as draft:
-            save_file({k: t.cpu().contiguous() for k, t in tensors.items()}, draft, {"log": epochs})
+        save_checkpoint(path, tensors, self.epochs)
 
     def _resume(self, path: Path) -> None:
-        try:
-            with safe_open(path, framework="pt") as file:
-                self.epochs = [EpochLog(**epoch) for epoch in json.loads(file.metadata()["log"])]
-                tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
-        except SafetensorError as error:
-            raise NextstopError(f"{path} is damaged. Delete it to train afresh.") from error
+        tensors, self.epochs = load_checkpoint(path)
         self.step.restore(tensors)
         self.best = _under("best.", tensors)
         if self.settings.averaging:

@@ -118,7 +118,7 @@ def test_eight_runs_at_once_beside_a_reader(town):
     """Two of them are of one partition, and all start on an empty workspace."""
     names = [f"item-knn@neighbours={size}" for size in range(1, 7)] + ["popular", "tiny", "tiny"]
     forks = (
-        "import os, sys, nextstop.pipelines._dagster.jobs, nextstop.assets._report.page\n"
+        "import os, sys, nextstop.pipelines._dagster.executing, nextstop.assets._report.page\n"
         "import nextstop.assets._content.transform\n"
         "from nextstop.pipelines._cli import main\n"
         "for name in sys.argv[1:]:\n"

@@ -266,7 +266,7 @@ def communities():
 )
 def test_planted_communities_are_found(name, sampler):
     gentle = {"contrast": 0.01} if name == "sgl" else {}  # here a group's users should be alike
-    log, plan = communities(), recipe(name, sampler, epochs=12, **gentle)
+    log, plan = communities(), recipe(name, sampler, epochs=20, **gentle)
     if sampler != "uniform":
         plan = replace(plan, sampler=replace(plan.sampler, pool=2))
     ranks = rank_sets(train(plan, log, device="cpu").model, log, log.rows(Part.TEST))

@@ -107,6 +107,20 @@ def test_early_stopping_without_validation_is_refused():
     assert fit(recipe(keep="last", patience=0), log).best_epoch == 4
 
 
+def test_validation_of_revisits_alone_names_the_setting():
+    log = make_log([[0, 1, 2, 0, 1]] * 2, held_out=(1, 1), repeats=False)
+    with pytest.raises(NextstopError, match="Set repeats = true"):
+        fit(recipe(), log)
+
+
+def test_a_checkpoint_of_a_newer_format_is_refused(tmp_path, monkeypatch):
+    with monkeypatch.context() as later:
+        later.setattr("nextstop.models._training.checkpoints.FORMAT_VERSION", 2)
+        fit(recipe(), checkpoint=tmp_path / "state")
+    with pytest.raises(NextstopError, match="state has format version 2"):
+        fit(recipe(), checkpoint=tmp_path / "state")
+
+
 def test_a_loss_that_is_not_finite_stops_the_run():
     with pytest.raises(NextstopError, match=r"not finite at epoch 1, step \d"):
         fit(recipe("uniform", learning_rate=1e30))

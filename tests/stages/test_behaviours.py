@@ -11,6 +11,7 @@ from support import real_file
 
 from nextstop.assets import Database, add_dataset
 from nextstop.assets._settings.dataset import DatasetSettings
+from nextstop.assets._settings.sections import Behaviours, Columns
 from nextstop.assets._stage import Task
 from nextstop.assets._stages import DATA_STAGES, SPLITS
 from nextstop.assets._stages.filtered_sequences import Sequences
@@ -141,8 +142,8 @@ def test_merging_equals_a_plain_loop(actions, minutes):
     events = pl.DataFrame(rows, columns, orient="row")
     settings = DatasetSettings(
         files=["log.csv"],
-        columns={role: role for role in ("user", "item", "time", "behaviour")},
-        behaviours={"target": "z", "merge_minutes": minutes},
+        columns=Columns(**{role: role for role in ("user", "item", "time", "behaviour")}),
+        behaviours=Behaviours(target=("z",), merge_minutes=minutes),
     )
     merged = as_sets(events.with_columns(order=0.0, domain=pl.lit(None, pl.String)), settings)
     assert merged.select(columns).rows() == [

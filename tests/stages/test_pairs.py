@@ -109,7 +109,7 @@ def test_a_rating_threshold_comes_before_the_core(build):
 @pytest.mark.parametrize(
     ("text", "least", "message"),
     [
-        (RATED, 6, "best rating of log is 5"),
+        (RATED, 6, "the best rating is 5"),
         (RATED + "v;e;good\n", 4, "line 8, column 'Stars': 'good' should be a number"),
         ("user,item\nu,a\n", 4, "columns.rating=NAME"),
     ],

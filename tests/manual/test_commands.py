@@ -1,0 +1,102 @@
+"""Every `nextstop` command and Python example of the manual, on simulated stand-ins for its files.
+
+To be quick, models train for one epoch, a study has two arms and two seeds at most, and only the
+README's work goes through Dagster. `ui` and `worker`, which never end, are only parsed.
+"""
+
+import shlex
+import sys
+from contextlib import chdir
+from pathlib import Path
+
+import pytest
+from pages import PAGES, blocks, write_files
+from stand_ins import write_stand_in
+
+from nextstop.assets._presets import Preset
+from nextstop.assets._report import REPORT
+from nextstop.assets._settings.study import Study
+from nextstop.assets._stage import Task
+from nextstop.assets._stages import DATA_STAGES, EXPERIMENT_STAGES
+from nextstop.models.__main__ import main as run_pack
+from nextstop.models._training.trainer import _Loop
+from nextstop.pipelines._runner import Runner
+
+# extending.md has a test of its own.
+WITH_COMMANDS = [
+    p for p in PAGES if blocks(p, "sh") + blocks(p, "python") and p.stem != "extending"
+]
+BEFORE = {"recommending": "nextstop run nyc -e habit"}
+NOT_OURS = ("make", "export", "python -m venv", "python benchmarks/", "rectools/", "recbole/")
+
+
+def without_dagster(runner, work):
+    if work:
+        dataset = runner.workspace.dataset(work.dataset)
+        experiment = work.experiment and dataset.experiment(work.experiment)
+        for seed in work.seeds[:2] or [0]:
+            for stage in (*DATA_STAGES, *EXPERIMENT_STAGES, REPORT):
+                if stage.name in work.assets:
+                    stage.materialize(Task(dataset, experiment, seed, "cpu", runner.inbox))
+    return True
+
+
+@pytest.fixture
+def hurried(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("NEXTSTOP_HOME")
+    monkeypatch.setattr(_Loop, "_finished", lambda loop: bool(loop.epochs))
+    monkeypatch.setattr(Preset, "fetch", lambda *_: write_stand_in("checkins.csv").resolve())
+    grid = Study.grid
+    monkeypatch.setattr(Study, "grid", lambda *given: grid(*given)[:2])
+
+
+def commands(page):
+    text = "\n".join([BEFORE.get(page.stem, ""), *blocks(page, "sh")]).replace("\\\n", " ")
+    lines = (shlex.split(line, comments=True) for line in _joined(text.replace("&&", "\n")))
+    return [words for words in lines if words and not " ".join(words).startswith(NOT_OURS)]
+
+
+def _joined(text):
+    """Its lines, with those of one quoted argument together."""
+    pending = ""
+    for line in text.splitlines():
+        pending += line + " "
+        if pending.count('"') % 2 == 0:
+            yield pending
+            pending = ""
+
+
+@pytest.mark.parametrize("page", WITH_COMMANDS, ids=lambda page: page.name)
+def test_the_pages_commands_succeed(page, hurried, nextstop, monkeypatch):
+    if page.name != "README.md":
+        monkeypatch.setattr(Runner, "execute", without_dagster)
+    write_files(page)
+    own, checkins = commands(page), write_stand_in("checkins.csv")
+    if not any(words[1] == "add" for words in own):
+        assert nextstop("add", "nyc", checkins).code == 0
+    for words in own:
+        if words[:3] == ["python", "-m", "nextstop.models"]:
+            monkeypatch.setattr(sys, "argv", words[2:])
+            with chdir("work"):
+                assert run_pack() == 0
+            continue
+        assert words[0] == "nextstop"
+        arguments = words[1 : words.index(">")] if ">" in words else words[1:]
+        for word in arguments:
+            write_stand_in(word.rpartition("=")[2])
+        if arguments[0] == "add":  # a page may show several ways to add one dataset
+            arguments.append("--replace")
+        ran = nextstop(*arguments, *["--help"] * (arguments[0] in ("ui", "worker")))
+        assert ran.code == 0, f"{shlex.join(words)}\n{ran.err}"
+        assert ran.out.strip()
+    for code in blocks(page, "python"):
+        exec(code, {})
+    assert list(Path("data/datasets").iterdir())
+
+
+def test_the_librarys_example_learns_its_ring():
+    (page,) = (page for page in PAGES if page.stem == "python")
+    exec(blocks(page, "python")[-1], names := {})
+    assert (names["lists"].item == (names["items"][:, -1] + 1) % 50).mean() > 0.9
+    assert {figure[:3]: figure.value for figure in names["figures"]}["all", "hr", 1] > 0.9

@@ -1,0 +1,38 @@
+"""The manual names all that there is, and its links lead somewhere."""
+
+import re
+from dataclasses import fields
+
+import pytest
+from pages import PAGES, ROOT
+
+from nextstop import assets, models, pipelines
+from nextstop.assets._settings.dataset import DatasetSettings
+from nextstop.assets._views import VIEWS
+from nextstop.models import MODELS, SAMPLERS
+
+NAMED = {
+    "models": MODELS,
+    "samplers": SAMPLERS,
+    "reference": [*VIEWS, *(setting.name for setting in fields(DatasetSettings))],
+    "python": [*assets.__all__, *models.__all__, *pipelines.__all__],
+}
+
+
+@pytest.mark.parametrize("page", NAMED)
+def test_a_page_names_all_of_its_kind(page):
+    text = (ROOT / f"docs/{page}.md").read_text("utf-8")
+    assert [name for name in NAMED[page] if not re.search(rf"`{name}[`.]", text)] == []
+
+
+def anchors(page):
+    titles = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.M)
+    return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text("utf-8")):
+        target = page.parent / (file or page.name)
+        assert target.exists(), file
+        assert not anchor or anchor in anchors(target), f"{file}#{anchor}"
