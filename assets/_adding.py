@@ -17,10 +17,15 @@ from ._reading.behaviours import tally
 from ._reading.events import read_events
 from ._reading.guessing import guessed
 from ._reading.rows import BadValuesError
+from ._reading.tables import Side
 from ._settings.dataset import DatasetSettings
 from ._settings.toml import validate
+from ._stages.filtered_sequences import filtered
 from ._stages.raw_events import counts
 from ._workspace import Dataset, Workspace
+
+# It is a small log that the usual filter may empty, and a large one would have to wait.
+_FILTER_TRIED_UP_TO = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -84,23 +89,35 @@ def add_dataset(
         for side, file in dataset.content_files.items()
     }
     try:
-        read = read_events(dataset.files, dataset.settings, dataset.places)
-        found = counts(events := read.events) | {"duplicates": read.duplicates}
-        if dataset.settings.domains:
-            found["target"] = len(events.filter(is_target=True))
-            found["source"] = len(events.filter(is_target=False))
-        for side, rows in described.items():
-            ids = events[f"{side}_id"].unique()
-            found[f"described_{side}s"] = int(ids.is_in(rows["id"].implode()).sum())
-        unnamed, kinds = _unnamed(events, dataset.settings), dataset.settings.behaviour_kinds
-        behaviours = tally(events, kinds) if kinds else None
-        added = Added(
-            path, dataset.settings, found, None, unnamed, behaviours, tuple(read.warnings)
-        )
+        added = _tried(dataset, described)
     except BadValuesError as error:
         added = Added(path, dataset.settings, {}, str(error))
     write_dataset(workspace, name, spelt_out)
     return added
+
+
+def _tried(dataset: Dataset, described: Mapping[Side, pl.DataFrame]) -> Added:
+    """What its files hold, and how much of it the tables of content describe."""
+    settings = dataset.settings
+    read = read_events(dataset.files, settings, dataset.places)
+    found = counts(events := read.events) | {"duplicates": read.duplicates}
+    if settings.domains:
+        found["target"] = len(events.filter(is_target=True))
+        found["source"] = len(events.filter(is_target=False))
+    for side, rows in described.items():
+        ids = events[f"{side}_id"].unique()
+        found[f"described_{side}s"] = int(ids.is_in(rows["id"].implode()).sum())
+    warnings, kinds = list(read.warnings), settings.behaviour_kinds
+    if len(events) <= _FILTER_TRIED_UP_TO:
+        try:
+            found |= {
+                f"kept_{what}": n for what, n in counts(filtered(events, settings)[0]).items()
+            }
+        except SettingError as error:
+            warnings.append(f"`run` will stop. {error}")
+    behaviours = tally(events, kinds) if kinds else None
+    unnamed = _unnamed(events, settings)
+    return Added(dataset.path, settings, found, None, unnamed, behaviours, tuple(warnings))
 
 
 def write_dataset(workspace: Workspace, name: str, table: Mapping[str, Any]) -> None:

@@ -65,6 +65,9 @@ def print_added(name: str, added: Added) -> None:
     else:
         found = "{events:,} events of {users:,} users at {items:,} items".format(**added.counts)
         print(f"\nFound {found}, and {added.counts['duplicates']:,} duplicates.")
+        if added.counts.get("kept_events", added.counts["events"]) < added.counts["events"]:
+            kept = "{kept_events:,} events of {kept_users:,} users at {kept_items:,} items"
+            print(f"The filter keeps {kept.format(**added.counts)}.")
         if added.settings.domains:
             sides = "The target domain has {target:,} of the events, and the source {source:,}."
             print(sides.format(**added.counts))

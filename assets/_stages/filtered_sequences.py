@@ -115,14 +115,19 @@ def _wanted(events: pl.DataFrame, settings: DatasetSettings, funnel: list[Facts]
     return events
 
 
+def filtered(events: pl.DataFrame, settings: DatasetSettings) -> tuple[pl.DataFrame, list[Facts]]:
+    """The events that are kept, and the counts after each step."""
+    funnel: list[Facts] = []
+    events, steps = filter_events(_wanted(events, settings, funnel), Thresholds.of(settings))
+    return events, funnel + steps
+
+
 def _build(task: Task, folder: Path) -> Facts:
     raw, dataset = RAW_EVENTS.require(task), task.dataset
-    funnel, settings = _as_read(raw.facts), dataset.settings
     with located(dataset.path):
-        events = _wanted(raw.table("events"), settings, funnel)
-        events, steps = filter_events(events, Thresholds.of(settings))
-        shared = _shared_users(events) if settings.domains else {}
-    funnel += steps
+        events, steps = filtered(raw.table("events"), dataset.settings)
+        shared = _shared_users(events) if dataset.settings.domains else {}
+    funnel = _as_read(raw.facts) + steps
     in_order(events).write_parquet(folder / "sequences.parquet", compression="lz4")
     pl.DataFrame(funnel).write_parquet(folder / "funnel.parquet")
     return {name: funnel[-1][name] for name in _COUNTS} | shared

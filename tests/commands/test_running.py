@@ -114,3 +114,11 @@ def test_add_says_what_it_found_and_records_absolute_paths(town, nextstop, monke
     settings = town.workspace.dataset("mine").settings
     assert (settings.files, settings.filter.core) == ([str(town.file)], 0)
     assert settings.time.zone == "Asia/Tokyo"
+
+
+def test_add_says_what_the_filter_will_keep(nextstop, tmp_path):
+    (file := tmp_path / "log.csv").write_text("user,item,time\nu,a,1\nu,a,2\nv,b,3\n")
+    ran = nextstop("add", "few", file, "--set", "filter.core=2")
+    assert "The filter keeps 2 events of 1 users at 1 items." in ran.out
+    ran = nextstop("add", "none", file)
+    assert ran.code == 0 and "`run` will stop. The filter leaves nothing" in ran.err
