@@ -21,7 +21,7 @@ from .sections import (
     Split,
     Time,
 )
-from .types import NOT_EMPTY, Name, cleaned
+from .types import NOT_EMPTY, Name, Texts, cleaned
 
 _PATHS = {"places", "items", "users"}
 
@@ -43,7 +43,7 @@ class DatasetSettings(Config):
     bad_rows: Literal["stop", "reject"] = "stop"
     layout: Layout = "table"
     simulated: bool = False
-    experiments: list[str] | None = None
+    experiments: Texts | None = None
     repeats: bool | None = None
     top_k: int = bounded(10, 1, 10_000)
     refit: bool = False

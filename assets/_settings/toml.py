@@ -71,7 +71,8 @@ def validate(kind: type[T], values: Mapping[str, Any], table: str = "") -> T:
         key = prefix + ".".join(map(str, fault["loc"]))
         if fault["type"] == "value_error":
             message = str(fault["ctx"]["error"])
-            raise SettingError(f"{key.rstrip('.')}: {message}" if key else message) from None
+            joint = "." if re.match(r"\w+ must ", message) else ": "  # it begins with its own key
+            raise SettingError(key.rstrip(".") + joint + message if key else message) from None
         given = "" if fault["type"] == "missing" else f", not {fault['input']!r}"
         raise SettingError(f"{key}: {fault['msg']}{given}.") from None
     return built

@@ -32,5 +32,6 @@ _FEW = Field(max_length=1000)
 
 Name = Annotated[str, NOT_EMPTY]
 Column = Annotated[str, BeforeValidator(_text)]
+Texts = Annotated[tuple[str, ...], BeforeValidator(_listed)]
 Names = Annotated[tuple[Name, ...], NOT_EMPTY, _FEW, BeforeValidator(_listed)]
 Labels = Annotated[tuple[Annotated[Name, cleaned(label)], ...], _FEW, BeforeValidator(_listed)]

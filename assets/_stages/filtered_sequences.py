@@ -95,6 +95,8 @@ def _wanted(events: pl.DataFrame, settings: DatasetSettings, funnel: list[Facts]
     """The events that the filter is given. Each step towards them is added to the `funnel`."""
 
     def step(name: str, kept: pl.DataFrame) -> pl.DataFrame:
+        if kept.is_empty():
+            raise SettingError(f"no event is left after the step {name!r}.")
         funnel.append({"step": name, **counts(kept)})
         return kept
 
@@ -102,7 +104,7 @@ def _wanted(events: pl.DataFrame, settings: DatasetSettings, funnel: list[Facts]
         events = step("in the source or the target domain", events.drop_nulls("is_target"))
     if ignored := settings.filter.ignore_items:
         events = step("less ignore_items", events.filter(~pl.col("item_id").is_in(ignored)))
-    if (least := settings.filter.min_rating) is not None and len(events):
+    if (least := settings.filter.min_rating) is not None:
         if (best := events.select(pl.max("rating")).item()) < least:
             raise SettingError(
                 f"filter.min_rating is {least:g}, and the best rating is {best:g}. Lower it."

@@ -54,6 +54,7 @@ def test_bad_experiments(workspace, name, message):
     [
         ({"filter": {"min_lenght": 3}}, "Did you mean 'filter.min_length'"),
         ({"filter": {"core": "5"}}, "filter.core"),
+        ({"filter": {"core": -1}}, "filter.core must be between 0 and"),
         ({"time": {"zone": "New York"}}, "America/New_York"),
         ({"split": {"ratios": [9, 1, 0]}}, "must both be above 0"),
     ],
@@ -96,3 +97,14 @@ def test_a_study_takes_another_model_and_overrides(workspace):
         ("stan+uniform@epochs=5", None),
         ("stan+hardest@epochs=5", "stan+uniform@epochs=5"),
     ]
+
+
+def test_one_name_serves_for_a_list(town):
+    town.configure(experiments="popular")
+    assert town.dataset.settings.experiment_names() == ["popular"]
+
+
+def test_ignoring_every_item_is_refused_by_that_name(town):
+    town.configure(filter={"core": 0, "ignore_items": town.events["place_id"].unique().to_list()})
+    with pytest.raises(SettingError, match=r"town\.toml: no event is left after .*ignore_items"):
+        town.build()
