@@ -1,9 +1,10 @@
 import pytest
 import torch
 from hypothesis import settings
-from town import Town, command_line
+from town import Town, command_line, execute_directly
 
 from nextstop.assets import Workspace
+from nextstop.pipelines._runner import Runner
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
@@ -32,3 +33,9 @@ def town(workspace, tmp_path):
 @pytest.fixture
 def nextstop(monkeypatch, capsys):
     return command_line(monkeypatch, capsys)
+
+
+@pytest.fixture
+def without_dagster(monkeypatch):
+    """Its history costs seconds for each run, which tests of other things need not pay."""
+    monkeypatch.setattr(Runner, "execute", execute_directly)

@@ -115,7 +115,8 @@ def test_a_file_that_cannot_grow_is_named_without_a_traceback(town, nextstop):
 
 
 def test_eight_runs_at_once_beside_a_reader(town):
-    """Two of them are of one partition, and all start on an empty workspace."""
+    """Two of them are of one partition, and Dagster has no history yet."""
+    town.build()
     names = [f"item-knn@neighbours={size}" for size in range(1, 7)] + ["popular", "tiny", "tiny"]
     forks = (
         "import os, sys, nextstop.pipelines._dagster.executing, nextstop.assets._report.page\n"

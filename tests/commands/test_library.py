@@ -6,6 +6,8 @@ import pytest
 from nextstop.assets._demo import simulate_library
 from nextstop.models._pack import run_pack
 
+pytestmark = pytest.mark.usefixtures("without_dagster")
+
 LIBRARY = simulate_library(readers=30, articles=80)
 NET = "dropoutnet@width=8@hidden=8@epochs=2@min_steps=2@teacher=narrow"
 READER = "--user=sim-reader-003"

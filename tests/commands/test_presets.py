@@ -12,6 +12,8 @@ import pytest
 
 from nextstop.assets._presets import PRESETS
 
+pytestmark = pytest.mark.usefixtures("without_dagster")
+
 CHECK_IN = "{}\tv\tc\tCafé\t35.5\t139.5\t540\tFri Apr 13 18:00:09 +0000 2012\n"
 SNAP = "1\t2010-10-17T01:48:53Z\t39.7\t-104.9\t{}\n"
 

@@ -162,7 +162,7 @@ def hit_rate(variant, histories):
     sources = sources_for(small(variant))
     histories = [[24] * bool(sources) + list(history) for history in histories]
     log = make_log(histories, 24 + sources, held_out=(4, 4), sources=sources)
-    training = Training(epochs=30, patience=0, min_steps=8, learning_rate=0.02)
+    training = Training(epochs=18, patience=0, min_steps=8, learning_rate=0.02)
     keep_all = {"category_share": 1.0} if variant == "catdm-filter" else {}
     config = small(variant, window=4, dropout=0.0, **keep_all)
     recipe = Recipe(config, SAMPLERS["uniform"](exclude="none"), training=training)

@@ -1,7 +1,7 @@
 """Every `nextstop` command and Python example of the manual, on simulated stand-ins for its files.
 
-To be quick, models train for one epoch, a study has two arms and two seeds at most, and only the
-README's work goes through Dagster. `ui` and `worker`, which never end, are only parsed.
+To be quick, models train for one epoch and a study has two arms. Only the README's work goes
+through Dagster, and has its page drawn. `ui` and `worker`, which never end, are only parsed.
 """
 
 import shlex
@@ -14,13 +14,9 @@ from pages import PAGES, blocks, write_files
 from stand_ins import write_stand_in
 
 from nextstop.assets._presets import Preset
-from nextstop.assets._report import REPORT
 from nextstop.assets._settings.study import Study
-from nextstop.assets._stage import Task
-from nextstop.assets._stages import DATA_STAGES, EXPERIMENT_STAGES
 from nextstop.models.__main__ import main as run_pack
 from nextstop.models._training.trainer import _Loop
-from nextstop.pipelines._runner import Runner
 
 # extending.md has a test of its own.
 WITH_COMMANDS = [
@@ -28,17 +24,6 @@ WITH_COMMANDS = [
 ]
 BEFORE = {"recommending": "nextstop run nyc -e habit"}
 NOT_OURS = ("make", "export", "python -m venv", "python benchmarks/", "rectools/", "recbole/")
-
-
-def without_dagster(runner, work):
-    if work:
-        dataset = runner.workspace.dataset(work.dataset)
-        experiment = work.experiment and dataset.experiment(work.experiment)
-        for seed in work.seeds[:2] or [0]:
-            for stage in (*DATA_STAGES, *EXPERIMENT_STAGES, REPORT):
-                if stage.name in work.assets:
-                    stage.materialize(Task(dataset, experiment, seed, "cpu", runner.inbox))
-    return True
 
 
 @pytest.fixture
@@ -68,9 +53,10 @@ def _joined(text):
 
 
 @pytest.mark.parametrize("page", WITH_COMMANDS, ids=lambda page: page.name)
-def test_the_pages_commands_succeed(page, hurried, nextstop, monkeypatch):
+def test_the_pages_commands_succeed(page, hurried, nextstop, monkeypatch, request):
     if page.name != "README.md":
-        monkeypatch.setattr(Runner, "execute", without_dagster)
+        request.getfixturevalue("without_dagster")
+        monkeypatch.setattr("nextstop.assets._report.page.render", lambda *_: "")
     write_files(page)
     own, checkins = commands(page), write_stand_in("checkins.csv")
     if not any(words[1] == "add" for words in own):

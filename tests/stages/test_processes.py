@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from time import sleep
 
 from town import Town
 
@@ -34,6 +35,7 @@ def test_racing_runs_and_a_reader_end_with_what_one_run_gives(town, tmp_path):
     sizes = set()
     while any(run.poll() is None for run in runs):
         sizes |= set(town.query("SELECT count(*) AS n FROM ranks GROUP BY experiment")["n"])
+        sleep(0.2)
     assert [run.returncode for run in runs] == [0, 0, 0]
     alone = Town(Workspace.open(tmp_path / "alone"), tmp_path)
     alone.build(*names)
