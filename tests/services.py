@@ -22,7 +22,7 @@ def wait_for(condition, seconds=120):
     deadline = monotonic() + seconds
     while not (found := condition()):
         assert monotonic() < deadline, "waited in vain"
-        sleep(0.05)
+        sleep(0.1)
     return found
 
 

@@ -1,4 +1,4 @@
-"""The stages, in the order in which they run. The report is in `nextstop.assets.report`."""
+"""The stages, in the order in which they run. The report is in `.._report`."""
 
 from .content_features import CONTENT_FEATURES
 from .dataset_profile import DATASET_PROFILE

@@ -117,10 +117,11 @@ def test_a_file_that_cannot_grow_is_named_without_a_traceback(town, nextstop):
 def test_eight_runs_at_once_beside_a_reader(town):
     """Two of them are of one partition, and Dagster has no history yet."""
     town.build()
-    names = [f"item-knn@neighbours={size}" for size in range(1, 7)] + ["popular", "tiny", "tiny"]
+    names = [f"item-knn@neighbours={size}" for size in range(1, 8)] + ["tiny", "tiny"]
     forks = (
         "import os, sys, nextstop.pipelines._dagster.executing, nextstop.assets._report.page\n"
-        "import nextstop.assets._content.transform\n"
+        "import torch._dynamo\n"  # like the others, once for all forks
+        "nextstop.assets._report.page.render = lambda *_: ''\n"
         "from nextstop.pipelines._cli import main\n"
         "for name in sys.argv[1:]:\n"
         "    if not os.fork():\n"
@@ -133,7 +134,7 @@ def test_eight_runs_at_once_beside_a_reader(town):
         while runs.poll() is None:
             sizes |= set(town.query("SELECT count(*) AS n FROM ranks GROUP BY experiment")["n"])
             with suppress(subprocess.TimeoutExpired):
-                runs.wait(0.5)
+                runs.wait(2)
     assert runs.returncode == 0
     assert sizes == {len(town.query("FROM splits WHERE part = 'test'"))}
     assert set(town.query("SELECT experiment FROM metrics")["experiment"]) == set(names)

@@ -29,7 +29,9 @@ def folder(town, nextstop, tmp_path):
     return tmp_path / "pack"
 
 
-def test_a_pack_run_on_a_bare_host_equals_a_local_run(town, folder, nextstop, tmp_path):
+def test_a_pack_run_on_a_bare_host_equals_a_local_run(
+    without_dagster, town, folder, nextstop, tmp_path
+):
     command = [sys.executable, "-c", BARE_HOST, ".", "--device", "cpu", "--no-weights"]
     remote = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True)
     assert str(folder) in remote.stdout and "All jobs are done" in remote.stdout

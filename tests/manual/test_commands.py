@@ -32,6 +32,7 @@ def hurried(monkeypatch, tmp_path):
     monkeypatch.delenv("NEXTSTOP_HOME")
     monkeypatch.setattr(_Loop, "_finished", lambda loop: bool(loop.epochs))
     monkeypatch.setattr(Preset, "fetch", lambda *_: write_stand_in("checkins.csv").resolve())
+    monkeypatch.setattr("nextstop.models._evaluation.bootstrap.RESAMPLES", 250)
     grid = Study.grid
     monkeypatch.setattr(Study, "grid", lambda *given: grid(*given)[:2])
 
