@@ -6,8 +6,9 @@ BIN := .venv/bin
 run: install
 	$(BIN)/nextstop run
 
+# Each core has a test process, so one with more threads would only wait for the others.
 test: install
-	$(BIN)/pytest --numprocesses=auto --dist=worksteal
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=auto --dist=worksteal
 
 ui: install
 	$(BIN)/nextstop ui

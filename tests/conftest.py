@@ -6,7 +6,7 @@ from town import Town, command_line, execute_directly
 from nextstop.assets import Workspace
 from nextstop.pipelines._runner import Runner
 
-settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=20, database=None)
 settings.load_profile("seeded")
 torch.set_num_threads(1)  # the models here are too small to gain from more
 

@@ -11,6 +11,7 @@ from services import NEXTSTOP, free_port, redis_and_postgres, running, wait_for
 from town import Town
 
 from nextstop.assets import Workspace
+from nextstop.assets._stages import DATA_STAGES
 from nextstop.pipelines._cluster import queue_of
 from nextstop.pipelines._dagster.instance import open_instance
 
@@ -29,6 +30,8 @@ def messages(instance):
 
 def test_a_study_outlives_a_worker_and_equals_one_process(town, nextstop, monkeypatch, tmp_path):
     (town.workspace.root / "studies/mine.toml").write_text(STUDY)
+    for stage in DATA_STAGES[:-1]:  # the workers are left one step of the data
+        stage.materialize(town.task())
     with ExitStack() as stack:
         for name, address in stack.enter_context(redis_and_postgres()).items():
             monkeypatch.setenv(name, address)

@@ -117,7 +117,7 @@ def test_a_file_that_cannot_grow_is_named_without_a_traceback(town, nextstop):
 def test_eight_runs_at_once_beside_a_reader(town):
     """Two of them are of one partition, and Dagster has no history yet."""
     town.build()
-    names = [f"item-knn@neighbours={size}" for size in range(1, 8)] + ["tiny", "tiny"]
+    names = [f"item-knn@neighbours={size}" for size in range(1, 7)] + ["tiny", "tiny"]
     forks = (
         "import os, sys, nextstop.pipelines._dagster.executing, nextstop.assets._report.page\n"
         "import torch._dynamo\n"  # like the others, once for all forks

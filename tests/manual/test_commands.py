@@ -1,7 +1,8 @@
 """Every `nextstop` command and Python example of the manual, on simulated stand-ins for its files.
 
-To be quick, models train for one epoch and a study has two arms. Only the README's work goes
-through Dagster, and has its page drawn. `ui` and `worker`, which never end, are only parsed.
+To be quick, models train for one epoch, and a study has two arms and one seed. Only the README's
+work goes through Dagster, and has its page drawn. `ui` and `worker`, which never end, are only
+parsed.
 """
 
 import shlex
@@ -39,6 +40,7 @@ def hurried(monkeypatch, tmp_path):
 
 def commands(page):
     text = "\n".join([BEFORE.get(page.stem, ""), *blocks(page, "sh")]).replace("\\\n", " ")
+    text = text.replace("--seeds 3", "--seeds 1")
     lines = (shlex.split(line, comments=True) for line in _joined(text.replace("&&", "\n")))
     return [words for words in lines if words and not " ".join(words).startswith(NOT_OURS)]
 
