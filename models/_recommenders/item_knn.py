@@ -18,7 +18,7 @@ from .base import Model, ModelConfig
 from .counting import visited_up_to
 
 MAX_PAIRS = 1 << 32
-_BLOCK_CELLS = 1 << 24
+_BLOCK_CELLS = _USUAL_CELLS = 1 << 24
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,15 +29,17 @@ class ItemKNNConfig(ModelConfig):
     domains, the items of both have neighbours, and those are all in the target.
 
     Attributes:
-        neighbours: How many are kept for each item. An item is its own neighbour.
+        neighbours: How many are kept for each item. An item is its own neighbour. By default,
+            1,000 in a catalogue of up to 16,777 items, and fewer in a larger one, down to 200.
         decay: A visited item weighs decay^(events since its last visit), if the log has an order.
     """
 
     name = "item-knn"
+    version = 2
     baseline = True
 
     reads: Literal["target", "both"] = "both"
-    neighbours: int = bounded(200, 1, 10_000)
+    neighbours: int | None = bounded(None, 1, 10_000)
     shrink: float = bounded(5.0, 0)
     decay: float = bounded(0.7, 0, 1)
 
@@ -52,7 +54,8 @@ class ItemKNN(Model):
     def __init__(self, config: ItemKNNConfig, catalogue: Catalogue) -> None:
         super().__init__(catalogue)
         self.config = config
-        shape = (catalogue.items, min(config.neighbours, catalogue.items))
+        usual = min(max(_USUAL_CELLS // catalogue.items, 200), 1000)
+        shape = (catalogue.items, min(config.neighbours or usual, catalogue.items))
         require_size("item-knn", *shape, "Lower model.neighbours.")
         self.register_buffer("neighbour", torch.zeros(shape, dtype=torch.int32))
         self.register_buffer("similarity", torch.zeros(shape))
