@@ -16,6 +16,7 @@ from time import monotonic
 from typing import Any
 
 from safetensors.numpy import load_file, save_file
+from torch import OutOfMemoryError
 
 from ._data.log import Log
 from ._errors import NextstopError
@@ -123,7 +124,7 @@ def run_pack(
             _run_job(folder, job, device, deadline, weights)
         except _OutOfTimeError:
             break
-        except NextstopError as error:
+        except (NextstopError, OutOfMemoryError) as error:
             print(f"{job.dataset} {job.experiment} failed: {error}", file=sys.stderr)
             failed += 1
         if monotonic() > deadline:

@@ -24,6 +24,7 @@ _INHERITED = (
     "min_steps",
     "learning_rate",
     "weight_decay",
+    "precision",
     "valid_queries",
 )
 

@@ -16,7 +16,7 @@ from nextstop.models import MODELS, SAMPLERS, Training
 DEFAULTS = {
     "popular": (1, "9fc5ae"),
     "most-visited": (1, "9fc5ae"),
-    "item-knn": (1, "d56c34"),
+    "item-knn": (2, "e3cf8b"),
     "nearest-popular": (1, "73ac65"),
     "habit": (1, "af2be7"),
     "sasrec": (1, "4a973d"),
@@ -71,7 +71,7 @@ def test_no_default_changes_without_its_version():
         for name, c in {**MODELS, **SAMPLERS}.items()
     }
     assert found == DEFAULTS
-    assert digest(asdict(Training()))[:6] == "892328"
+    assert digest(asdict(Training()))[:6] == "f0b8e9"
 
 
 def test_no_code_branches_on_the_name_of_a_model_or_a_sampler():

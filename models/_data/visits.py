@@ -58,6 +58,22 @@ class Visits:
         """The row of each item's first visit in the history, or N. The arguments broadcast."""
         return self.find(sequence, items)[1]
 
+    def first_rows(self, sequence: Tensor, items: Tensor) -> Tensor:
+        """`first_row` in B histories, of their own `items` [B, ·, K] or of shared pools [G, K].
+
+        Pools hold more items than most histories, so a CPU looks the histories up in the pools.
+        """
+        if items.dim() > 2 or not items.is_cpu or self.most > items.numel():
+            return self.first_row(sequence[:, None, None], items)
+        pooled, place = items.unique(return_inverse=True)
+        ends = torch.full_like(sequence, self.events)
+        history, pair, item = self.pairs(sequence, ends, slice(0, self.items))
+        column = torch.searchsorted(pooled, item).clamp_(max=len(pooled) - 1)
+        found = pooled[column] == item
+        first = torch.full((len(sequence), len(pooled)), self.events)
+        first[history[found], column[found]] = self._first[pair[found]]
+        return first.gather(1, place.view(1, -1).expand(len(first), -1)).view(-1, *items.shape)
+
     def last_row(self, sequence: Tensor, items: Tensor) -> Tensor:
         """The row of each item's last visit in the history, or -1. The arguments broadcast."""
         pair, found = self._find(sequence, items)

@@ -29,6 +29,8 @@ class ModelConfig(Component, ABC):
         baseline: Whether leaderboards show it first, as what a trained model has to beat.
         joint: With two domains, whether it learns both at once instead of being pretrained.
         oracle: Whether it is told something of the held-out event, so that it can never win.
+        suits_bfloat16: Otherwise it trains in float32 at any `Training.precision`. A recurrent
+            layer does not: cuDNN would take float16, in which its small gradients underflow.
         reads: With two domains, whether its input is the `target`'s events or those of `both`.
     """
 
@@ -41,6 +43,7 @@ class ModelConfig(Component, ABC):
     baseline: ClassVar[bool] = False
     joint: ClassVar[bool] = False
     oracle: ClassVar[bool] = False
+    suits_bfloat16: ClassVar[bool] = True
 
     reads: Literal["target", "both"] = "target"
 

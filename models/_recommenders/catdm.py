@@ -37,6 +37,7 @@ class CatDMConfig(NetworkConfig):
     """
 
     name = "catdm"
+    suits_bfloat16 = False
     training_defaults = {"learning_rate": 1e-2}
 
     offset: float = bounded(4.0, -100, 100)

@@ -15,6 +15,7 @@ from .._scoring.scorers import AttentiveScorer, DotScorer, Scorer
 from .base import Model, Network, NetworkConfig
 from .layers import Dropout, SelfAttention, causal, embedding
 
+_TILES_AT_ONCE = 1 << 15  # CUDA's attention takes a batch of at most 65,535
 _LEVEL, _GRAM = 17, 6
 # The decoder's attention logits are held within this of the first slot's, so exp² stays finite.
 _LOGIT_RANGE = 20.0
@@ -86,8 +87,9 @@ class GeoSAN(Network):
 
     def forward(self, batch: Batch) -> Scorer:
         gain = self.places.embedding_dim**0.5
-        tiles = self.geography(self.gram_table(self.grams) * gain + self.gram_positions.weight)
-        table = torch.cat([self.places.weight * gain, F.embedding(self.tile, tiles.mean(1))], -1)
+        grams = self.gram_table(self.grams) * gain + self.gram_positions.weight
+        tiles = torch.cat([self.geography(some).mean(1) for some in grams.split(_TILES_AT_ONCE)])
+        table = torch.cat([self.places.weight * gain, F.embedding(self.tile, tiles)], -1)
         inputs = F.embedding(batch.item, table) * table.shape[1] ** 0.5
         states = self.encoder(inputs + self.waves[: inputs.shape[1]])
         if self.decoder_norm is None:

@@ -17,6 +17,7 @@ class GRU4RecConfig(NetworkConfig):
     """One GRU layer over the user's items, mapped back to the item table."""
 
     name = "gru4rec"
+    suits_bfloat16 = False
     training_defaults = {"learning_rate": 1e-2}
 
     width: int = bounded(64, 1, 4096)

@@ -8,11 +8,13 @@ from torch import Tensor
 
 from .._data.geo import EARTH_RADIUS_KM
 from .._data.timeline import Batch
+from .._limits import require_size
 from .._scoring.fused import add_weighted
 from .._scoring.scorers import Scorer, per_slot
 
 # Distances from the last place, and from the favourite one, are told apart from these km upwards.
 REACHES = ((0.02, 1.0), (0.5,))
+_FEWER = "Lower training.batch_size, or use a sampler with fewer candidates, such as familiar."
 
 
 def log_distances(anchors: Tensor, places: Tensor) -> list[Tensor]:
@@ -121,6 +123,7 @@ class HabitScorer(Scorer):
         if dots.is_cpu:
             window, place, step = visited.nonzero(as_tuple=True)
         else:
+            require_size("habit off a CPU", len(visited) * length, count, _FEWER, tables=16)
             axes = (torch.arange(size, device=dots.device) for size in visited.shape)
             window, place, step = (each.flatten() for each in torch.meshgrid(*axes, indexing="ij"))
         slot, rows = step.add(window, alpha=length), pair.shape[1]

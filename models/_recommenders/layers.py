@@ -9,6 +9,7 @@ from .._limits import require_size
 from .._scoring.tables import rows_of
 
 _SMALLER = "Lower the model's width, or raise filter.core."
+_SPLIT = (2, 0, 3, 1, 4)  # from [B, L, 3, heads, ·] to [3, B, heads, L, ·]
 
 
 class Dropout(nn.Module):
@@ -28,7 +29,7 @@ class Dropout(nn.Module):
             return x
         words = torch.empty(-(-x.numel() // 4), dtype=torch.int64, device=x.device)
         draws = words.random_(-(2**63), None).view(torch.int16)[: x.numel()].view(x.shape)
-        return x * draws.float().ge_(self.threshold).mul_(self.scale).to(x.dtype)
+        return x * draws.ge_(self.threshold).to(x.dtype).mul_(self.scale)
 
 
 class SelfAttention(nn.Module):
@@ -41,12 +42,22 @@ class SelfAttention(nn.Module):
         self.merge = nn.Linear(width, width)
 
     def forward(self, x: Tensor) -> Tensor:
-        query, key, value = self.project(x).unflatten(-1, (3, self.heads, -1)).unbind(2)
-        mixed = F.scaled_dot_product_attention(
-            query.transpose(1, 2), key.transpose(1, 2), value.transpose(1, 2), is_causal=self.causal
-        )
+        query, key, value = self.project(x).unflatten(-1, (3, self.heads, -1)).permute(_SPLIT)
+        mixed = attention(query, key, value, query.shape[-1] ** -0.5, causal=self.causal)
         merged: Tensor = self.merge(mixed.transpose(1, 2).flatten(2))
         return merged
+
+
+def attention(query: Tensor, key: Tensor, value: Tensor, scale: float, *, causal: bool) -> Tensor:
+    """Scaled dot-product attention over [B, heads, L, ·].
+
+    On a CPU in bfloat16, torch's fused kernel is several times as slow as the plain products.
+    """
+    if not query.is_cpu or query.dtype != torch.bfloat16:
+        return F.scaled_dot_product_attention(query, key, value, is_causal=causal, scale=scale)
+    later = query.new_full((query.shape[2],) * 2, -torch.inf if causal else 0).triu_(1)
+    logits = later.baddbmm(query.flatten(0, 1), key.flatten(0, 1).mT, alpha=scale)
+    return (logits.softmax(-1) @ value.flatten(0, 1)).view(value.shape)
 
 
 def require_heads(width: int, heads: int) -> None:

@@ -21,6 +21,7 @@ class PLSPLConfig(NetworkConfig):
     """Two LSTMs, over places and over categories, mixed per user with attention over the past."""
 
     name = "plspl"
+    suits_bfloat16 = False
 
     place_width: int = bounded(300, 1, 4096)
     category_width: int = bounded(100, 1, 4096)

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from .._config import Component, bounded
 from .._data.timeline import Batch, Targets, Timeline
 from .._losses import LossName
+from .._scoring.largest import largest
 from .._scoring.scorers import Scorer, Vectors, per_slot
 
 Exclusion = Literal["prefix", "train", "none"]
@@ -154,7 +155,7 @@ class Sampler(nn.Module, ABC):
         """
         if self.exclude == "none":
             return _compared(torch.eq, items, targets.item)
-        first = self.visits.first_row(targets.batch.sequence[:, None, None], items)
+        first = self.visits.first_rows(targets.batch.sequence, items)
         # The positive's own first visit is at its row or before.
         so_far = self.exclude == "prefix" and targets.in_order
         until = targets.rows if so_far else self.visits.events - 1
@@ -174,8 +175,8 @@ def _compared(compare: Callable[[Tensor, Tensor], Tensor], pools: Tensor, own: T
 
 def best(keys: Tensor, items: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """The `count` largest `keys` [B, L, K] and their `items`, [B, L, K] or pools [G, K]."""
-    values, where = keys.topk(min(count, keys.shape[-1]), sorted=False)
-    return values, per_slot(items, keys.shape[1]).expand_as(keys).gather(-1, where)
+    where = largest(keys, count)
+    return keys.gather(-1, where), per_slot(items, keys.shape[1]).expand_as(keys).gather(-1, where)
 
 
 def top_negatives(keys: Tensor, items: Tensor, count: int) -> Negatives:

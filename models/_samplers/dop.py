@@ -15,6 +15,7 @@ from .._config import Need, bounded
 from .._data.geo import distance_km, farthest_km, pairwise_km, places
 from .._data.timeline import Targets, Timeline
 from .._errors import SettingError
+from .._scoring.largest import largest
 from .._scoring.scorers import Scorer, per_slot
 from .base import Negatives, Sampler, best, top_negatives
 from .dns import PoolConfig
@@ -87,7 +88,7 @@ class DoP(Sampler):
         if not size:
             return items, scores, km
         closeness = (-km).masked_fill_(scores == -torch.inf, -torch.inf)
-        where = closeness.topk(min(size, km.shape[-1]), sorted=False).indices
+        where = largest(closeness, size)
         return items.expand_as(km).gather(-1, where), scores.gather(-1, where), km.gather(-1, where)
 
 

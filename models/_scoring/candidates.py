@@ -15,7 +15,8 @@ def candidate_logits(query: Tensor, table: Tensor, items: Tensor) -> Tensor:
     """[N, K] query[n] · table[items[n, k]], from `query` [N, D] and `table` [V, D]."""
     if not query.is_cpu:
         return _gathered(query, table, items)
-    logits: Tensor = _InCache.apply(query.contiguous(), table.contiguous(), items)  # type: ignore[no-untyped-call]
+    inputs = (query.float().contiguous(), table.float().contiguous(), items)
+    logits: Tensor = _InCache.apply(*inputs)  # type: ignore[no-untyped-call]
     return logits
 
 

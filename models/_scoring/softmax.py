@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 # A CPU block is small enough to stay in cache; a GPU's is as large as memory comfortably allows.
-_CPU_BLOCK_ROWS = 128
+_CPU_BLOCK_BYTES = 512  # for each item
 _GPU_BLOCK_CELLS = 1 << 27
 _LEAST_SHARE = 1e-30
 
@@ -20,13 +20,15 @@ def softmax_loss(query: Tensor, table: Tensor, positives: Tensor, mask: Tensor) 
         positives: [N].
         mask: [N].
     """
+    halved = torch.is_autocast_enabled("cpu" if query.is_cpu else "cuda")
+    dtype = torch.bfloat16 if halved else torch.float32
     block = max(_GPU_BLOCK_CELLS // len(table), 1)
     if query.is_cpu:
         # Only a captured step needs fixed shapes. Here padding can simply be left out.
         real = mask.nonzero().squeeze(1)
         query, positives, mask = query.index_select(0, real), positives[real], mask[real]
-        block = min(block, _CPU_BLOCK_ROWS)
-    inputs = (query.float(), table.float(), positives, mask, block)
+        block = min(block, _CPU_BLOCK_BYTES // dtype.itemsize)
+    inputs = (query.float(), table.float(), positives, mask, block, dtype)
     loss: Tensor = _BlockSoftmax.apply(*inputs)  # type: ignore[no-untyped-call]
     return loss
 
@@ -36,22 +38,33 @@ class _BlockSoftmax(torch.autograd.Function):
 
     @staticmethod
     def forward(
-        ctx: Any, query: Tensor, table: Tensor, positives: Tensor, mask: Tensor, block: int
+        ctx: Any,
+        query: Tensor,
+        table: Tensor,
+        positives: Tensor,
+        mask: Tensor,
+        block: int,
+        dtype: torch.dtype,
     ) -> Tensor:
         weight = mask.unsqueeze(1).to(query.dtype)
         weighted = query * weight
         expected, table_grad = torch.empty_like(query), torch.zeros_like(table)
         losses = torch.empty_like(weight)
+        # The products' factors, converted once for all blocks.
+        queries, items, scaled = query.to(dtype), table.to(dtype), weighted.to(dtype)
         for start in range(0, len(query), block):
             rows = slice(start, start + block)
-            logits, own = query[rows] @ table.T, positives[rows, None]
+            logits, own = queries[rows] @ items.T, positives[rows, None]
             shares = logits.softmax(1)
             hits = shares.gather(1, own)
             # A CPU can afford to ask whether a share has underflowed, and saves a pass if none has.
             plain = query.is_cpu and hits.min() > _LEAST_SHARE
             losses[rows] = -(hits.log() if plain else logits.log_softmax(1).gather(1, own))
-            expected[rows] = shares @ table
-            table_grad.addmm_(shares.T.to(table.dtype), weighted[rows])
+            expected[rows] = shares @ items
+            if dtype == table_grad.dtype:
+                table_grad.addmm_(shares.T, scaled[rows])
+            else:
+                table_grad += shares.T @ scaled[rows]
         chosen = table.index_select(0, positives)
         table_grad.index_add_(0, positives, weighted, alpha=-1)
         ctx.save_for_backward((expected - chosen) * weight, table_grad)
@@ -60,4 +73,4 @@ class _BlockSoftmax(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
         query_grad, table_grad = ctx.saved_tensors
-        return query_grad * grads[0], table_grad * grads[0], None, None, None
+        return query_grad * grads[0], table_grad * grads[0], None, None, None, None

@@ -24,6 +24,8 @@ class Training(Config):
         min_steps: On a small log, batches shrink so that an epoch has about this many.
         averaging: What is validated and kept is a moving average of the weights at the epochs'
             ends. This is the old average's share in the new one.
+        precision: That of a step's matrix products. `auto` is bfloat16 on CUDA, and float32 on a
+            CPU, since only some have instructions for bfloat16.
         valid_queries: The most validation events that an epoch is judged by. They are
             those of the same users in every epoch and experiment.
         false_pairs: For a graph model, the share of random pairs that is added to the training
@@ -43,6 +45,7 @@ class Training(Config):
     learning_rate: float = bounded(2e-3, 0)
     weight_decay: float = bounded(0.01, 0)
     averaging: float = bounded(0.0, 0, 0.999)
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
     valid_queries: int = bounded(20_000, 1)
     false_pairs: float = bounded(0.0, 0, 1)
 

@@ -1,5 +1,6 @@
 """One training step, from window numbers to updated weights."""
 
+import warnings
 from collections.abc import Callable
 
 import numpy as np
@@ -25,7 +26,7 @@ class Step:
     """Holds all that training changes, and takes steps.
 
     A step has fixed shapes and reads nothing on the host, batch assembly and sampling included.
-    On CUDA it runs in bfloat16, and `capture` records it as one graph.
+    On CUDA, `capture` records it as one graph.
     """
 
     def __init__(self, recipe: Recipe, model: Learner, train: Timeline) -> None:
@@ -46,6 +47,8 @@ class Step:
         # A model of pairs may normalise over the batch, which takes two.
         self.batch_size = max(-(-len(windows) // steps), 2 - self.ahead)
         self.on_gpu = train.device.type == "cuda"
+        wanted = self.on_gpu if settings.precision == "auto" else settings.precision == "bfloat16"
+        self.halved = wanted and recipe.model.suits_bfloat16
         self.optimizer = LazyAdamW(
             model.parameters(),
             lr=settings.learning_rate,
@@ -98,7 +101,7 @@ class Step:
         """Learn from the windows `numbers` [B], and return their summed loss."""
         self.optimizer.zero_grad()
         pieces = self.pieces(numbers)
-        with torch.autocast("cuda", torch.bfloat16, enabled=self.on_gpu, cache_enabled=False):
+        with torch.autocast(numbers.device.type, torch.bfloat16, self.halved, cache_enabled=False):
             total = torch.stack([self.total_loss(targets) for targets in pieces]).sum()
         count = torch.stack([targets.mask.sum() for targets in pieces]).sum()
         (total / count.clamp(min=1)).backward()
@@ -133,7 +136,8 @@ class Step:
             # Capture needs a few earlier steps on a side stream. They are undone below.
             side = torch.cuda.Stream()
             side.wait_stream(torch.cuda.current_stream())
-            with torch.cuda.stream(side):
+            with torch.cuda.stream(side), warnings.catch_warnings():
+                warnings.filterwarnings("ignore", ".*capturable=True")  # that it is not yet so
                 for _ in range(3):
                     self(numbers)
             torch.cuda.current_stream().wait_stream(side)

@@ -4,9 +4,11 @@ import subprocess
 import sys
 
 import pytest
+import torch
 from town import GOOD_ROW, Town
 
 from nextstop.assets import Workspace
+from nextstop.models import train
 from nextstop.models._pack import run_pack
 
 WARMED = "tiny@warmup_epochs=1"
@@ -72,3 +74,15 @@ def test_a_folder_with_other_files_is_left_alone(town, nextstop, tmp_path):
     town.build()
     assert "holds other files" in nextstop("pack", tmp_path).err
     assert not (tmp_path / "pack.json").exists()
+
+
+def test_a_job_that_does_not_fit_the_device_fails_alone(town, nextstop, tmp_path, monkeypatch):
+    def too_large(recipe, *arguments, **options):
+        if recipe.model.width == 12:
+            raise torch.OutOfMemoryError("CUDA out of memory.")
+        return train(recipe, *arguments, **options)
+
+    town.build()
+    nextstop("pack", tmp_path / "pack", "-e", "tiny@width=12", "-e", "tiny")
+    monkeypatch.setattr("nextstop.models._pack.train", too_large)
+    assert run_pack(tmp_path / "pack", device="cpu") == (1, 1)

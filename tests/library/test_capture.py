@@ -1,11 +1,11 @@
-"""A step can be captured as a CUDA graph."""
+"""A step can be captured as a CUDA graph, and run in bfloat16."""
 
 import pytest
 import torch
 from support import NETWORKS, SAMPLED, fitted_at_random, log_for, random_log, small, sources_for
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from nextstop.models import SAMPLERS, Epoch, Recipe, Timeline, Training
+from nextstop.models import SAMPLERS, Epoch, Recipe, SettingError, Timeline, Training, _limits
 from nextstop.models._scoring.scorers import Vectors
 from nextstop.models._training.step import Step
 
@@ -61,6 +61,24 @@ def test_a_step_needs_no_value_on_the_host(variant, name):
     with NoUploads():
         step.total_loss(step.targets(numbers)).backward()
     assert any(parameter.grad is not None for parameter in step.model.parameters())
+
+
+@pytest.mark.parametrize(("variant", "name"), CASES + STUDENTS)
+def test_a_step_in_bfloat16_is_near_one_in_float32(variant, name):
+    losses = []
+    for halved in (False, True):
+        step = make_step(variant, name, "cpu")
+        step.halved = halved and small(variant).suits_bfloat16
+        losses.append(step(step.shuffled_batches()[0]))
+    torch.testing.assert_close(*losses, rtol=0.03, atol=0)
+
+
+def test_off_a_cpu_habit_refuses_more_candidates_than_it_has_room_for(monkeypatch):
+    on_cpu, elsewhere = (make_step("habit", "full", device) for device in ("cpu", "meta"))
+    monkeypatch.setattr(_limits, "MAX_CELLS", 2 * on_cpu.batch_size * 12 * 40)
+    assert on_cpu(on_cpu.shuffled_batches()[0]).isfinite()
+    with pytest.raises(SettingError, match="habit off a CPU"):
+        elsewhere.total_loss(elsewhere.targets(elsewhere.shuffled_batches()[0]))
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")

@@ -17,9 +17,11 @@ from nextstop.models._data import tabulated
 from nextstop.models._data.geo import distance_km, farthest_km, pairwise_km, unit_vectors
 from nextstop.models._data.visits import Visits
 from nextstop.models._data.windows import query_windows, training_windows
-from nextstop.models._recommenders.layers import Dropout
+from nextstop.models._devices import tuned_for_steps
+from nextstop.models._recommenders.layers import Dropout, attention
 from nextstop.models._scoring import fused
 from nextstop.models._scoring.candidates import candidate_logits
+from nextstop.models._scoring.largest import largest
 from nextstop.models._scoring.softmax import softmax_loss
 
 histories = st.lists(st.lists(st.integers(0, 5), min_size=1, max_size=30), min_size=1, max_size=4)
@@ -43,6 +45,55 @@ def test_the_blocked_softmax(scale):
     assert_same_value_and_gradients(
         softmax_loss(query, table, positives, mask), plain, (query, table)
     )
+
+
+def test_the_blocked_softmax_in_bfloat16():
+    torch.manual_seed(0)
+    inputs = [torch.randn(rows, 8, requires_grad=True) for rows in (600, 50)]
+    rest = torch.randint(50, (600,)), torch.rand(600) < 0.8
+    with torch.autocast("cpu", torch.bfloat16):
+        halved = softmax_loss(*inputs, *rest)
+    found = [
+        (loss, *torch.autograd.grad(loss, inputs))
+        for loss in (halved, softmax_loss(*inputs, *rest))
+    ]
+    for rough, exact in zip(*found, strict=True):
+        assert 0 < (rough - exact).norm() < 0.02 * exact.norm()
+
+
+@pytest.mark.parametrize("causal", [True, False])
+def test_attention_in_bfloat16(causal):
+    torch.manual_seed(0)
+    inputs = torch.randn(3, 4, 2, 9, 8).bfloat16()
+    plain = F.scaled_dot_product_attention(*inputs.float(), is_causal=causal, scale=0.3)
+    assert_close(attention(*inputs, 0.3, causal=causal).float(), plain, rtol=0, atol=0.03)
+
+
+@pytest.mark.parametrize(("columns", "count"), [(1, 1), (3, 5), (50, 10), (1024, 50), (1025, 50)])
+def test_the_largest_keys_are_those_of_topk(columns, count):
+    torch.manual_seed(0)
+    keys = torch.randn(6, 40, columns)
+    keys[0].masked_fill_(torch.rand(40, columns) < 0.97, -torch.inf)
+    keys[1].clamp_(max=0)
+    keys[2].round_()
+    keys[3].masked_fill_(keys[3] > 2, torch.inf)
+    keys[4].masked_fill_(keys[4] < 2, -1e30)
+    before = keys.clone()
+    with tuned_for_steps():
+        where = largest(keys, count)
+    assert torch.equal(keys, before)
+    assert (where.sort().values.diff() > 0).all()
+    found = keys.gather(-1, where).sort(descending=True).values
+    assert_close(found, keys.topk(min(count, columns)).values, rtol=2**-13, atol=0)
+
+
+def test_first_visits_in_shared_pools():
+    torch.manual_seed(0)
+    visits = Visits(random_log(), torch.device("cpu"))
+    sequence, pools = torch.tensor([3, 0, 3, 5]), torch.randint(5, 30, (4, 12))
+    first = visits.first_rows(sequence, pools)
+    assert visits.most <= pools.numel() and 0 < (first < visits.events).float().mean() < 1
+    assert torch.equal(first, visits.first_row(sequence[:, None, None], pools))
 
 
 def test_candidate_logits():

@@ -122,3 +122,21 @@ def test_item_knn_is_the_same_in_small_blocks(monkeypatch):
     whole = train(recipe, random_log())
     monkeypatch.setattr(item_knn, "_BLOCK_CELLS", 100)
     assert same_weights(train(recipe, random_log()), whole)
+
+
+@pytest.mark.parametrize(
+    ("items", "kept"), [(40, 40), (16_777, 1000), (32_768, 512), (90_000, 200)]
+)
+def test_item_knn_keeps_fewer_neighbours_in_a_larger_catalogue(items, kept):
+    with torch.device("meta"):
+        assert MODELS["item-knn"]().build(Catalogue(items, 1)).neighbour.shape == (items, kept)
+
+
+def test_precision_changes_the_rounding_and_little_else():
+    losses = {}
+    for precision in ("auto", "float32", "bfloat16"):
+        training = Training(epochs=3, min_steps=2, precision=precision)
+        recipe = Recipe(small("sasrec"), SAMPLERS["full"](), "softmax", training)
+        losses[precision] = train(recipe, random_log(), device="cpu").epochs[-1].loss
+    assert losses["auto"] == losses["float32"] != losses["bfloat16"]
+    assert losses["bfloat16"] == pytest.approx(losses["float32"], rel=0.01)

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..layers import Dropout, causal
+from ..layers import Dropout, attention, causal
 from .parts import FeedForward, norm, projection
 
 
@@ -48,7 +48,7 @@ class _Block(nn.Module):
         if self.budget < self.window:
             mixed = probsparse(query @ key.mT * scale, self.budget, self.window) @ value
         else:
-            mixed = F.scaled_dot_product_attention(query, key, value, is_causal=True, scale=scale)
+            mixed = attention(query, key, value, scale, causal=True)
         states: Tensor = self.finish(mixed.transpose(1, 2).flatten(2))
         return states
 

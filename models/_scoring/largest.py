@@ -1,0 +1,25 @@
+"""Where a row's largest numbers are, for samplers that ask it of every slot in every step."""
+
+import torch
+from torch import Tensor
+
+_MOST_COLUMNS = 1 << 10
+_FINITE = torch.finfo(torch.float32).max
+
+
+def largest(keys: Tensor, count: int) -> Tensor:
+    """[..., count] the columns of the largest `keys` [..., K], in no order.
+
+    On a CPU, numpy's vectorised sort is several times as fast as `topk`, but gives no columns. So
+    each key's column replaces its last bits, and keys within 2⁻¹³ of their size may swap.
+    """
+    columns = keys.shape[-1]
+    if not keys.is_cpu or keys.dtype != torch.float32 or columns > _MOST_COLUMNS:
+        return keys.topk(min(count, columns), sorted=False).indices
+    last_bits = (1 << (columns - 1).bit_length()) - 1
+    # Other last bits would make a NaN of an infinity, and a denormal, which is flushed, of a zero.
+    marked = keys.detach().clamp(-_FINITE, _FINITE).add_(1e-30)
+    bits = marked.view(torch.int32).bitwise_and_(~last_bits)
+    bits.bitwise_or_(torch.arange(columns, dtype=torch.int32))
+    marked.numpy().sort()
+    return bits[..., -count:].bitwise_and(last_bits).long()
