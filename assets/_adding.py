@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from ._content import read_table
 from ._presets import preset_named
 from ._reading.behaviours import tally
 from ._reading.events import read_events
-from ._reading.guessing import guessed
+from ._reading.guessing import guessed, with_date_order
 from ._reading.rows import BadValuesError
 from ._reading.tables import Side
 from ._settings.dataset import DatasetSettings
@@ -36,6 +37,7 @@ class Added:
         unnamed: If several domains make up the source without being named, each one's events,
             the rarest first. One of them may be a misspelling of the target.
         behaviours: Each one's `name`, `is_target` and `events`.
+        span: The first and the last time.
     """
 
     path: Path
@@ -45,6 +47,7 @@ class Added:
     unnamed: tuple[tuple[str, int], ...] = ()
     behaviours: pl.DataFrame | None = None
     warnings: tuple[str, ...] = ()
+    span: tuple[datetime, datetime] | None = None
 
 
 def add_dataset(
@@ -65,7 +68,7 @@ def add_dataset(
     """
     path = workspace.dataset_path(name)
     known = None if preset is None else preset_named(preset)
-    given = {**(known.settings if known else {}), **(settings or {})}
+    given = {**(known.settings if known else {}), **_dotted(settings or {})}
     if isinstance(files, str | Path):
         files = [files]
     if not files:
@@ -79,6 +82,7 @@ def add_dataset(
             given[key] = _absolute(given[key])
     table = guessed({"files": [_absolute(file) for file in files]} | _nested(given), workspace.root)
     dataset = Dataset(workspace, name, validate(DatasetSettings, table))
+    dataset = Dataset(workspace, name, with_date_order(dataset.settings, dataset.files))
     for experiment in dataset.settings.experiment_names():
         dataset.experiment(experiment)
     spelt_out = dataset.settings.spelt_out()
@@ -117,7 +121,9 @@ def _tried(dataset: Dataset, described: Mapping[Side, pl.DataFrame]) -> Added:
             warnings.append(f"`run` will stop. {error}")
     behaviours = tally(events, kinds) if kinds else None
     unnamed = _unnamed(events, settings)
-    return Added(dataset.path, settings, found, None, unnamed, behaviours, tuple(warnings))
+    ends = events.select(first=pl.min("timestamp"), last=pl.max("timestamp")).row(0)
+    span = (ends[0], ends[1]) if settings.columns.time else None
+    return Added(dataset.path, settings, found, None, unnamed, behaviours, tuple(warnings), span)
 
 
 def write_dataset(workspace: Workspace, name: str, table: Mapping[str, Any]) -> None:
@@ -134,6 +140,14 @@ def _unnamed(events: pl.DataFrame, settings: DatasetSettings) -> tuple[tuple[str
         return ()
     sizes = events.filter(is_target=False).group_by("domain").len().sort("len", "domain")
     return tuple(sizes.rows()) if len(sizes) > 1 else ()
+
+
+def _dotted(settings: Mapping[str, Any]) -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in settings.items():
+        inner = _dotted(value) if isinstance(value, Mapping) else {}
+        flat |= {f"{key}.{name}": own for name, own in inner.items()} or {key: value}
+    return flat
 
 
 def _nested(dotted: Mapping[str, Any]) -> dict[str, Any]:

@@ -15,6 +15,7 @@ def find_files(patterns: list[str], start: Path) -> list[Path]:
         matches = [pattern] if (start / pattern).is_file() else []
         matches = matches or sorted(glob.glob(pattern, root_dir=start, recursive=True))  # noqa: PTH207
         found = [start / match for match in matches if (start / match).is_file()]
+        found = [path for path in found if not path.name.startswith("~$")]  # Excel's lock files
         if not found:
             raise NextstopError(f"No file matches {start / pattern}. Check the dataset's `files`.")
         files += found

@@ -65,6 +65,8 @@ def print_added(name: str, added: Added) -> None:
     else:
         found = "{events:,} events of {users:,} users at {items:,} items".format(**added.counts)
         print(f"\nFound {found}, and {added.counts['duplicates']:,} duplicates.")
+        if added.span:
+            print("They run from {:%d %b %Y %H:%M} to {:%d %b %Y %H:%M} UTC.".format(*added.span))
         if added.counts.get("kept_events", added.counts["events"]) < added.counts["events"]:
             kept = "{kept_events:,} events of {kept_users:,} users at {kept_items:,} items"
             print(f"The filter keeps {kept.format(**added.counts)}.")

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import polars as pl
 
-from .._settings.sections import Time
+from .._settings.sections import Time, zone_names
 from .numbers import as_number
 from .times import parse_times
 
@@ -13,6 +13,9 @@ _SIGNED = r"([+-])(\d\d?):?(\d\d)?"
 _OFFSET_CELL = rf"^(?:UTC|GMT)? ?{_SIGNED}$"
 _CLOCK_LIKE = r":|^(UTC|GMT)|^[+-]0\d\d\d$|^[+-]1[0-4](00|30|45)$"
 _OWN_OFFSET = rf":\d\d(?:\.\d+)? ?{_SIGNED}(?: \d{{4}})?$"
+_NAMED_OFFSET = rf"(?i)(?:UTC|GMT) ?{_SIGNED}"
+# At either end of a word, as in utcTime, time_gmt and CreatedUTCDate, but not in "outcome".
+_SAYS_UTC = r"(?i:(?<![a-z])(utc|gmt)|(utc|gmt)(?![a-z]))|(?<=[a-z])(UTC|GMT|Utc|Gmt)"
 _FARTHEST_HOURS = 15
 
 
@@ -31,28 +34,51 @@ def parse_offsets(text: pl.Series) -> pl.Series:
     return text.to_frame().select(plausible.cast(pl.Int64)).to_series()
 
 
-def read_clock(
-    text: pl.Series, column: str, offsets: pl.Series | None, settings: Time
-) -> pl.DataFrame:
-    """`time` in UTC, and the local `hour_of_week`, from the cells `text` of `column`.
+def parse_zones(text: pl.Series) -> pl.Series:
+    """IANA names, null where a cell is none."""
+    return text.str.to_lowercase().replace_strict(zone_names(), default=None)
 
-    A time without a zone is local, unless its column's name says UTC. What is local is told by the
-    `offsets`, else by `settings.zone`, or where that is UTC by each time's own offset.
+
+def read_clock(
+    text: pl.Series, name: str, places: pl.Series | None, settings: Time
+) -> pl.DataFrame:
+    """`time` in UTC, the local `hour_of_week` and any `utc_offset`, from the cells `text`.
+
+    A time without a zone is local, unless its column's `name` says UTC. What is local is told by
+    `places`, cells of offsets or of zones, else by an offset in the name, else by `settings.zone`,
+    or where that is UTC by each time's own offset.
     """
-    says_utc = re.search("utc|gmt", column, re.IGNORECASE)
-    in_utc = replace(settings, zone="UTC")
-    time = parse_times(text, in_utc if says_utc or offsets is not None else settings)
-    if offsets is not None and not says_utc:
+    named = re.search(_NAMED_OFFSET, name)
+    says_utc, in_utc = not named and re.search(_SAYS_UTC, name), replace(settings, zone="UTC")
+    if places is None and named:
+        places = pl.repeat(named[0], len(text), eager=True)
+    time = parse_times(text, in_utc if says_utc or places is not None else settings)
+    offsets = None
+    if places is not None:
         # Only a time without a zone of its own moves when it is read in another.
-        local = time != parse_times(text, replace(settings, zone="Etc/GMT-1"))
+        local = time != (time if says_utc else parse_times(text, replace(in_utc, zone="Etc/GMT-1")))
+        offsets = _offsets(places, time, local)
         time = time - _duration(offsets.fill_null(0) * local.cast(pl.Int64))
-    if offsets is None and settings.zone == "UTC" and not text.str.ends_with("Z").all():
+    elif settings.zone == "UTC" and not text.str.ends_with("Z").all():
         offsets = text.to_frame().select(_minutes(pl.first(), _OWN_OFFSET)).to_series()
     clock = time.dt.convert_time_zone(settings.zone)
     if offsets is not None:
         clock = time + _duration(offsets.fill_null(0))
     hour = (clock.dt.weekday().cast(pl.Int64) - 1) * 24 + clock.dt.hour()
-    return pl.DataFrame({"time": time, "hour_of_week": hour})
+    return pl.DataFrame({"time": time, "hour_of_week": hour}).with_columns(utc_offset=offsets)
+
+
+def _offsets(places: pl.Series, time: pl.Series, local: pl.Series) -> pl.Series:
+    """Minutes east of UTC at each `time`, which is as the clock showed it where it is `local`."""
+    offsets = parse_offsets(places)
+    rows = pl.DataFrame({"zone": places, "time": time, "local": local}).with_row_index()
+    rows = rows.filter(offsets.is_null()).with_columns(pl.col("zone").map_batches(parse_zones))
+    for (zone,), own in rows.drop_nulls("zone").group_by("zone"):
+        shown = pl.col("time").dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null")
+        there = pl.when("local").then(shown).otherwise(pl.col("time").dt.convert_time_zone(zone))
+        east = there.dt.base_utc_offset() + there.dt.dst_offset()
+        offsets.scatter(own["index"], own.select(east.dt.total_minutes()).to_series())
+    return offsets
 
 
 def _minutes(text: pl.Expr, pattern: str) -> pl.Expr:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 import polars as pl
 
 from ...models import NextstopError
-from .clock import parse_offsets
+from .clock import parse_offsets, parse_zones
 from .source import Source
 
 # For each role, its usual names in falling order of trust, in lower case without punctuation.
@@ -33,7 +33,7 @@ _NAMES = {
     ],
     "utc_offset": [
         "utcoffset timezoneoffset tzoffset timezoneoffsetinminutes utcoffsetminutes",
-        "timezone tz",
+        "timezone tz tzname timezonename",
     ],
     "order": ["order position", "eventorder pos step seq"],
     "latitude": ["latitude", "lat"],
@@ -55,6 +55,8 @@ _NAMES = {
 # Roles that are guessed only where the settings call for them.
 _ON_REQUEST = ("domain", "behaviour", "split", "rating")
 _CLOCK = r"(?i)\d\d?:\d\d[\d:.]* ?([ap]m)?"
+_SMALL = r"\d{1,5}([.,]\d+)?"
+_DATED = r"\d{1,4}([-/.])\d\d?\1\d{1,4}\b.*|\d{4}-\d\d-\d\dT.*|1\d{9}(\d{3})?"
 _OTHERWISE = {
     "time": (
         " A log without times needs columns.order, row_order=true if its rows are in order, or "
@@ -88,7 +90,7 @@ def guess_columns(
 
     An order is guessed only where there is no time, and a domain, behaviour, split or rating only
     where it is `wanted`. A log may have neither time nor order if its split is `dealt` at random,
-    or if no column is left that might hold one.
+    or if no column is left that might hold one. An order is not guessed beside a column of dates.
     """
     found = candidates([name for name in source.header if not count_named([name], given)])
     timed = "time" in found or "time" in given
@@ -99,7 +101,9 @@ def guess_columns(
     columns = _with_clock(source, columns, given)
     known = [*columns.values(), *found.get("split", ()), *found.get("rating", ())]
     spare = {folded(name) for name in source.header} - {"", *map(folded, known)}
-    timeless = row_order or "order" in columns or not spare or (dealt and not timed)
+    dated = any(_all_like(_DATED, source.examples(n)) for n in source.header if folded(n) in spare)
+    ordered = row_order or "order" in given or ("order" in columns and not dated)
+    timeless = ordered or not spare or (dealt and not timed)
     required = {"user": True, "item": True, "time": not timeless}
     required |= dict.fromkeys(wanted, True)
     if missing := [role for role, must in required.items() if must and role not in columns]:
@@ -120,18 +124,28 @@ def guess_columns(
 def _with_clock(
     source: Source, columns: dict[str, str], given: Mapping[str, str]
 ) -> dict[str, str]:
-    """A time of day gets its date, and a guessed offset must look like one."""
+    """A time of day gets its date, and a guessed offset must look like one.
+
+    Beside a date, a time of small numbers may be a duration, and is not guessed.
+    """
     columns = dict(columns)
     if "utc_offset" in columns.keys() - given.keys():
         cells = pl.Series(source.examples(columns["utc_offset"]), dtype=pl.String)
-        if "time" not in columns or 2 * parse_offsets(cells).count() <= len(cells):
+        known = parse_offsets(cells).is_not_null() | parse_zones(cells).is_not_null()
+        if "time" not in columns or 2 * known.sum() <= len(cells):
             del columns["utc_offset"]
     dates = [name for name in source.header if re.search("date|^day$", folded(name))]
     if len(dates) == 1 and count_named(source.header, {"time": columns.get("time", "\n")}):
         name = source.header[column_numbers(source, {"time": columns["time"]})["time"]]
         if any(re.fullmatch(_CLOCK, cell) for cell in source.examples(name)):
             columns.setdefault("date", dates[0].strip())
+        elif "time" not in given and name != dates[0] and _all_like(_SMALL, source.examples(name)):
+            del columns["time"]
     return columns
+
+
+def _all_like(pattern: str, cells: list[str]) -> bool:
+    return bool(cells) and all(re.fullmatch(pattern, cell) for cell in cells)
 
 
 def count_named(header: list[str], columns: Mapping[str, str]) -> int:

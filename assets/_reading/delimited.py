@@ -82,7 +82,23 @@ class Delimited(Source):
             raise NextstopError(f"{self.file} cannot be read as a table: {fault}")
         for name in frame.columns:  # one at a time, so that the table is never held twice
             frame = frame.with_columns(trimmed(pl.col(name)))
-        return frame.filter(pl.any_horizontal(pl.all().is_not_null()))
+        frame = frame.filter(pl.any_horizontal(pl.all().is_not_null()))
+        self._note_swallowed_rows(frame)
+        return frame
+
+    def _note_swallowed_rows(self, frame: pl.DataFrame) -> None:
+        """Two stray quotes make one cell of the rows between them, and that is valid CSV."""
+        for cells in frame:
+            rows = cells.str.contains("\n", literal=True).arg_true()
+            breaks, marks = (
+                cells.gather(rows).str.count_matches(each, literal=True)
+                for each in ("\n", self.separator)
+            )
+            if len(rows := rows.filter(marks == breaks * (len(self.header) - 1))):
+                self.warnings.append(
+                    f"{self.where(rows[0])}: a quoted cell holds what look like whole rows. If "
+                    "they are, remove its stray double quotes."
+                )
 
     def _parse(self, body: Path, separator: str) -> tuple[pl.DataFrame, str | None]:
         """The rows, and what is wrong with the first line that is none."""

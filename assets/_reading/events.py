@@ -9,11 +9,11 @@ from ...models import NextstopError
 from .._frames import repeated
 from .._settings.dataset import DatasetSettings
 from .behaviours import mark_targets, require_targets
-from .delimited import Delimited
 from .domains import ITEM, assign_domains, require_named, require_one_order
 from .file import File
 from .rows import open_events, read_rows
 from .source import Reject
+from .suspicions import suspicions
 from .tables import read_places
 
 EVENT = ("user_id", *ITEM, "timestamp", "order")
@@ -60,11 +60,7 @@ def read_events(
         parts.append(read_rows(source, settings, columns, earlier, own if noted else None))
         rejects += sorted(own, key=lambda reject: reject.line)
         rejected += len({reject.line for reject in own})
-        if isinstance(source, Delimited) and not (settings.encoding or "utf" in file.encoding):
-            warnings.append(
-                f"{path.name} is not Unicode, and is read as {file.encoding}. If its letters look "
-                "wrong, set `encoding`."
-            )
+        warnings += suspicions(source, parts[-1])
     events = pl.concat(parts)
     del parts
     if rejects:

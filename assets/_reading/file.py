@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from decimal import Decimal
 from fnmatch import fnmatchcase
 from functools import cached_property
 from gzip import BadGzipFile
@@ -39,11 +40,13 @@ class File:
     Attributes:
         given_encoding: Without it, the text is UTF-8 or UTF-16 if it can be, and else Western.
         member: A name or a glob. It is needed only where there are several.
+        if_several: The remedy, where no one member is chosen.
     """
 
     path: Path
     given_encoding: str | None = None
     member: str | None = None
+    if_several: str = "Choose one with --set member=NAME"
 
     def __str__(self) -> str:
         return str(self.path)
@@ -107,7 +110,7 @@ class File:
         found = [n for n in names if len(names) == 1 or fnmatchcase(n.lower(), wanted)]
         if len(found) != 1:
             listed = ", ".join(repr(name[:80]) for name in names[:20])
-            choose = f"holds {listed}. Choose one with --set member=NAME"
+            choose = f"holds {listed}. {self.if_several}"
             raise NextstopError(f"{self} {choose if names else 'is empty'}.")
         return found[0]
 
@@ -115,6 +118,8 @@ class File:
     def _named_errors(self) -> Iterator[None]:
         try:
             yield
+        except FileNotFoundError as error:
+            raise NextstopError(f"There is no file {self}.") from error
         except UnicodeError as error:
             raise NextstopError(
                 f"{self} is not text in {self.encoding} throughout ({error}). Save it as CSV in "
@@ -125,5 +130,8 @@ class File:
 
 
 def _cells(row: Sequence[object]) -> list[object]:
-    """A sheet has only floats, and an id of 7 is not 7.0."""
-    return [int(cell) if isinstance(cell, float) and cell.is_integer() else cell for cell in row]
+    """A sheet has only floats, and an id of 7 is not 7.0. A long one keeps the digits shown."""
+    return [
+        int(Decimal(repr(cell))) if isinstance(cell, float) and cell.is_integer() else cell
+        for cell in row
+    ]

@@ -1,20 +1,25 @@
 """The settings that a dataset's files tell by themselves: their layout, and their columns."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+import polars as pl
 
 from ...models import SettingError
 from .._paths import find_files
 from .._settings.dataset import DatasetSettings
 from .._settings.sections import DEALT, PartLabels
 from .._settings.toml import validate
-from .columns import candidates, count_named, guess_columns
+from .columns import candidates, column_numbers, count_named, guess_columns
 from .file import File
 from .formats import is_delimited, open_source
 from .lists import label_of, looks_listed
+from .rows import open_events
 from .source import Source
 from .tables import PLACE
+from .times import day_comes_first, may_go_either_way
 
 Table = dict[str, Any]
 
@@ -51,6 +56,22 @@ def guessed(table: Table, root: Path) -> Table:
     return _as_table(table, files[0], root)
 
 
+def with_date_order(settings: DatasetSettings, paths: list[Path]) -> DatasetSettings:
+    """Settle whether the day comes first, for later files whose own dates will not tell."""
+    name, time = settings.columns.date or settings.columns.time, settings.time
+    if not name or time.format or time.day_first is not None:
+        return settings
+    dates = [pl.Series(dtype=pl.String)]
+    for path in paths:
+        file = File(path, settings.encoding, settings.member)
+        source = open_events(file, settings, settings.read_columns())
+        column = column_numbers(source, {"date" if settings.columns.date else "time": name})
+        sample = pl.Series(source.examples(source.header[max(column.values())]), dtype=pl.String)
+        if may_go_either_way(sample).any():
+            dates.append(source.cells(column, rejects=[]).to_series().unique())
+    return replace(settings, time=replace(time, day_first=day_comes_first(pl.concat(dates))))
+
+
 def _as_lists(table: Table, paths: list[Path]) -> Table:
     """Parts that the files name are kept whole."""
     found: Table = {"layout": "lists", "columns": {"user": "user", "item": "item"}}
@@ -74,7 +95,8 @@ def _as_table(table: Table, file: File, root: Path) -> Table:
             own = {role: n for role, n in published.items() if n not in given.values()}
             source, table, given = numbered, table | {"layout": "headerless"}, own | given
     if isinstance(table.get("places"), str):
-        places = _headed(File(root / table["places"], file.given_encoding), given)
+        alone = "Give the table of places a file of its own"
+        places = _headed(File(root / table["places"], file.given_encoding, if_several=alone), given)
         given = {
             r: n[0].strip() for r, n in candidates(places.header).items() if r in PLACE
         } | given

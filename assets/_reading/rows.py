@@ -7,12 +7,12 @@ from .._settings.dataset import DatasetSettings
 from .._settings.sections import FLAG
 from .._settings.toml import located
 from .behaviours import as_set, parse_behaviours
-from .clock import parse_offsets, read_clock
+from .clock import read_clock
 from .columns import column_numbers, count_named
 from .file import File
 from .formats import open_source
 from .lists import Lists
-from .numbers import DEGREES, bounded_number
+from .numbers import DEGREES, bounded_number, unless_missing
 from .source import Reject, Source
 
 _SHOWN = 10
@@ -23,7 +23,7 @@ _EXPECTED = {
     "item": "an id",
     "date": "a date",
     "time": "a time that exists, such as 2012-04-03T18:00:09Z or 1333476009 (or set time.format)",
-    "utc_offset": "an offset from UTC, such as -240 or +09:00",
+    "utc_offset": "an offset from UTC, such as -240 or +09:00, or a zone in which the time exists",
     "order": f"a number of at most {_EXACT:,}",
     "rating": "a number",
     "domain": "the name of a domain",
@@ -62,6 +62,7 @@ def read_rows(
 ) -> pl.DataFrame:
     """The `columns`, by role, as events. A bad row goes to `rejects`, or else is an error."""
     text = source.cells(column_numbers(source, columns), earlier, rejects)
+    text = text.with_columns(unless_missing(role) for role in DEGREES if role in text)
     if "date" in columns:
         text = text.with_columns(time=pl.concat_str("date", "time", separator=" "))
     with located(f"{source.file}, column {columns.get('time')!r}"):
@@ -92,9 +93,14 @@ def _values(text: pl.DataFrame, settings: DatasetSettings) -> pl.DataFrame:
     numbers = (bounded_number(role, limit) for role, limit in _LIMITS.items() if role in text)
     values = text.with_columns(*numbers, *parse_behaviours(settings))
     if settings.columns.time:
-        offsets = parse_offsets(text["utc_offset"]) if "utc_offset" in text else None
-        clock = read_clock(text["time"], settings.columns.time, offsets, settings.time)
-        values = values.with_columns(*clock, utc_offset=offsets)
+        name = f"{settings.columns.date or ''} {settings.columns.time}"
+        places = text.get_column("utc_offset", default=None)
+        values = values.with_columns(*read_clock(text["time"], name, places, settings.time))
+    if settings.layout == "table":  # a header that came again, as in files that were joined
+        user, item = (pl.col(r) == getattr(settings.columns, r) for r in ("user", "item"))
+        values = values.with_columns(
+            pl.when(user & item).then(None).otherwise("user").alias("user")
+        )
     if labels := settings.part_labels:
         part = pl.col("split").str.to_lowercase().replace_strict(labels, default=None)
         values = values.with_columns(part)

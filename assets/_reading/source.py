@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -36,6 +36,7 @@ class Source(ABC):
     file: File
     header: list[str]
     sample: list[list[str]]
+    warnings: list[str] = field(default_factory=list, kw_only=True)  # what reading it has found
 
     unit = "line"
 

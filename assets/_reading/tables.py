@@ -11,7 +11,7 @@ from .._settings.sections import Content
 from .columns import candidates, column_numbers, count_named, folded
 from .file import File
 from .formats import open_source
-from .numbers import DEGREES, bounded_number
+from .numbers import DEGREES, bounded_number, unless_missing
 from .source import Source
 
 Side = Literal["item", "user"]
@@ -70,7 +70,8 @@ def _open(
         named = [name for name in names if count_named(header, {side: name})]
         return named if named or given else candidates(header).get(side, [])
 
-    source = open_source(File(path, settings.encoding), lambda header: bool(id_columns(header)))
+    file = File(path, settings.encoding, if_several=f"Give the table of {side}s a file of its own")
+    source = open_source(file, lambda header: bool(id_columns(header)))
     if not (ids := id_columns(source.header)):
         raise NextstopError(
             f"{path}: it is not clear which column holds the {side}'s id. {source.describe()} "
@@ -90,6 +91,7 @@ def _place_columns(source: Source, settings: DatasetSettings) -> dict[str, str]:
 
 def _with_degrees(source: Source, table: pl.DataFrame) -> pl.DataFrame:
     for role, limit in DEGREES.items() if set(DEGREES) <= set(table.columns) else ():
+        table = table.with_columns(unless_missing(role))
         degrees = table.select(bounded_number(role, limit)).to_series()
         if len(bad := (degrees.is_null() & table[role].is_not_null()).arg_true()):
             raise NextstopError(

@@ -12,13 +12,15 @@ from .._settings.sections import Time
 UTC = pl.Datetime("us", "UTC")
 
 _NUMBER = r"^-?\d+(\.\d+)?$"
-_EITHER_WAY = r"^\d{1,2}[/-]\d{1,2}[/-](\d{2}|\d{4})\b"
+_EITHER_WAY = r"^(\d{1,2})[/-](\d{1,2})[/-](?:\d{2}|\d{4})\b"
 _DATES = ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d.%m.%y", "%d %B %Y", "%d-%b-%Y"]
 _DATES += ["%d-%b-%y", "%B %d, %Y", "%B %d %Y", "%a, %d %b %Y", "%A, %B %d, %Y"]
 _CLOCKS = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p"]
 _WHOLE = ["%a %b %d %H:%M:%S %z %Y", "%a %b %d %H:%M:%S %Y", "%Y%m%dT%H%M%S%#z", "%Y%m%dT%H%M%S"]
 # Polars reads fields of fixed width six times as fast, so the commonest such formats come first.
 _FIXED = ["%Y-%m-%dT%H:%M:%SZ", "%Y-%m-%dT%H:%M:%S", "%Y-%m-%d %H:%M:%S"]
+_COMPACT = "%Y%m%d%H%M%S"
+_SAMPLE = 1000
 _YEARS = (1900, 2200)
 _MOST_UNREADABLE = 20
 
@@ -36,32 +38,53 @@ def parse_times(text: pl.Series, settings: Time) -> pl.Series:
         return _numbers(text, settings.zone)
     if (text.str.ends_with("UTC") | text.str.ends_with("GMT")).any():
         text = text.str.replace(r" ?(UTC|GMT)$", "Z")
-    day_first = _spellings(text, "%d{0}%m{0}{1}", settings.zone)
-    either_way = text.filter(on_all_cores(text, pl.first().str.contains(_EITHER_WAY)))
-    if either_way.is_empty():
-        return day_first
-    month_first = _spellings(text, "%m{0}%d{0}{1}", settings.zone)
-    if day_first.count() == month_first.count() and not day_first.equals(month_first):
+    day_first = day_comes_first(text) if settings.day_first is None else settings.day_first
+    if day_first is None and len(unclear := _either_way(text).filter(pl.nth(1) != pl.nth(2))):
         raise SettingError(
-            f"in times such as {either_way[0]!r}, day and month cannot be told apart. Set "
-            'time.format, for example to "%d/%m/%Y %H:%M" or "%m/%d/%Y %H:%M".'
+            f"in times such as {unclear.item(0, 0)!r}, day and month cannot be told apart. Set "
+            "time.day_first to true or false, or time.format to a pattern such as %d/%m/%Y."
         )
-    return max(day_first, month_first, key=pl.Series.count)
+    return _spellings(text, "%d{0}%m{0}{1}" if day_first else "%m{0}%d{0}{1}", settings.zone)
+
+
+def may_go_either_way(text: pl.Series) -> pl.Series:
+    """Which dates are written like 03/04/2012."""
+    return on_all_cores(text, pl.first().str.contains(_EITHER_WAY))
+
+
+def day_comes_first(text: pl.Series) -> bool | None:
+    """As most dates with a number past 12 have it, if there are any."""
+    first, second = _either_way(text).select((pl.nth(1, 2) > 12).sum()).row(0)
+    return None if first == second else bool(first > second)
+
+
+def _either_way(text: pl.Series) -> pl.DataFrame:
+    """Those cells, and their first two numbers."""
+    dates = text.filter(may_go_either_way(text)).to_frame("cell")
+    numbers = pl.first().str.extract_groups(_EITHER_WAY).struct.field("*").cast(pl.Int64)
+    return dates.with_columns(numbers)
 
 
 def _numbers(text: pl.Series, zone: str) -> pl.Series:
-    for digits, format in ((4, "%Y%m%d"), (10, "%Y%m%d%H%M%S")):
-        if text.str.contains(rf"^(19|20)\d\d\d{{{digits}}}$").all():
-            return _parse(text, format, zone)
+    sample = text.drop_nulls().gather_every(len(text) // _SAMPLE + 1)
+    for digits in (8, 10, 12, 14):
+        whole = pl.when(pl.first().str.contains(rf"^(19|20)\d{{{digits - 2}}}$")).then(pl.first())
+        padded = whole.str.pad_end(14, "0")
+        if 2 * _parse(sample.to_frame().select(padded).to_series(), _COMPACT, "UTC").count() > len(
+            sample
+        ):
+            return _parse(text.to_frame().select(padded).to_series(), _COMPACT, zone)
     number = text.cast(pl.Float64, strict=False)
-    if number.is_between(20_000, 80_000).all() and (number % 1 != 0).any():
+    if number.is_between(20_000, 80_000).all():
         raise SettingError(
             f"times such as {text[0]!r} may be a spreadsheet's day numbers. Format the column as "
             'dates and save it again, or set time.format = "epoch" if they are seconds.'
         )
     # Seconds pass 1e11 in the year 5138, so larger numbers are in a finer unit.
     size = number.abs().quantile(0.5) or 0
-    return _epoch(text, 1e6 / 1000 ** sum(size > bound for bound in (1e11, 1e14, 1e17)))
+    times = _epoch(text, 1e6 / 1000 ** sum(size > bound for bound in (1e11, 1e14, 1e17)))
+    # Among real times, one in 1970 is a placeholder, or in a coarser unit than the rest.
+    return times.scatter((times.dt.year() == 1970).arg_true(), None) if size > 3e8 else times
 
 
 def _epoch(text: pl.Series, microseconds_each: float) -> pl.Series:
@@ -112,7 +135,7 @@ def _parse(text: pl.Series, format: str, zone: str) -> pl.Series:
     parse = pl.first().str.to_datetime(format, time_unit="us", strict=False, cache=False)
     times = on_all_cores(text, parse)
     if times.dtype != UTC:
-        zone = "UTC" if format == _FIXED[0] else zone
+        zone = "UTC" if format.endswith(("Z", "UTC", "GMT")) and "%Z" not in format else zone
         times = times.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null")
     plausible = pl.when(pl.first().dt.year().is_between(*_YEARS)).then(pl.first())
     return times.dt.convert_time_zone("UTC").to_frame().select(plausible).to_series()

@@ -47,9 +47,13 @@ class JSONLines(Source):
     @classmethod
     def open(cls, file: File) -> Self:
         with file.text() as text:
-            objects = list(filter(None, map(_object, islice(text, _KEYS_WITHIN_LINES))))
-        if not objects:
-            raise NextstopError(f"{file} should be JSON Lines, with one object on each line.")
+            lines = list(islice(text, _KEYS_WITHIN_LINES))
+        objects = list(filter(None, map(_object, lines)))
+        if not objects or "".join(lines[:10]).lstrip().startswith("["):
+            raise NextstopError(
+                f"{file} should be JSON Lines, with one object on each line "
+                "and no array around them."
+            )
         keys = list(dict.fromkeys(key for each in objects for key in each))
         return cls(file, keys, [[_cell(o.get(key)) for key in keys] for o in objects[:SAMPLE_ROWS]])
 

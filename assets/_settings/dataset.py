@@ -21,7 +21,7 @@ from .sections import (
     Split,
     Time,
 )
-from .types import NOT_EMPTY, Name, Texts, cleaned
+from .types import NOT_EMPTY, Column, Name, Texts, cleaned
 
 _PATHS = {"places", "items", "users"}
 
@@ -37,7 +37,7 @@ def _known_encoding(encoding: str) -> str:
 @dataclass(frozen=True, kw_only=True)
 class DatasetSettings(Config):
     files: Annotated[list[str], NOT_EMPTY]
-    member: Name | None = None
+    member: Annotated[Column, NOT_EMPTY] | None = None
     places: Name | None = None
     encoding: Annotated[str, cleaned(_known_encoding)] | None = None
     bad_rows: Literal["stop", "reject"] = "stop"

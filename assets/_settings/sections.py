@@ -1,6 +1,7 @@
 """The tables within `datasets/NAME.toml`, each checked by itself."""
 
 from dataclasses import dataclass, field, replace
+from functools import cache
 from math import inf
 from typing import Annotated, Literal, Self
 from zoneinfo import available_timezones
@@ -66,8 +67,14 @@ class Columns(Config):
         return {FLAG + label(name): name for name in self.behaviours or ()}
 
 
+@cache
+def zone_names() -> dict[str, str]:
+    """IANA's, by their lower case."""
+    return {name.casefold(): name for name in available_timezones() - {"localtime", "Factory"}}
+
+
 def _known_zone(zone: str) -> str:
-    zones = {name.casefold(): name for name in available_timezones()} if zone != "UTC" else {}
+    zones = zone_names() if zone != "UTC" else {}
     if zones and zone.casefold() not in zones:
         raise ValueError(f"{zone!r} is not a zone's IANA name, such as America/New_York.")
     return zones.get(zone.casefold(), zone)
@@ -76,10 +83,12 @@ def _known_zone(zone: str) -> str:
 @dataclass(frozen=True, kw_only=True)
 class Time(Config):
     """`zone` reads times that carry none, and gives the local hour. `format` is a strftime
-    pattern, `epoch` or `epoch-ms`; without it the usual spellings are recognised."""
+    pattern, `epoch` or `epoch-ms`; without it the usual spellings are recognised, and `day_first`
+    says how to read 03/04/2012."""
 
     zone: Annotated[str, cleaned(_known_zone)] = "UTC"
     format: str | None = None
+    day_first: bool | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -304,3 +304,13 @@ def test_published_samples_need_no_flags(workspace, names):
 def test_the_last_line_of_a_cut_off_sample_is_named(workspace):
     with pytest.raises(NextstopError, match=r"line \d+: '95,4b56bde5f964a520041a28e3,4bf58d'"):
         add_dataset(workspace, "log", sample("kaggle-tky-cut-mid-row.csv"))
+
+
+def test_a_sheet_named_by_a_year_with_a_long_id_while_excel_has_it_open(workspace, tmp_path):
+    rows = [["user", "item"], [1234567890123450000, 7]]
+    (tmp_path / "a.xlsx").write_bytes(workbook(**{"2023": SHEET, "2024": rows}))
+    (tmp_path / "~$a.xlsx").write_text("a lock")
+    add_dataset(workspace, "log", tmp_path / "*.xlsx", settings={"member": 2024})
+    dataset = workspace.dataset("log")
+    events = read_events(dataset.files, dataset.settings).events
+    assert events.select("user_id", "item_id").rows() == [("1234567890123450000", "7")]

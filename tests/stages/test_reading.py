@@ -164,3 +164,37 @@ def test_files_that_pass_the_limit_together_are_refused(kind, workspace, tmp_pat
     monkeypatch.setattr(source, "MAX_ROWS", 3)
     with pytest.raises(NextstopError, match=rf"b\.{kind} takes the dataset past the limit of 3"):
         add_dataset(workspace, "too-large", files)
+
+
+def test_a_missing_coordinate_may_be_spelt_out(read):
+    events = read(CLEAN.replace("40.5,-74.25", "NA,NaN"))
+    assert events["latitude"].to_list() == [None, 40.75]
+
+
+@pytest.mark.parametrize(
+    ("content", "warning"),
+    [
+        (
+            'user\titem\tts\tnote\n1\ta\t1\t"Best\n2\tb\t2\tok\n3\tc\t3\tin town"\n',
+            "line 2: a quoted",
+        ),
+        ("user,item\n1.23457E+17,a\n", "rounded long numbers"),
+        ('user,item,ts,note\nE+,a,1,"two\nlines, well"\n', None),
+    ],
+)
+def test_what_looks_damaged_gets_a_warning(workspace, tmp_path, content, warning):
+    (tmp_path / "log.txt").write_text(content)
+    added = add_dataset(workspace, "log", tmp_path / "log.txt", settings={"filter": {"core": 0}})
+    assert [warning in each for each in added.warnings] == [True] * bool(warning)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("log.csv", "user,item\n1,a\nuser,item\n2,b\n", "line 3, column 'user'"),
+        ("log.json", '[\n{"user":1,"item":2},\n{"user":1,"item":3}\n]', "no array"),
+    ],
+)
+def test_a_second_header_and_a_json_array_are_named(read, name, content, message):
+    with pytest.raises(NextstopError, match=message):
+        read(content, name)
