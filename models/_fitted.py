@@ -83,8 +83,9 @@ class Fitted:
         model.meet(log, self.model.catalogue.items)
         return model.to(self.model.popularity.device).eval()
 
-    def save(self, folder: Path) -> None:
+    def save(self, folder: str | Path) -> None:
         """Write the weights, the catalogue and, last, a manifest that describes them."""
+        folder = Path(folder)
         weights = {name: t.cpu().contiguous() for name, t in self.model.state_dict().items()}
         with replacing(folder / WEIGHTS) as draft:
             safetensors.torch.save_file(weights, draft)
@@ -105,7 +106,8 @@ class Fitted:
         write_manifest(folder / MANIFEST, manifest)
 
     @classmethod
-    def load(cls, folder: Path, device: str = "cpu") -> Self:
+    def load(cls, folder: str | Path, device: str = "cpu") -> Self:
+        folder = Path(folder)
         manifest = read_manifest(folder / MANIFEST)
         recipe = Recipe.from_tables(manifest["recipe"])
         try:

@@ -28,6 +28,9 @@ Overrides = Annotated[
 Seeds = Annotated[int | None, Option(metavar="N", help="Seeds 0 to N-1.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
 Csv = Annotated[bool, Option("--csv", help="Print CSV.")]
+Verbatim = Annotated[
+    bool, Option("--verbatim", help="Print CSV for a program: formulas get no apostrophe.")
+]
 Context = typer.Context
 
 
@@ -147,14 +150,16 @@ def ui(
 
 
 @app.command()
-def query(context: Context, sql: str, csv: Csv = False, home: Home = None) -> None:
+def query(
+    context: Context, sql: str, csv: Csv = False, verbatim: Verbatim = False, home: Home = None
+) -> None:
     """SQL over the views events, splits, epochs, ranks, metrics, recommendations and more."""
     from ..assets import Database
-    from ._console import print_csv, print_table, warn
+    from ._console import print_rows, warn
 
     database = Database(_workspace(context, home))
     warn(database.warnings)
-    (print_csv if csv else print_table)(database.query(sql))
+    print_rows(database.query(sql), csv=csv, verbatim=verbatim)
 
 
 @app.command()
@@ -178,18 +183,19 @@ def recommend(
     new_users: Annotated[Path | None, Option(help="Likewise of users.")] = None,
     among_new: Annotated[bool, Option("--among-new", help="Rank the new items alone.")] = False,
     csv: Csv = False,
+    verbatim: Verbatim = False,
     device: Device = "auto",
     home: Home = None,
 ) -> None:
     """Top-k lists in your own ids."""
     from .. import assets
-    from ._console import print_csv, print_table, warn
+    from ._console import print_rows, warn
 
     served = assets.recommend(
         _workspace(context, home),
         dataset,
         experiment,
-        users=users or (),
+        users=users or None,
         history=history,
         k=k,
         new_only=new_only,
@@ -200,7 +206,7 @@ def recommend(
         device=device,
     )
     warn(served.warnings)
-    (print_csv if csv else print_table)(served.lists)
+    print_rows(served.lists, csv=csv, verbatim=verbatim)
 
 
 @app.command()

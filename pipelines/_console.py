@@ -23,7 +23,14 @@ def warn(messages: list[str]) -> None:
         say(f"Warning: {message}", "yellow")
 
 
-def print_csv(frame: pl.DataFrame) -> None:
+def print_rows(frame: pl.DataFrame, *, csv: bool, verbatim: bool) -> None:
+    if csv or verbatim:
+        print_csv(frame, verbatim=verbatim)
+    else:
+        print_table(frame)
+
+
+def print_csv(frame: pl.DataFrame, *, verbatim: bool = False) -> None:
     """In UTF-8. Text that a spreadsheet would take for a formula gets a leading apostrophe."""
     nested = [
         name
@@ -35,7 +42,7 @@ def print_csv(frame: pl.DataFrame) -> None:
         for name in nested
     )
     text = pl.col(pl.String)
-    risky = text.str.contains(_FORMULA) & ~text.str.contains(_NUMBER)
+    risky = text.str.contains(_FORMULA) & ~text.str.contains(_NUMBER) & (not verbatim)
     safe = frame.with_columns(pl.when(risky).then(text.str.replace("^", "'")).otherwise(text))
     sys.stdout.buffer.write(safe.write_csv().encode() if frame.width else b"")
 

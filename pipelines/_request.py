@@ -1,6 +1,6 @@
 """Which experiments and seeds a command is about."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from ..assets._settings.experiment import Experiment
@@ -33,6 +33,8 @@ class Request:
     seeds: int | None = None
 
     def __post_init__(self) -> None:
+        if isinstance(self.overrides, Mapping):
+            raise SettingError('overrides is a list of settings, such as ["epochs=40"].')
         for name in ("experiments", "models", "overrides"):
             object.__setattr__(self, name, listed(getattr(self, name)))
         if self.seeds is not None and not 1 <= self.seeds <= MAX_SEEDS:

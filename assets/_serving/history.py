@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import polars as pl
 
@@ -13,14 +14,20 @@ from .._reading.events import read_events
 from .._settings.dataset import DatasetSettings
 from .._settings.sections import Behaviours, Split
 
+History = str | Path | pl.DataFrame
 
-def read_history(pattern: Path, settings: DatasetSettings, model: Numbering) -> pl.DataFrame:
+
+def read_history(history: History, settings: DatasetSettings, model: Numbering) -> pl.DataFrame:
     """Its events, each with the `domain` that its item has in the `model`.
 
     An item's position and category are the model's, so a history need not repeat them.
     """
-    files, domains = find_files([str(pattern)], Path.cwd()), settings.domains
-    items, by = model.items, domains.by if domains else None
+    if isinstance(history, pl.DataFrame):
+        with TemporaryDirectory() as folder:
+            history.write_parquet(file := Path(folder) / "history.parquet")
+            return read_history(file, replace(settings, layout="table"), model)
+    files, domains = find_files([str(history)], Path.cwd()), settings.domains
+    by = domains.by if domains else None
     told = by == "column" or (by == "file" and domains and names_target(files, domains))
     rating = None if settings.filter.min_rating is None else settings.columns.rating
     own = replace(
@@ -33,15 +40,23 @@ def read_history(pattern: Path, settings: DatasetSettings, model: Numbering) -> 
         bad_rows="stop",
         behaviours=_known_behaviours(settings, model),
     )
-    events = read_events(files, own, whole=False).events
-    if told:
+    return in_domains_of(model, read_events(files, own, whole=False).events)
+
+
+def in_domains_of(model: Numbering, events: pl.DataFrame) -> pl.DataFrame:
+    """With each `domain` as the model has it, which may be older than the settings."""
+    items = model.items
+    if not items["domain"].count():
+        return events.with_columns(domain=pl.lit(None, pl.String))
+    if events["domain"].count():
         spelt = {name.lower(): name for name in items["domain"].unique()}
         return events.with_columns(pl.col("domain").str.to_lowercase().replace(spelt))
     in_both = items.filter(pl.len().over("item_id") > 1)
     if len(doubtful := in_both.join(events, on="item_id", how="semi")):
         raise NextstopError(
-            f"{pattern}: both domains have an item {doubtful['item_id'][0]!r}. Give one history "
-            "file for each domain, named like the dataset's own, as a quoted glob."
+            f"The model's domains both have an item {doubtful['item_id'][0]!r}, and the events do "
+            "not say which is meant. Give one history file for each domain, named like the "
+            "dataset's own, as a quoted glob."
         )
     known = items.select("item_id", "domain")
     return events.drop("domain").join(known, on="item_id", how="left", maintain_order="left")

@@ -1,7 +1,7 @@
 """A trained model with its ids: top-k lists for any user and any history."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -20,11 +20,12 @@ from .._settings.toml import validate
 from .._stages.ordering import as_sets, in_order, rated_well
 from .._store import Result
 from .arrivals import Arrivals
-from .history import read_history
+from .history import History, in_domains_of, read_history
 
 MAX_ENTRIES = 50_000_000
 
 _EVENTS = "events"
+Users = Iterable[str | int] | str | int
 _ABOUT_ITEMS = ("domain", "latitude", "longitude", "category")
 
 
@@ -64,7 +65,8 @@ class Recommender:
     def save(self, folder: str | Path) -> None:
         """Write a folder that can be copied anywhere. It holds no path of this machine."""
         with replacing_folder(Path(folder)) as draft:
-            for name in self._trained.digests.keys() - {self._trained.path(_EVENTS).name}:
+            personal = {self._trained.path(table).name for table in (_EVENTS, "recommendations")}
+            for name in self._trained.digests.keys() - personal:
                 (draft / name).parent.mkdir(exist_ok=True)
                 shutil.copyfile(self._trained.folder / name, draft / name)
             if self._events:
@@ -73,9 +75,9 @@ class Recommender:
 
     def recommend(
         self,
-        users: Sequence[str] = (),
+        users: Users | None = None,
         *,
-        history: str | Path | None = None,
+        history: History | None = None,
         k: int = 10,
         new_only: bool = False,
         behaviours: Sequence[str] = (),
@@ -86,10 +88,10 @@ class Recommender:
         """One list for each user, after their latest event.
 
         Args:
-            users: Whose lists. By default those in `history` and `new_users`, or else all who were
-                in training. Someone of whom the model can read nothing gets the most popular
+            users: Whose lists. By default those in `history` and `new_users`, or else all who have
+                events. Someone of whom the model can read nothing gets the most popular
                 items: a `fallback`.
-            history: A file laid out like the dataset's, read in place of the stored events.
+            history: A file or a frame laid out like the dataset's, in place of the stored events.
             new_only: Leave out visited items, as is always done where `repeats` is false.
             behaviours: What the user should do with the items. By default, any target behaviour.
             new_items: Content of items that came after training, laid out like `content.items`.
@@ -99,16 +101,19 @@ class Recommender:
         require_length(k)
         files = (Path(each) if each else None for each in (new_items, new_users))
         arrivals = Arrivals(self._trained, self._settings, *files)
-        numbering, asked = arrivals.numbering, user_ids(users)
+        numbering, given = arrivals.numbering, history is not None
         if among_new and arrivals.first_new == len(numbering.items):
             raise SettingError(
                 "There are no new items to rank. Give their content with --new-items."
             )
         request = numbering.request(behaviours)
-        rows = read_history(Path(history), self._settings, numbering) if history else self._rows
-        if not users:
-            asked = pl.concat([rows["user_id"], arrivals.users]) if history else arrivals.users
-        everyone = asked if len(asked) else numbering.users["user_id"]
+        rows = self._rows if history is None else read_history(history, self._settings, numbering)
+        if users is not None:
+            everyone = user_ids(users)
+        elif new_users and not given:
+            everyone = arrivals.users
+        else:
+            everyone = pl.concat([rows["user_id"].unique(), arrivals.users])
         if not new_items:  # anyone's events at a new item count
             rows = rows.filter(pl.col("user_id").is_in(everyone.implode()))
         events = in_order(as_sets(rated_well(rows, self._settings), self._settings))
@@ -120,12 +125,12 @@ class Recommender:
         _require_answerable(self._fitted.recipe.model, log, request)
         model, first = arrivals.model(self._fitted, events), arrivals.first_new * among_new
         timeline = Timeline(log, model.popularity.device, request=request)
-        found = top_k(model, timeline, k, new_only=new_only or not log.repeats, first=first)
+        found = top_k(model, timeline, k, new_only=new_only, first=first)
         fallback = np.diff(log.only(model.reads).offsets) == 0
         if log.user_content is not None:
             fallback &= ~log.user_content.any(1)
         lists = numbering.name_lists(found, ids).with_columns(fallback=fallback[found.sequence])
-        own = events.filter(pl.col("user_id").is_in(ids.implode())) if history else None
+        own = events.filter(pl.col("user_id").is_in(ids.implode())) if given else None
         unknown = _unknowns(own, numbering, ids.filter(fallback))
         return with_item_columns(lists, numbering, arrivals.warnings + unknown)
 
@@ -137,7 +142,7 @@ class Recommender:
     def _rows(self) -> pl.DataFrame:
         if self._events is None:
             raise SettingError("This model came without its users' events, so give a history.")
-        return self._events.table(_EVENTS)
+        return in_domains_of(Numbering.read(self._trained), self._events.table(_EVENTS))
 
 
 def require_length(k: int) -> None:
@@ -145,9 +150,9 @@ def require_length(k: int) -> None:
         raise SettingError(f"k must be at least 1, not {k}.")
 
 
-def user_ids(users: Sequence[str]) -> pl.Series:
+def user_ids(users: Users) -> pl.Series:
     """One id by itself is a user, and not a sequence of letters."""
-    listed = [users] if isinstance(users, str) else users
+    listed = users if isinstance(users, Iterable) and not isinstance(users, str) else [users]
     return pl.Series([str(user).strip() for user in listed], dtype=pl.String)
 
 

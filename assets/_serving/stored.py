@@ -11,16 +11,17 @@ from ...models import NextstopError
 from ...models._errors import unknown
 from .._numbering import Numbering
 from .._stage import Stage, Task
-from .._stages import RAW_EVENTS, RECOMMENDATIONS, TRAINED_MODEL
+from .._stages import EVALUATION, RAW_EVENTS, RECOMMENDATIONS, TRAINED_MODEL
 from .._store import Key, Result
 from .._workspace import Dataset, Workspace
-from .recommender import Recommender, Served, require_length, user_ids, with_item_columns
+from .history import History
+from .recommender import Recommender, Served, Users, require_length, user_ids, with_item_columns
 
 
 class Choices(TypedDict, total=False):
     """The further options of `Recommender.recommend`."""
 
-    history: str | Path | None
+    history: History | None
     new_only: bool
     behaviours: Sequence[str]
     new_items: str | Path | None
@@ -33,7 +34,7 @@ def recommend(
     dataset: str,
     experiment: str,
     *,
-    users: Sequence[str] = (),
+    users: Users | None = None,
     k: int = 10,
     device: str = "auto",
     **choices: Unpack[Choices],
@@ -41,10 +42,12 @@ def recommend(
     """Lists from the last good model of `experiment`. See `Recommender.recommend`."""
     own = workspace.dataset(dataset)
     key, trained, warnings = _last_good(own, experiment)
+    given = choices.get("history") is not None
     if not trained.facts["has_weights"]:
-        lists = _stored_lists(own, key, user_ids(users), k, plain=not any(choices.values()))
+        plain = not (given or any(choices.values()))
+        lists = _stored_lists(own, key, None if users is None else user_ids(users), k, plain=plain)
         return with_item_columns(lists, Numbering.read(trained), warnings)
-    events = None if choices.get("history") else _stored(own, RAW_EVENTS)
+    events = None if given else _stored(own, RAW_EVENTS)
     served = Recommender(trained, own.settings, events, device).recommend(users, k=k, **choices)
     return replace(served, warnings=warnings + served.warnings)
 
@@ -54,9 +57,11 @@ def export(
 ) -> list[str]:
     """Write that model, with its users' `events`, for `Recommender.load`. Returns any warnings."""
     own = workspace.dataset(dataset)
-    _, trained, warnings = _last_good(own, experiment)
+    key, trained, warnings = _last_good(own, experiment)
     if not trained.facts["has_weights"]:
-        raise NextstopError(f"{experiment} came from a pack without its weights.")
+        raise NextstopError(
+            f"{experiment} came from a pack without its weights. {_retrain(own, key)}"
+        )
     Recommender(trained, own.settings, _stored(own, RAW_EVENTS) if events else None).save(folder)
     return warnings
 
@@ -102,16 +107,24 @@ def _stored(dataset: Dataset, stage: Stage, like: Key | None = None) -> Result:
 
 
 def _stored_lists(
-    dataset: Dataset, key: Key, users: pl.Series, k: int, *, plain: bool
+    dataset: Dataset, key: Key, users: pl.Series | None, k: int, *, plain: bool
 ) -> pl.DataFrame:
     """All that a model without weights can give."""
     require_length(k)
     stored = _stored(dataset, RECOMMENDATIONS, key)
     lists = stored.table("recommendations").filter(pl.col("rank") <= k)
+    users = lists["user_id"] if users is None else users
     if not plain or k > stored.facts["k"] or not users.is_in(lists["user_id"].implode()).all():
         raise NextstopError(
             f"{key.experiment} came from a pack without its weights, so there are only the stored "
-            f"lists of {stored.facts['k']} for the dataset's own users."
+            f"lists of {stored.facts['k']} for the dataset's own users. {_retrain(dataset, key)}"
         )
-    wanted = lists.filter(pl.col("user_id").is_in(users.implode())) if len(users) else lists
-    return wanted.with_columns(fallback=False)
+    return lists.filter(pl.col("user_id").is_in(users.implode())).with_columns(fallback=False)
+
+
+def _retrain(dataset: Dataset, key: Key) -> str:
+    """How to get the weights, and figures that are theirs."""
+    stages = TRAINED_MODEL, EVALUATION, RECOMMENDATIONS
+    results = (dataset.workspace.store.current(replace(key, asset=s.name)) for s in stages)
+    folders = "".join(f"\n  {result.folder}" for result in results if result)
+    return f"To have them, delete these folders, and run or pack it again:{folders}"

@@ -130,6 +130,9 @@ class Log:
             raise NextstopError("A log needs one value per event, and one user per history.")
         if np.any((self.item < 0) | (self.item >= self.catalogue.items)):
             raise NextstopError(f"Items must be numbered from 0 to {self.catalogue.items - 1}.")
+        if np.any((self.user < UNKNOWN_USER) | (self.user >= self.catalogue.users)):
+            most = self.catalogue.users - 1
+            raise NextstopError(f"Users must be numbered from 0 to {most}, or be UNKNOWN_USER.")
         if np.any(self.within("source") & np.isin(self.part, [Part.VALID, Part.TEST])):
             raise NextstopError("Source events are never scored: mark held-out ones as HISTORY.")
         kinds = self.catalogue.behaviours

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from .._data.log import Floats, Ints, Log
 from .._data.timeline import Timeline
+from .._errors import SettingError
 from .._recommenders.base import Model
 from .queries import score_blocks
 
@@ -25,7 +26,12 @@ class Lists:
 def top_k(
     model: Model, timeline: Timeline, k: int, *, new_only: bool = False, first: int = 0
 ) -> Lists:
-    """The k best items from `first` on, after each whole history. Equal scores go by number."""
+    """The k best items from `first` on, after each whole history. Equal scores go by number.
+
+    Visited items are left out with `new_only`, and wherever the log has no `repeats`.
+    """
+    if k < 1:
+        raise SettingError(f"k must be at least 1, not {k}.")
     log, device = timeline.log, timeline.device
     k, histories = min(k, log.catalogue.target_items), len(log.user)
     ends = torch.tensor(log.offsets[1:], device=device)
@@ -33,7 +39,7 @@ def top_k(
     values = torch.zeros(histories, k, dtype=torch.float64, device=device)
     for numbers, scores in score_blocks(model, timeline, np.arange(histories), log.offsets[1:]):
         scores[:, :first] = -torch.inf
-        if new_only:
+        if new_only or not log.repeats:
             visited = timeline.visits.before(numbers, ends[numbers]).below(scores.shape[1])
             scores[visited.query, visited.item] = -torch.inf
         items[numbers] = _largest(scores, k)
@@ -53,5 +59,4 @@ def _largest(scores: Tensor, k: int) -> Tensor:
 
 
 def latest_lists(model: Model, log: Log, k: int) -> Lists:
-    """Each history's list. It has visited items only where the log allows repeats."""
-    return top_k(model, Timeline(log, model.popularity.device), k, new_only=not log.repeats)
+    return top_k(model, Timeline(log, model.popularity.device), k)

@@ -39,7 +39,7 @@ def train(
     seed: int = 0,
     device: str = "auto",
     pretrained: Mapping[str, Fitted] | None = None,
-    checkpoint: Path | None = None,
+    checkpoint: str | Path | None = None,
     on_epoch: OnEpoch | None = None,
 ) -> Fitted:
     """Fit a model to the log's training rows, picking the epoch on its validation rows.
@@ -82,7 +82,7 @@ def train(
     step = Step(recipe, model, Timeline(rows.only(model.reads), chosen, recipe.training.predicts))
     loop = _Loop(recipe, step, log, seed, encoders)
     with tuned_for_steps():
-        loop.run(checkpoint, on_epoch)
+        loop.run(Path(checkpoint) if checkpoint else None, on_epoch)
     return Fitted(recipe, seed, chosen.type, model.eval(), loop.epochs, loop.best_epoch())
 
 

@@ -1,5 +1,6 @@
 """`pack`, `python -m nextstop.models` and `unpack`."""
 
+import shutil
 import subprocess
 import sys
 
@@ -47,8 +48,13 @@ def test_a_pack_run_on_a_bare_host_equals_a_local_run(
             local.query(f"FROM {view}")
         )
     assert len(nextstop("recommend", "town", WARMED, "-k", 2, "--csv").rows) == 24
-    assert "without its weights" in nextstop("recommend", "town", WARMED, "--new-only").err
+    refusal, *folders = nextstop("recommend", "town", WARMED, "--new-only").err.splitlines()
+    assert "without its weights" in refusal
     assert "nothing was packed" in nextstop("pack", tmp_path / "again", "-e", WARMED).out
+    for each in folders:  # the remedy
+        shutil.rmtree(each.strip())
+    town.build(WARMED)
+    assert nextstop("recommend", "town", WARMED, "--new-only").code == 0
 
 
 def test_a_time_limit_stops_it_and_the_next_call_goes_on(folder, nextstop, capsys):

@@ -113,3 +113,8 @@ def test_mistakes_get_a_remedy_and_no_traceback(town, nextstop, arguments, messa
     ran = nextstop("recommend", *arguments)
     assert (ran.code, ran.out) == (1, "")
     assert message in ran.err and "Traceback" not in ran.err
+
+
+def test_verbatim_csv_leaves_ids_as_they_are(nextstop):
+    assert nextstop("query", "SELECT '-abc' AS id", "--csv").rows == [{"id": "'-abc"}]
+    assert nextstop("query", "SELECT '-abc' AS id", "--verbatim").rows == [{"id": "-abc"}]

@@ -131,3 +131,8 @@ def test_the_bootstrap_is_paired_and_weighs_events():
 def test_holm_steps_down(z, signs):
     noise = np.random.default_rng(0).normal(size=400_000)
     assert [each.sign for each in holm_intervals([noise + shift for shift in z])] == signs
+
+
+def test_a_log_without_repeats_gets_no_visited_item():
+    log = make_log([[0, 1]], items=4, repeats=False)
+    assert top_k(FixedScores(log, [4, 3, 2, 1]), Timeline(log), 3).item.tolist() == [2, 3]

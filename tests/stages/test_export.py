@@ -118,3 +118,40 @@ def test_a_refit_runs_to_the_epoch_that_validation_kept(town, name, tables):
     stored = town.query("SELECT user_id, rank, item_id FROM recommendations")
     served = recommend(town.workspace, town.name, name).lists.select(pl.col(stored.columns))
     assert served.equals(stored)
+
+
+def test_users_and_histories_come_as_python_has_them(town):
+    town.append(f"7,{town.events['place_id'].mode().min()},Bar,0.01,-30.0,2024-03-01T10:00:00Z")
+    town.build("most-visited")
+
+    def lists(**options):
+        return recommend(town.workspace, town.name, "most-visited", k=1, **options).lists
+
+    everyone, ids = lists(), pl.Series(["7", USER])
+    assert set(everyone["user_id"]) == {*town.events["user_id"], "7"}
+    assert lists(users=[]).equals(everyone.clear())
+    assert lists(users=7).equals(everyone.filter(user_id="7"))
+    assert lists(users=ids).equals(everyone.filter(pl.col("user_id").is_in(ids.implode())))
+    assert lists(history=town.events.filter(user_id=USER)).equals(everyone.filter(user_id=USER))
+
+
+def test_a_refitted_export_without_events_holds_no_ones_list(town, tmp_path):
+    town.configure(refit=True)
+    town.build("most-visited")
+    export(town.workspace, town.name, "most-visited", tmp_path / "out", events=False)
+    assert {file.stem for file in (tmp_path / "out").glob("*.parquet")} == {"items", "users"}
+
+
+@pytest.mark.parametrize("trained_with_domains", [False, True])
+def test_the_last_good_model_outlives_a_change_of_domains(town, trained_with_domains):
+    path = town.workspace.dataset_path(town.name)
+    settings = [path.read_text()]
+    town.configure(domains={"by": "category", "target": town.events["category"].mode().min()})
+    settings.insert(not trained_with_domains, path.read_text())
+    found = []
+    for text, experiments in zip(settings, (["item-knn"], []), strict=True):
+        path.write_text(text)
+        town.build(*experiments)
+        for history in (None, town.file):
+            found.append(recommend(town.workspace, town.name, "item-knn", history=history).lists)
+    assert not found[0]["fallback"].all() and all(each.equals(found[0]) for each in found)
