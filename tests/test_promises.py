@@ -18,7 +18,7 @@ DEFAULTS = {
     "most-visited": (1, "9fc5ae"),
     "item-knn": (2, "e3cf8b"),
     "nearest-popular": (1, "73ac65"),
-    "habit": (1, "af2be7"),
+    "habit": (2, "68c6ef"),
     "sasrec": (1, "4a973d"),
     "gru4rec": (1, "edd0f8"),
     "plspl": (1, "5bcf31"),

@@ -9,10 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from . import rhythms
+from .fading import FORGOTTEN, fading_sums
 from .log import Ints, Log
 
-_HOUR, _DAY, _WEEK = 3600, 24, 168
-_FORGOTTEN = 40.0  # e⁻⁴⁰ of a visit is nothing
+_DAY, _WEEK = 24, 168
 # A visit counts exp(−events since / span), for each of these spans.
 _SPANS = (np.inf, 40.0, 8.0)
 _CONTEXT_SPANS = (np.inf, 40.0)
@@ -22,6 +23,7 @@ COLUMNS = {
     "visits": len(_SPANS) + 4,
     "transitions": len(_CONTEXT_SPANS),
     "clock": 2 * len(_CONTEXT_SPANS) + 6,
+    "rhythm": rhythms.COLUMNS,
 }
 
 
@@ -44,7 +46,7 @@ class Tally:
         entries = np.argsort(keys := pair * self.rows + place[cue])
         group, cue = (pair * self.rows + start[cue])[entries], cue[entries]
         steps = np.diff(cue, prepend=0)
-        counts = [_fading_counts(group, steps / span) for span in spans]
+        counts = [fading_sums(group, steps / span) for span in spans]
         # One more entry comes before all others, so that every search finds one.
         self.keys = torch.tensor(np.append(-1, keys[entries]), device=device)
         self.cue = torch.tensor(np.append(0, cue), device=device)
@@ -69,16 +71,9 @@ class Tally:
         for counts, span in zip(self.counts, self.spans, strict=True):
             count = counts.index_select(0, entry).mul_(found)
             if span < np.inf:
-                count *= (steps / -span).clamp_(min=-_FORGOTTEN).exp_()
+                count *= (steps / -span).clamp_(min=-FORGOTTEN).exp_()
             columns.append(count.add_(1).log_())
         return columns, cue
-
-
-def _fading_counts(group: Ints, decay: np.ndarray) -> np.ndarray:
-    """c = 1 + exp(−decay) × the c before it, starting afresh in each `group`."""
-    fresh = np.diff(group, prepend=-1) != 0
-    clock = torch.tensor(np.where(fresh, _FORGOTTEN, np.minimum(decay, _FORGOTTEN))).cumsum(0)
-    return (clock.logcumsumexp(0) - clock).exp().float().numpy()
 
 
 def _earlier_visits(pair: Ints) -> Ints:
@@ -120,13 +115,14 @@ class Habits:
         if log.time is not None and log.hour is not None:
             hour, weekend = log.hour % _DAY, log.hour >= 5 * _DAY
             self.clock = after(hour // 4 + 6 * weekend), after(log.item * 4 + hour // 6)
+            self.rhythms = rhythms.Rhythms(log, log.time, log.hour, pair, device)
             self.time = torch.tensor(log.time, device=device)
             gap = np.zeros(len(rows), np.float32)
             gap[follows] = np.log1p(np.maximum(np.diff(log.time)[follows - 1], 0) / 60)
             self.gap = torch.tensor(gap, device=device)
 
     def features(
-        self, pair: Tensor, row: Tensor, *, transitions: bool, clock: bool
+        self, pair: Tensor, row: Tensor, *, transitions: bool, clock: bool, rhythm: bool
     ) -> list[Tensor]:
         """Columns [E, ·] about each `pair` [E] as of the event at `row` [E], that one included.
 
@@ -136,6 +132,7 @@ class Habits:
         clock: Counts of those that followed this time of the week, and the current item at this
             time of day. The hours since the last, and their phase in the day and in the week.
             Then the row's `gap`.
+        rhythm: See `Rhythms.features`.
         """
         columns, last = self.visits.before(pair, row, inclusive=True)
         steps = (row - last).float().clamp_(min=0)
@@ -143,13 +140,17 @@ class Habits:
         columns += [amount.index_select(0, row) for amount in self.evidence]
         if transitions:
             columns += self.transitions.before(pair, row)[0]
+        if not (clock or rhythm):
+            return columns
+        seconds = self.time.index_select(0, row) - self.time.index_select(0, last)
+        hours = seconds.float().clamp_(min=0).div_(rhythms.HOUR)
         if clock:
-            seconds = self.time.index_select(0, row) - self.time.index_select(0, last)
-            hours = seconds.float().clamp_(min=0).div_(_HOUR)
             day, week = hours * (2 * pi / _DAY), hours * (2 * pi / _WEEK)
             for tally in self.clock:
                 columns += tally.before(pair, row)[0]
-            lately = (hours / -8).clamp_(min=-_FORGOTTEN).exp_()
+            lately = (hours / -8).clamp_(min=-FORGOTTEN).exp_()
             columns += [(hours + 1).log_().div_(2), lately, day.cos(), day.sin(), week.cos()]
             columns.append(self.gap.index_select(0, row).div_(4))
+        if rhythm:
+            columns += self.rhythms.features(row, last, steps, hours)
         return columns

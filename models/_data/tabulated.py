@@ -11,14 +11,15 @@ from .timeline import Timeline
 # From rows, pairs and items [E] to features [E, C].
 Features = Callable[[Tensor, Tensor, Tensor], Tensor]
 
-MOST_NUMBERS = 1 << 27
+MOST_NUMBERS = 1 << 28
 _BLOCK_CELLS = 1 << 16
 
 
 def tabulated(features: Features, width: int, timeline: Timeline) -> Features:
     """`features` as a lookup, for pairs visited by their row. Itself, if the table is too large.
 
-    A row's cells stand together, in the order of its history's first visits.
+    A row's cells stand together, in the order of its history's first visits. They are held in
+    float16, which is fine enough for inputs to training.
     """
     log, pair = timeline.log, timeline.visits.pair_numbers()
     firsts = np.sort(np.unique(pair, return_index=True)[1])
@@ -28,13 +29,18 @@ def tabulated(features: Features, width: int, timeline: Timeline) -> Features:
         return features
     shift = torch.tensor(np.cumsum(sizes) - sizes - before)
     pairs, items = torch.tensor(pair[firsts]), torch.tensor(log.item[firsts])
-    rows, table = torch.repeat_interleave(torch.tensor(sizes)), torch.empty(sizes.sum(), width)
+    rows, table = (
+        torch.repeat_interleave(torch.tensor(sizes)),
+        torch.empty(sizes.sum(), width, dtype=torch.float16),
+    )
     for cells in torch.arange(len(rows)).split(_BLOCK_CELLS):
         visit = cells - shift[rows[cells]]
-        table[cells] = features(rows[cells], pairs[visit], items[visit])
+        table[cells] = features(rows[cells], pairs[visit], items[visit]).half()
     turn = pairs.argsort()
 
     def look_up(row: Tensor, pair: Tensor, item: Tensor) -> Tensor:
-        return table.index_select(0, shift.index_select(0, row) + turn.index_select(0, pair))
+        return table.index_select(
+            0, shift.index_select(0, row) + turn.index_select(0, pair)
+        ).float()
 
     return look_up

@@ -39,6 +39,8 @@ class HabitConfig(SASRecConfig):
             was at the item, over their whole history.
         transitions: It also sees how often the item followed the current one.
         clock: It also sees times, and the encoder reads the hour and the gap since the last event.
+        rhythm: It also sees at what times of the day and the week the user was at the item, how
+            often in the last days and weeks, and whether such visits opened an outing.
         distance: Every item is scored by its distances from the last and the favourite one.
         popularity: Every item is scored by its number of visitors in training.
         categories: Every item is scored by its category, and the encoder reads them.
@@ -49,6 +51,7 @@ class HabitConfig(SASRecConfig):
     """
 
     name = "habit"
+    version = 2
     default_sampler = "familiar"
     training_defaults = {"averaging": 0.8, "learning_rate": 0.004}
     joint = True
@@ -57,10 +60,11 @@ class HabitConfig(SASRecConfig):
     visits: bool = True
     transitions: bool = True
     clock: bool = True
+    rhythm: bool = True
     distance: bool = True
     popularity: bool = True
     categories: bool = True
-    hidden: int = bounded(32, 1, 1024)
+    hidden: int = bounded(64, 1, 1024)
     sway: float = bounded(0.25, 0, 100)
     blend: float = bounded(0.0, 0, 1)
 
@@ -184,6 +188,10 @@ class Habit(Network):
             anchors = torch.stack([timeline.columns["item"][row], timeline.habits.favourite[row]])
             columns += log_distances(self.places[:, anchors], self.places.index_select(1, item))
         columns += timeline.habits.features(
-            pair, row, transitions=self.config.transitions, clock=self._timed(timeline)
+            pair,
+            row,
+            transitions=self.config.transitions,
+            clock=self._timed(timeline),
+            rhythm=self.config.rhythm and "time" in timeline.columns,
         )
         return torch.stack([*columns, *[zero] * (len(self.scales) - len(columns)), zero + 1]).T

@@ -43,7 +43,14 @@ def plain_features(events, row, item):
     def after(context):
         return counts([r - 1 for r in visits if r > first and context(r - 1) == context(row)])
 
-    steps, hours = row - visits[-1], (events.time[row] - events.time[visits[-1]]) / 3600
+    def since(earlier, later=row):
+        return (events.time[later] - events.time[earlier]) / 3600
+
+    def mean(value):
+        weights = np.exp((np.array(visits) - visits[-1]) / 100)
+        return weights @ [value(r) for r in visits] / (weights.sum() + 1)
+
+    steps, hours = row - visits[-1], since(visits[-1])
     return [
         *counts(visits, (np.inf, 40, 8)),
         *(log1p(steps) / 2, steps == 0),
@@ -54,6 +61,16 @@ def plain_features(events, row, item):
         *(log1p(hours) / 2, exp(-hours / 8)),
         *(cos(pi * hours / 12), sin(pi * hours / 12), cos(pi * hours / 84)),
         log1p((events.time[row] - events.time[max(row - 1, first)]) / 60) / 4,
+        *(log1p(sum(exp(-since(r) / span) for r in visits)) for span in (24, 168, 720)),
+        *(
+            mean(lambda r, wave=wave, period=period: wave(2 * pi * since(r) / period))
+            for period in (24, 12, 168, 84)
+            for wave in (cos, sin)
+        ),
+        mean(lambda r: r == first or since(r - 1, r) > 6),
+        mean(lambda r: r > first and since(r - 1, r) < 0.2),
+        *(log1p(row - visits[0]) / 2, log1p(since(visits[0])) / 4),
+        *(cos(pi * hour[row] / 12), sin(pi * hour[row] / 12), hour[row] >= 120),
     ]
 
 
@@ -62,7 +79,9 @@ def test_the_features_equal_a_plain_count_over_the_whole_history(seed):
     events = random_log(seed, lengths=(150, 1, 40), items=6, held_out=(0, 0))
     timeline, rows = Timeline(events), torch.arange(191)
     row, pair, item = timeline.visits.pairs(torch.tensor(events.sequence), rows + 1, slice(0, 6))
-    fast = torch.stack(timeline.habits.features(pair, row, transitions=True, clock=True), 1)
+    fast = torch.stack(
+        timeline.habits.features(pair, row, transitions=True, clock=True, rhythm=True), 1
+    )
     plain = [plain_features(events, r, i) for r, i in zip(row.tolist(), item.tolist(), strict=True)]
     assert len(plain) > 1000
     assert_close(fast, torch.tensor(plain).float(), atol=2e-4, rtol=1e-4)
