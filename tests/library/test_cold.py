@@ -142,7 +142,7 @@ def test_a_new_item_is_ranked_by_its_content_or_by_its_first_users():
     )
     log = replace(log, catalogue=catalogue, held_out="sets", item_part=None)
     first = replace(log, item=np.where((log.sequence == 1) & (log.part == 2), ITEMS + 1, log.item))
-    lists = top_k(fitted.with_new_items(first), Timeline(log), ITEMS + 3)
+    lists = top_k(fitted.with_new_items(first), Timeline(replace(log, repeats=True)), ITEMS + 3)
     scores = np.zeros((USERS, ITEMS + 3))
     scores[lists.sequence, lists.item] = lists.score
     assert scores[:, ITEMS] == pytest.approx(scores[:, ITEMS - 1], abs=1e-5)

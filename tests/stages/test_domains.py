@@ -142,7 +142,7 @@ def test_a_history_tells_the_two_items_of_one_id_apart(shop, tmp_path):
 def test_a_history_that_cannot_is_refused(shop, tmp_path):
     task = shop({"food.csv": only("food"), "kitchen.csv": only("kitchen")}, domains__by="file")
     (history := tmp_path / "history.csv").write_text(f"{HEADER}eve,x,,1\n")
-    with pytest.raises(NextstopError, match="both domains have an item 'x'"):
+    with pytest.raises(NextstopError, match="domains both have an item 'x'"):
         recommend(task.dataset.workspace, task.dataset.name, "item-knn", history=history)
 
 
@@ -170,7 +170,7 @@ def test_baselines_on_real_data_equal_those_measured_independently(workspace):
     settings = {"domains.target": "food", "filter.core": 0}
     add_dataset(workspace, "food", [real_file("amazon-food-kitchen")], settings=settings)
     dataset, figures = workspace.dataset("food"), []
-    for baseline in ("popular", "item-knn"):
+    for baseline in ("popular", "item-knn@neighbours=200"):
         task = Task(dataset, dataset.experiment(baseline), 0, "cpu")
         for stage in (*stages.DATA_STAGES, *stages.EXPERIMENT_STAGES):
             stage.materialize(task)
