@@ -41,20 +41,27 @@ def small_network(inputs: Tensor, weight: Tensor, out: Tensor) -> Tensor:
 
 
 class _OneOutput(torch.autograd.Function):
-    """Never holds the hidden layer [E, H] whole.
+    """Works in blocks, and never makes the hidden layer's gradient [E, H] whole.
 
     With M = (grad ∘ active)ᵀ inputs, the weight's gradient is out ∘ M, and out's is Σ weight ∘ M.
     """
 
     @staticmethod
     def forward(ctx: Any, inputs: Tensor, weight: Tensor, out: Tensor) -> Tensor:
-        ctx.save_for_backward(inputs, weight, out)
-        return torch.cat([(block @ weight.T).relu_() @ out for block in inputs.split(_IN_CACHE)])
+        scores, kept = [], []
+        for block in inputs.split(_IN_CACHE):
+            hidden = (block @ weight.T).relu_()
+            scores.append(hidden @ out)
+            if any(ctx.needs_input_grad):
+                kept.append(hidden)
+        ctx.save_for_backward(inputs, weight, out, *kept)
+        return torch.cat(scores)
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
-        inputs, weight, out = ctx.saved_tensors
+        inputs, weight, out, *kept = ctx.saved_tensors
         summed = torch.zeros_like(weight)
-        for block, grad in zip(inputs.split(_IN_CACHE), grads[0].split(_IN_CACHE), strict=True):
-            summed.addmm_((block @ weight.T).gt_(0).mul_(grad.unsqueeze(1)).T, block)
+        blocks = inputs.split(_IN_CACHE), grads[0].split(_IN_CACHE), kept
+        for block, grad, hidden in zip(*blocks, strict=True):
+            summed.addmm_(hidden.sign().mul_(grad.unsqueeze(1)).T, block)
         return None, out.unsqueeze(1) * summed, (weight * summed).sum(1)
