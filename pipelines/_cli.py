@@ -1,5 +1,7 @@
 """The command line. Each command imports what it needs when it runs, so `--help` is quick."""
 
+import atexit
+import gc
 import sys
 from importlib import metadata
 from io import TextIOWrapper
@@ -291,6 +293,9 @@ def unpack(context: Context, folder: Path, home: Home = None) -> None:
 
 
 def main() -> None:
+    # Imports make a million objects that live to the end. Collecting among them takes seconds.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may lack a user's letters
     try:

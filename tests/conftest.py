@@ -1,3 +1,5 @@
+import gc
+
 import pytest
 import torch
 from hypothesis import settings
@@ -8,6 +10,7 @@ from nextstop.pipelines._runner import Runner
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=20, database=None)
 settings.load_profile("seeded")
+gc.set_threshold(50_000)  # as the command line does
 torch.set_num_threads(1)  # the models here are too small to gain from more
 
 
