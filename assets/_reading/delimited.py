@@ -88,8 +88,9 @@ class Delimited(Source):
 
     def _note_swallowed_rows(self, frame: pl.DataFrame) -> None:
         """Two stray quotes make one cell of the rows between them, and that is valid CSV."""
+        broken = frame.select(pl.all().str.contains("\n", literal=True))
         for cells in frame:
-            rows = cells.str.contains("\n", literal=True).arg_true()
+            rows = broken[cells.name].arg_true()
             breaks, marks = (
                 cells.gather(rows).str.count_matches(each, literal=True)
                 for each in ("\n", self.separator)

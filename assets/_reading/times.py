@@ -38,12 +38,7 @@ def parse_times(text: pl.Series, settings: Time) -> pl.Series:
         return _numbers(text, settings.zone)
     if (text.str.ends_with("UTC") | text.str.ends_with("GMT")).any():
         text = text.str.replace(r" ?(UTC|GMT)$", "Z")
-    day_first = day_comes_first(text) if settings.day_first is None else settings.day_first
-    if day_first is None and len(unclear := _either_way(text).filter(pl.nth(1) != pl.nth(2))):
-        raise SettingError(
-            f"in times such as {unclear.item(0, 0)!r}, day and month cannot be told apart. Set "
-            "time.day_first to true or false, or time.format to a pattern such as %d/%m/%Y."
-        )
+    day_first = _told_by_dates(text) if settings.day_first is None else settings.day_first
     return _spellings(text, "%d{0}%m{0}{1}" if day_first else "%m{0}%d{0}{1}", settings.zone)
 
 
@@ -58,6 +53,18 @@ def day_comes_first(text: pl.Series) -> bool | None:
     return None if first == second else bool(first > second)
 
 
+def _told_by_dates(text: pl.Series) -> bool | None:
+    """`day_comes_first`, or an error where that matters and the dates do not tell."""
+    dates = _either_way(text)
+    day_first = day_comes_first(dates["cell"])
+    if day_first is None and len(unclear := dates.filter(pl.nth(1) != pl.nth(2))):
+        raise SettingError(
+            f"in times such as {unclear.item(0, 0)!r}, day and month cannot be told apart. Set "
+            "time.day_first to true or false, or time.format to a pattern such as %d/%m/%Y."
+        )
+    return day_first
+
+
 def _either_way(text: pl.Series) -> pl.DataFrame:
     """Those cells, and their first two numbers."""
     dates = text.filter(may_go_either_way(text)).to_frame("cell")
@@ -66,14 +73,13 @@ def _either_way(text: pl.Series) -> pl.DataFrame:
 
 
 def _numbers(text: pl.Series, zone: str) -> pl.Series:
-    sample = text.drop_nulls().gather_every(len(text) // _SAMPLE + 1)
+    cells = text.to_frame()
+    sample = cells.drop_nulls().gather_every(len(text) // _SAMPLE + 1)
     for digits in (8, 10, 12, 14):
         whole = pl.when(pl.first().str.contains(rf"^(19|20)\d{{{digits - 2}}}$")).then(pl.first())
         padded = whole.str.pad_end(14, "0")
-        if 2 * _parse(sample.to_frame().select(padded).to_series(), _COMPACT, "UTC").count() > len(
-            sample
-        ):
-            return _parse(text.to_frame().select(padded).to_series(), _COMPACT, zone)
+        if 2 * _parse(sample.select(padded).to_series(), _COMPACT, "UTC").count() > len(sample):
+            return _parse(cells.select(padded).to_series(), _COMPACT, zone)
     number = text.cast(pl.Float64, strict=False)
     if number.is_between(20_000, 80_000).all():
         raise SettingError(
