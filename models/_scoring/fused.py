@@ -36,7 +36,8 @@ def small_network(inputs: Tensor, weight: Tensor, out: Tensor) -> Tensor:
     """[E] `out` [H] · relu(`weight` [H, C] · x), for each row x of `inputs` [E, C]."""
     if not inputs.is_cpu:
         return ((inputs @ weight.T).relu() @ out).float()
-    scores: Tensor = _OneOutput.apply(inputs, weight, out)  # type: ignore[no-untyped-call]
+    with torch.autocast("cpu", enabled=False):
+        scores: Tensor = _OneOutput.apply(inputs, weight, out)  # type: ignore[no-untyped-call]
     return scores
 
 
