@@ -1,8 +1,13 @@
-"""SASRecs of equal size on a CPU: targets per second, and the time to one validation NDCG@10."""
+"""SASRecs of equal size on a CPU: targets per second, and the time to one validation NDCG@10.
+
+Each trains in a process of its own. They take turns by the epoch, so that a machine whose speed
+drifts slows all of them alike.
+"""
 
 import argparse
 import subprocess
-from contextlib import suppress
+import sys
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import median
@@ -19,39 +24,49 @@ from nextstop.models._evaluation.evaluator import validation_rows
 from nextstop.models._evaluation.events import rank_events
 from nextstop.models._evaluation.metrics import gains
 
+HERE = Path(__file__).parent.absolute()
 OURS = ("sasrec+uniform", "sasrec+dop", "sasrec+dop-revisits", "sasrec+full", "habit")
+HALVED = ("sasrec+dop@precision=bfloat16", "sasrec+full@precision=bfloat16")
 THEIRS = (("rectools", "BCE"), ("rectools", "softmax"), ("recbole", "CE"))
-QUERIES, WINDOW = 2000, 100
+QUERIES, WINDOW, TIMED = 2000, 100, 10
 # RecTools' feed-forward layer is as wide as the model.
 SETTINGS = f"@feed_forward=64@valid_queries={QUERIES}@patience=0@epochs=1000"
 
 
-class FinishedError(Exception):
-    """Ends a training from inside it."""
-
-
 @dataclass
-class Race:
-    """One contestant's epochs. It ends at the goal, once there are enough to time."""
+class Contestant:
+    """A command that prints an epoch's seconds and NDCG, and then waits for a line."""
 
-    goal: float
-    limit: float
+    name: str
+    command: list
+    process: subprocess.Popen | None = None
     seconds: list[float] = field(default_factory=list)
     ndcg: list[float] = field(default_factory=list)
 
-    def record(self, seconds: float, ndcg: float) -> None:
+    def take_turn(self, folder: Path, processes: ExitStack) -> None:
+        if self.process is None:
+            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+            self.process = subprocess.Popen(self.command, cwd=folder, **pipes)
+            processes.enter_context(self.process)
+            processes.callback(self.process.kill)
+        else:
+            print(file=self.process.stdin, flush=True)
+        if not (line := self.process.stdout.readline()):
+            raise SystemExit(f"{self.name} ended by itself.")
+        seconds, ndcg = map(float, line.split())
         self.seconds.append(seconds)
         self.ndcg.append(ndcg)
-        spent, timed = sum(self.seconds), len(self.seconds) > 5 or seconds > 60
-        if spent > self.limit or (max(self.ndcg) >= self.goal and timed):
-            raise FinishedError
 
-    def row(self, name: str, targets: int) -> str:
-        speed = targets / median(self.seconds[1:] or self.seconds)
+    def finished(self, goal: float, limit: float) -> bool:
+        timed = len(self.seconds) > TIMED
+        return sum(self.seconds) > limit or (timed and max(self.ndcg) >= goal)
+
+    def row(self, goal: float, targets: int) -> str:
+        speed = targets / median(self.seconds[1 : TIMED + 1] or self.seconds)
         ends = zip(np.cumsum(self.seconds), self.ndcg, strict=True)
-        reached = (f"{spent:.0f}" for spent, ndcg in ends if ndcg >= self.goal)
+        reached = (f"{spent:.0f}" for spent, ndcg in ends if ndcg >= goal)
         missed = f"over {sum(self.seconds):.0f}; at best {max(self.ndcg):.3f}"
-        return f"| {name} | {speed:,.0f} | {next(reached, missed)} |"
+        return f"| {self.name} | {speed:,.0f} | {next(reached, missed)} |"
 
 
 def write_task(file: Path, log: Log, queries: np.ndarray) -> None:
@@ -72,16 +87,16 @@ def write_task(file: Path, log: Log, queries: np.ndarray) -> None:
     )
 
 
-def run_rival(python: Path, rival: str, loss: str, file: Path, race: Race) -> None:
-    script = Path(__file__).parent.absolute() / "rivals" / f"with_{rival}.py"
-    command = [python.absolute(), script, file, loss, str(torch.get_num_threads())]
-    with subprocess.Popen(command, cwd=file.parent, stdout=subprocess.PIPE, text=True) as process:
-        try:
-            for line in process.stdout:
-                race.record(*map(float, line.split()))
-        finally:
-            process.kill()
-    raise SystemExit(f"{rival} ended by itself.")
+def contestants(given: argparse.Namespace, workspace: Workspace, task: Path) -> list[Contestant]:
+    ours = [sys.executable, HERE / "contestant.py", workspace.root, given.dataset]
+    names = OURS + HALVED * given.bfloat16
+    entered = [Contestant(f"`{name}`", [*ours, name + SETTINGS]) for name in names]
+    for rival, loss in THEIRS:
+        if python := getattr(given, rival):
+            script, threads = HERE / "rivals" / f"with_{rival}.py", str(torch.get_num_threads())
+            command = [python.absolute(), script, task, loss, threads]
+            entered.append(Contestant(f"{rival}, {loss}", command))
+    return entered
 
 
 def main() -> None:
@@ -89,6 +104,7 @@ def main() -> None:
     parser.add_argument("dataset", help="a dataset of the workspace, with check-ins")
     parser.add_argument("--rectools", type=Path, help="the Python of a venv that has it")
     parser.add_argument("--recbole", type=Path, help="likewise")
+    parser.add_argument("--bfloat16", action="store_true", help="also time ours in it")
     parser.add_argument("--share", type=float, default=0.9, help="the goal, of most-visited's NDCG")
     parser.add_argument("--limit", type=float, default=600, help="training seconds for each")
     given, workspace = parser.parse_args(), Workspace.open()
@@ -97,24 +113,15 @@ def main() -> None:
     targets = training_windows(log.training(), WINDOW)[:, 2].sum()
     baseline = train(workspace.experiment("most-visited").recipe, log, device="cpu").model
     goal = given.share * gains(rank_events(baseline, Timeline(log), queries).rank).mean()
+    with TemporaryDirectory() as folder, ExitStack() as processes:
+        write_task(task := Path(folder) / "task.npz", log, queries)
+        everyone = contestants(given, workspace, task)
+        while running := [each for each in everyone if not each.finished(goal, given.limit)]:
+            for each in running:
+                each.take_turn(task.parent, processes)
     print(f"| Trainer | Targets/s | Seconds to {goal:.3f} |\n|---|---|---|")
-    for name in OURS:
-        race, recipe = Race(goal, given.limit), workspace.experiment(name + SETTINGS).recipe
-        with suppress(FinishedError):
-            train(
-                recipe,
-                log,
-                device="cpu",
-                on_epoch=lambda epoch, race=race: race.record(epoch.seconds, epoch.valid_ndcg),
-            )
-        print(race.row(f"`{name}`", targets), flush=True)
-    with TemporaryDirectory() as folder:
-        write_task(file := Path(folder) / "task.npz", log, queries)
-        for rival, loss in THEIRS:
-            if python := getattr(given, rival):
-                with suppress(FinishedError):
-                    run_rival(python, rival, loss, file, race := Race(goal, given.limit))
-                print(race.row(f"{rival}, {loss}", targets), flush=True)
+    for each in everyone:
+        print(each.row(goal, targets))
 
 
 if __name__ == "__main__":

@@ -20,7 +20,7 @@ torch.manual_seed(0)
 
 @torch.no_grad()
 def report(seconds: float, numbers: dict[int, int], scores: Callable) -> None:
-    """Print an epoch's seconds, and then its validation NDCG@10.
+    """Print an epoch's seconds and its validation NDCG@10, and wait for the next turn.
 
     Args:
         numbers: The rival's number of each item that it knows. 0 is its padding.
@@ -32,3 +32,4 @@ def report(seconds: float, numbers: dict[int, int], scores: Callable) -> None:
     top = torch.cat([scores(some)[:, 1:].topk(10).indices + 1 for some in known_last.split(64)])
     gains = (top == targets[:, None]) / torch.arange(2, 12).log2()
     print(seconds, gains.sum(1).mean().item(), flush=True)
+    input()
