@@ -30,8 +30,10 @@ _SEPARATORS = {
 _UNIT = "\x1f"
 _HEADER_WITHIN_LINES = 100
 _LONGEST_HEADER = 100_000
-_READ = """FROM read_csv(?, delim = ?, columns = ?, auto_detect = false, header = false,
-                         quote = '"', escape = '"', store_rejects = true)"""
+# Through a file, Polars can trim the cells as they come, and the table is never held twice.
+_CONVERT = """COPY (FROM read_csv($body, delim = $separator, columns = $columns, header = false,
+                    auto_detect = false, quote = '"', escape = '"', store_rejects = true))
+              TO $table (FORMAT parquet, COMPRESSION lz4, DICTIONARY_SIZE_LIMIT 0)"""
 
 
 @dataclass(frozen=True)
@@ -74,15 +76,15 @@ class Delimited(Source):
 
     def _read(self, numbers: set[int], earlier: int, rejects: list[Reject] | None) -> pl.DataFrame:
         with self._copied(self.skipped, earlier) as body:
-            frame, fault = self._parse(body, self.separator)
-            if fault:
+            table = body.with_name("table")
+            if fault := self._convert(body, self.separator, table):
                 self._keep_whole_rows(body, rejects)
-                frame, fault = self._parse(body, ",")
-        if fault:
-            raise NextstopError(f"{self.file} cannot be read as a table: {fault}")
-        for name in frame.columns:  # one at a time, so that the table is never held twice
-            frame = frame.with_columns(trimmed(pl.col(name)))
-        frame = frame.filter(pl.any_horizontal(pl.all().is_not_null()))
+                fault = self._convert(body, ",", table)
+            if fault:
+                raise NextstopError(f"{self.file} cannot be read as a table: {fault}")
+            cells = pl.scan_parquet(table, glob=False).select(trimmed(pl.all()))
+            filled = cells.filter(pl.any_horizontal(pl.all().is_not_null()))
+            frame = filled.collect(engine="streaming")
         self._note_swallowed_rows(frame)
         return frame
 
@@ -101,17 +103,18 @@ class Delimited(Source):
                     "they are, remove its stray double quotes."
                 )
 
-    def _parse(self, body: Path, separator: str) -> tuple[pl.DataFrame, str | None]:
-        """The rows, and what is wrong with the first line that is none."""
+    def _convert(self, body: Path, separator: str, table: Path) -> str | None:
+        """Write the rows to `table`, and say what is wrong with the first line that is none."""
         columns = {str(number): "VARCHAR" for number in range(len(self.header))}
+        paths = {"body": str(body), "table": str(table)}
         with connect() as database:
             try:
-                frame = pl.DataFrame(database.sql(_READ, params=[str(body), separator, columns]))
+                database.execute(_CONVERT, paths | {"separator": separator, "columns": columns})
             except duckdb.Error as error:
-                return pl.DataFrame(), str(error)
+                return str(error)
             found = database.sql("SELECT csv_line, error_message FROM reject_errors ORDER BY line")
             faults = (why for text, why in found.fetchall() if text.replace(separator, "").strip())
-            return frame, next(faults, None)
+            return next(faults, None)
 
     def _keep_whole_rows(self, body: Path, rejects: list[Reject] | None) -> None:
         """Write `body` again, and name the lines left out. DuckDB's own count may be off."""
