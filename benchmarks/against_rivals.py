@@ -26,7 +26,7 @@ from nextstop.models._evaluation.metrics import gains
 
 HERE = Path(__file__).parent.absolute()
 OURS = ("sasrec+uniform", "sasrec+dop", "sasrec+dop-revisits", "sasrec+full", "habit")
-HALVED = ("sasrec+dop@precision=bfloat16", "sasrec+full@precision=bfloat16")
+OURS += ("sasrec+dop@precision=bfloat16", "sasrec+full@precision=float32")
 THEIRS = (("rectools", "BCE"), ("rectools", "softmax"), ("recbole", "CE"))
 QUERIES, WINDOW, TIMED = 2000, 100, 10
 # RecTools' feed-forward layer is as wide as the model.
@@ -89,8 +89,7 @@ def write_task(file: Path, log: Log, queries: np.ndarray) -> None:
 
 def contestants(given: argparse.Namespace, workspace: Workspace, task: Path) -> list[Contestant]:
     ours = [sys.executable, HERE / "contestant.py", workspace.root, given.dataset]
-    names = OURS + HALVED * given.bfloat16
-    entered = [Contestant(f"`{name}`", [*ours, name + SETTINGS]) for name in names]
+    entered = [Contestant(f"`{name}`", [*ours, name + SETTINGS]) for name in OURS]
     for rival, loss in THEIRS:
         if python := getattr(given, rival):
             script, threads = HERE / "rivals" / f"with_{rival}.py", str(torch.get_num_threads())
@@ -104,7 +103,6 @@ def main() -> None:
     parser.add_argument("dataset", help="a dataset of the workspace, with check-ins")
     parser.add_argument("--rectools", type=Path, help="the Python of a venv that has it")
     parser.add_argument("--recbole", type=Path, help="likewise")
-    parser.add_argument("--bfloat16", action="store_true", help="also time ours in it")
     parser.add_argument("--share", type=float, default=0.9, help="the goal, of most-visited's NDCG")
     parser.add_argument("--limit", type=float, default=600, help="training seconds for each")
     given, workspace = parser.parse_args(), Workspace.open()

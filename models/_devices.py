@@ -26,6 +26,11 @@ def choose_device(name: str = "auto") -> torch.device:
     return torch.device(name)
 
 
+def cpu_has_bfloat16() -> bool:
+    """Whether it multiplies them itself. Any other CPU is slower in bfloat16 than in float32."""
+    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
 @contextmanager
 def seeded(device: torch.device, *key: int) -> Iterator[None]:
     """Draw from the stream that `key` names, then put the caller's stream back.

@@ -10,6 +10,7 @@ from torch import Tensor
 from .._data.log import Ints, Log
 from .._data.timeline import Targets, Timeline
 from .._data.windows import pair_windows, training_windows, with_targets
+from .._devices import cpu_has_bfloat16
 from .._errors import NextstopError
 from .._evaluation.queries import item_vectors
 from .._losses import LOSSES
@@ -47,7 +48,9 @@ class Step:
         # A model of pairs may normalise over the batch, which takes two.
         self.batch_size = max(-(-len(windows) // steps), 2 - self.ahead)
         self.on_gpu = train.device.type == "cuda"
-        wanted = self.on_gpu if settings.precision == "auto" else settings.precision == "bfloat16"
+        # On a CPU, only the full softmax spends enough of its time on products.
+        pays = self.on_gpu or (self.ranks and self.sampler is None and cpu_has_bfloat16())
+        wanted = pays if settings.precision == "auto" else settings.precision == "bfloat16"
         self.halved = wanted and recipe.model.suits_bfloat16
         self.optimizer = LazyAdamW(
             model.parameters(),

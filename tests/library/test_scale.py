@@ -132,11 +132,17 @@ def test_item_knn_keeps_fewer_neighbours_in_a_larger_catalogue(items, kept):
         assert MODELS["item-knn"]().build(Catalogue(items, 1)).neighbour.shape == (items, kept)
 
 
-def test_precision_changes_the_rounding_and_little_else():
+@pytest.mark.parametrize(
+    ("sampler", "instructions", "auto"),
+    [("full", True, "bfloat16"), ("full", False, "float32"), ("uniform", True, "float32")],
+)
+def test_precision_changes_the_rounding_and_little_else(monkeypatch, sampler, instructions, auto):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": instructions})
     losses = {}
     for precision in ("auto", "float32", "bfloat16"):
         training = Training(epochs=3, min_steps=2, precision=precision)
-        recipe = Recipe(small("sasrec"), SAMPLERS["full"](), "softmax", training)
+        recipe = Recipe(small("sasrec"), SAMPLERS[sampler](), "softmax", training)
         losses[precision] = train(recipe, random_log(), device="cpu").epochs[-1].loss
-    assert losses["auto"] == losses["float32"] != losses["bfloat16"]
+    assert losses["float32"] != losses["bfloat16"]
+    assert losses["auto"] == losses[auto]
     assert losses["bfloat16"] == pytest.approx(losses["float32"], rel=0.01)
