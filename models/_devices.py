@@ -27,7 +27,7 @@ def choose_device(name: str = "auto") -> torch.device:
 
 
 def cpu_has_bfloat16() -> bool:
-    """Whether it multiplies them itself. Any other CPU is slower in bfloat16 than in float32."""
+    """Whether it has AVX-512 BF16, with which its matrix products are faster than in float32."""
     return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
