@@ -1,20 +1,24 @@
-"""SASRecs of equal size on a CPU: targets per second, and the time to one validation NDCG@10.
+"""SASRecs on a CPU, like for like: the seconds to one validation NDCG@10, validation included.
 
-Each trains in a process of its own. They take turns by the epoch, so that a machine whose speed
-drifts slows all of them alike.
+All have the size and the dropout of `rivals/rules.py`, and train in float32. Each trains in a
+process of its own. They take turns, so that a machine whose speed drifts slows all of them alike.
 """
 
 import argparse
+import json
+import os
 import subprocess
 import sys
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from math import inf
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
 import numpy as np
 import torch
+from rivals.rules import WINDOW, Turn
 from timing import dataset_log
 
 from nextstop.assets import Workspace
@@ -25,23 +29,20 @@ from nextstop.models._evaluation.events import rank_events
 from nextstop.models._evaluation.metrics import gains
 
 HERE = Path(__file__).parent.absolute()
-OURS = ("sasrec+uniform", "sasrec+dop", "sasrec+dop-revisits", "sasrec+full", "habit")
-OURS += ("sasrec+dop@precision=bfloat16", "sasrec+full@precision=float32")
+OURS = ("sasrec+uniform-revisits", "sasrec+dop", "sasrec+dop-revisits", "sasrec+full")
 THEIRS = (("rectools", "BCE"), ("rectools", "softmax"), ("recbole", "CE"))
-QUERIES, WINDOW, TIMED = 2000, 100, 10
-# RecTools' feed-forward layer is as wide as the model.
-SETTINGS = f"@feed_forward=64@valid_queries={QUERIES}@patience=0@epochs=1000"
+QUERIES = 2000
+SIZE_TOLERANCE = 0.01  # biases, norms and a row for padding differ
 
 
 @dataclass
 class Contestant:
-    """A command that prints an epoch's seconds and NDCG, and then waits for a line."""
+    """A command that prints a `Turn` as JSON, and then waits for a line."""
 
     name: str
     command: list
     process: subprocess.Popen | None = None
-    seconds: list[float] = field(default_factory=list)
-    ndcg: list[float] = field(default_factory=list)
+    turns: list[Turn] = field(default_factory=list)
 
     def take_turn(self, folder: Path, processes: ExitStack) -> None:
         if self.process is None:
@@ -53,20 +54,41 @@ class Contestant:
             print(file=self.process.stdin, flush=True)
         if not (line := self.process.stdout.readline()):
             raise SystemExit(f"{self.name} ended by itself.")
-        seconds, ndcg = map(float, line.split())
-        self.seconds.append(seconds)
-        self.ndcg.append(ndcg)
+        self.turns.append(Turn(*json.loads(line)))
 
-    def finished(self, goal: float, limit: float) -> bool:
-        timed = len(self.seconds) > TIMED
-        return sum(self.seconds) > limit or (timed and max(self.ndcg) >= goal)
+    def seconds(self) -> float:
+        return sum(turn.seconds for turn in self.turns)
 
-    def row(self, goal: float, targets: int) -> str:
-        speed = targets / median(self.seconds[1 : TIMED + 1] or self.seconds)
-        ends = zip(np.cumsum(self.seconds), self.ndcg, strict=True)
-        reached = (f"{spent:.0f}" for spent, ndcg in ends if ndcg >= goal)
-        missed = f"over {sum(self.seconds):.0f}; at best {max(self.ndcg):.3f}"
-        return f"| {self.name} | {speed:,.0f} | {next(reached, missed)} |"
+    def reached(self, goal: float) -> bool:
+        return bool(self.turns) and self.turns[-1].ndcg >= goal
+
+
+def race(everyone: list[Contestant], folder: Path, goal: float, limit: float) -> None:
+    with ExitStack() as processes:
+        while running := [c for c in everyone if not c.reached(goal) and c.seconds() < limit]:
+            for each in running:
+                each.take_turn(folder, processes)
+            sizes = {each.name: each.turns[0].parameters for each in everyone}
+            if max(sizes.values()) > (1 + SIZE_TOLERANCE) * min(sizes.values()):
+                raise SystemExit(f"The models differ in size: {sizes}")
+
+
+def row(seeds: tuple[Contestant, ...], goal: float) -> str:
+    """One trainer's medians. A seed that missed the goal counts as slower than any other."""
+    times = [each.seconds() if each.reached(goal) else inf for each in seeds]
+    shown = (f"{c.seconds():.1f}" + " and not reached" * (not c.reached(goal)) for c in seeds)
+    turns = [turn for each in seeds for turn in each.turns[1:] or each.turns]
+    speed = median(turn.targets / turn.training_seconds for turn in turns)
+    validating = 1 - sum(t.training_seconds for t in turns) / sum(t.seconds for t in turns)
+    cells = (
+        seeds[0].name,
+        f"{median(times):.1f}",
+        ", ".join(shown),
+        f"{validating:.0%}",
+        f"{speed:,.0f}",
+        f"{turns[0].parameters:,}",
+    )
+    return f"| {' | '.join(cells)} |"
 
 
 def write_task(file: Path, log: Log, queries: np.ndarray) -> None:
@@ -87,13 +109,13 @@ def write_task(file: Path, log: Log, queries: np.ndarray) -> None:
     )
 
 
-def contestants(given: argparse.Namespace, workspace: Workspace, task: Path) -> list[Contestant]:
-    ours = [sys.executable, HERE / "contestant.py", workspace.root, given.dataset]
-    entered = [Contestant(f"`{name}`", [*ours, name + SETTINGS]) for name in OURS]
+def contestants(given: argparse.Namespace, task: Path, seed: int) -> list[Contestant]:
+    ours = [sys.executable, HERE / "contestant.py", given.dataset, str(seed), str(QUERIES)]
+    entered = [Contestant(f"`{name}`", [*ours, name]) for name in OURS]
     for rival, loss in THEIRS:
         if python := getattr(given, rival):
             script, threads = HERE / "rivals" / f"with_{rival}.py", str(torch.get_num_threads())
-            command = [python.absolute(), script, task, loss, threads]
+            command = [python.absolute(), script, task, loss, threads, str(seed)]
             entered.append(Contestant(f"{rival}, {loss}", command))
     return entered
 
@@ -104,22 +126,25 @@ def main() -> None:
     parser.add_argument("--rectools", type=Path, help="the Python of a venv that has it")
     parser.add_argument("--recbole", type=Path, help="likewise")
     parser.add_argument("--share", type=float, default=0.9, help="the goal, of most-visited's NDCG")
-    parser.add_argument("--limit", type=float, default=600, help="training seconds for each")
+    parser.add_argument("--limit", type=float, default=600, help="seconds for each, and each seed")
+    parser.add_argument("--seeds", type=int, default=3)
     given, workspace = parser.parse_args(), Workspace.open()
+    os.environ["NEXTSTOP_HOME"] = str(workspace.root)
     log = dataset_log(workspace, given.dataset)
     queries = validation_rows(log, QUERIES)
-    targets = training_windows(log.training(), WINDOW)[:, 2].sum()
     baseline = train(workspace.experiment("most-visited").recipe, log, device="cpu").model
     goal = given.share * gains(rank_events(baseline, Timeline(log), queries).rank).mean()
-    with TemporaryDirectory() as folder, ExitStack() as processes:
-        write_task(task := Path(folder) / "task.npz", log, queries)
-        everyone = contestants(given, workspace, task)
-        while running := [each for each in everyone if not each.finished(goal, given.limit)]:
-            for each in running:
-                each.take_turn(task.parent, processes)
-    print(f"| Trainer | Targets/s | Seconds to {goal:.3f} |\n|---|---|---|")
-    for each in everyone:
-        print(each.row(goal, targets))
+    races = []
+    for seed in range(given.seeds):
+        with TemporaryDirectory() as folder:
+            write_task(task := Path(folder) / "task.npz", log, queries)
+            races.append(contestants(given, task, seed))
+            race(races[-1], task.parent, goal, given.limit)
+        print(*(row((each,), goal) for each in races[-1]), sep="\n", file=sys.stderr)
+    titles = f"Seconds to {goal:.3f} | Each seed | Of that, validation | Targets/s | Parameters"
+    print(f"| Trainer | {titles} |\n|---|---|---|---|---|---|")
+    for seeds in zip(*races, strict=True):
+        print(row(seeds, goal))
 
 
 if __name__ == "__main__":

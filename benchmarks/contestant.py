@@ -2,19 +2,27 @@
 
 import sys
 
+from rivals.rules import BLOCKS, DROPOUT, HEADS, LEARNING_RATE, WIDTH, WINDOW, Clock
 from timing import dataset_log
 
 from nextstop.assets import Workspace
 from nextstop.models import EpochLog, train
 
 
-def report(epoch: EpochLog) -> None:
-    print(epoch.seconds, epoch.valid_ndcg, flush=True)
-    input()
+def main(dataset: str, seed: str, queries: str, experiment: str) -> None:
+    settings = {"blocks": BLOCKS, "heads": HEADS, "window": WINDOW, "width": WIDTH}
+    settings |= {"feed_forward": WIDTH, "dropout": DROPOUT, "learning_rate": LEARNING_RATE}
+    settings |= {"precision": "float32", "valid_queries": queries, "patience": 0, "epochs": 1000}
+    workspace = Workspace.open()
+    name = "@".join([experiment, *(f"{key}={value}" for key, value in settings.items())])
+    recipe, log = workspace.experiment(name).recipe, dataset_log(workspace, dataset)
+    same_size, clock = recipe.build(log.catalogue), Clock()
+
+    def end_turn(epoch: EpochLog) -> None:
+        clock.end_turn(same_size, epoch.valid_ndcg, epoch.seconds, epoch.targets)
+
+    train(recipe, log, seed=int(seed), device="cpu", on_epoch=end_turn)
 
 
 if __name__ == "__main__":
-    home, dataset, experiment = sys.argv[1:]
-    workspace = Workspace.open(home)
-    recipe = workspace.experiment(experiment).recipe
-    train(recipe, dataset_log(workspace, dataset), device="cpu", on_epoch=report)
+    main(*sys.argv[1:])

@@ -8,19 +8,19 @@ from collections.abc import Callable
 import numpy as np
 import torch
 
-FILE, LOSS, THREADS = sys.argv[1:]
+FILE, LOSS, THREADS, SEED = sys.argv[1:]
 DATA = dict(np.load(FILE))
 del sys.argv[1:]  # RecBole reads settings from it
 
 warnings.simplefilter("ignore")
 logging.disable(logging.WARNING)
 torch.set_num_threads(int(THREADS))
-torch.manual_seed(0)
+torch.manual_seed(int(SEED))
 
 
 @torch.no_grad()
-def report(seconds: float, numbers: dict[int, int], scores: Callable) -> None:
-    """Print an epoch's seconds and its validation NDCG@10, and wait for the next turn.
+def validate(numbers: dict[int, int], scores: Callable) -> float:
+    """NDCG@10 of the validation events.
 
     Args:
         numbers: The rival's number of each item that it knows. 0 is its padding.
@@ -31,5 +31,4 @@ def report(seconds: float, numbers: dict[int, int], scores: Callable) -> None:
     known_last = histories.gather(1, (histories > 0).argsort(dim=1, stable=True))
     top = torch.cat([scores(some)[:, 1:].topk(10).indices + 1 for some in known_last.split(64)])
     gains = (top == targets[:, None]) / torch.arange(2, 12).log2()
-    print(seconds, gains.sum(1).mean().item(), flush=True)
-    input()
+    return gains.sum(1).mean().item()

@@ -1,6 +1,6 @@
 """Trains RecBole's SASRec until it is stopped. It makes one row of each prefix of a history."""
 
-from itertools import count
+from itertools import chain, islice, repeat
 from pathlib import Path
 from time import perf_counter
 
@@ -11,7 +11,11 @@ from recbole.data import create_dataset
 from recbole.data.dataloader import TrainDataLoader
 from recbole.model.sequential_recommender import SASRec
 from recbole.trainer import Trainer
-from task import DATA, LOSS, report
+from rules import BLOCKS, DROPOUT, HEADS, LEARNING_RATE, WIDTH, WINDOW, Clock
+from task import DATA, LOSS, SEED, validate
+
+# An epoch takes minutes, so it is validated this often instead, and may stop part of the way.
+BATCHES_PER_TURN = 20
 
 Path("events").mkdir()
 header = "user_id:token\titem_id:token\ttimestamp:float"
@@ -22,19 +26,22 @@ settings = {
     "load_col": {"inter": ["user_id", "item_id", "timestamp"]},
     "eval_args": {"split": {"RS": [1, 0, 0]}, "order": "TO", "group_by": "user", "mode": "full"},
     "train_neg_sample_args": None,
-    "MAX_ITEM_LIST_LENGTH": 100,
-    "n_layers": 2,
-    "n_heads": 2,
-    "hidden_size": 64,
-    "inner_size": 64,
-    "hidden_dropout_prob": 0.3,
-    "attn_dropout_prob": 0.3,
+    "MAX_ITEM_LIST_LENGTH": WINDOW,
+    "n_layers": BLOCKS,
+    "n_heads": HEADS,
+    "hidden_size": WIDTH,
+    "inner_size": WIDTH,
+    "hidden_dropout_prob": DROPOUT,
+    "attn_dropout_prob": 0.0,
+    "hidden_act": "relu",
     "train_batch_size": 256,
-    "learning_rate": 2e-3,
+    "learning_rate": LEARNING_RATE,
+    "seed": int(SEED),
     "loss_type": LOSS,
 }
 config = Config("SASRec", "events", config_dict=settings)
 dataset = create_dataset(config).build()[0]
+clock = Clock()
 model, batches = SASRec(config, dataset), TrainDataLoader(config, dataset, None, shuffle=True)
 trainer = Trainer(config, model)
 numbers = {int(item): n for item, n in dataset.field2token_id["item_id"].items() if n}
@@ -46,7 +53,10 @@ def scores(histories: torch.Tensor) -> torch.Tensor:
     return model.eval().full_sort_predict({"item_id_list": padded_right, "item_length": lengths})
 
 
-for epoch in count():
+endless = chain.from_iterable(repeat(batches))
+while True:
     started = perf_counter()
-    trainer._train_epoch(batches, epoch)
-    report(perf_counter() - started, numbers, scores)
+    turn = list(islice(endless, BATCHES_PER_TURN))
+    trainer._train_epoch(turn, 0)
+    seconds = perf_counter() - started
+    clock.end_turn(model, validate(numbers, scores), seconds, sum(map(len, turn)))
