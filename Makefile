@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test ui lint install
+.PHONY: run test test-slow ui lint install
 
 run: install
 	$(BIN)/nextstop run
@@ -9,6 +9,10 @@ run: install
 # Each core has a test process, so one with more threads would only wait for the others.
 test: install
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=auto --dist=worksteal
+
+# Every model on a simulated GPU, a real UI, and the soak test of 100 faults.
+test-slow: install
+	OMP_NUM_THREADS=1 $(BIN)/pytest -m slow --capture=no
 
 ui: install
 	$(BIN)/nextstop ui

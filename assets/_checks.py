@@ -10,6 +10,7 @@ import polars as pl
 from pandera.errors import SchemaErrors
 
 from ..models import NextstopError
+from ..models._errors import DamagedError
 from ._store import Result
 
 INTACT = "intact"
@@ -45,6 +46,8 @@ class Check:
             self.schema.validate((read or result.table)(self.table), lazy=True)
         except SchemaErrors as errors:
             return f"{result.path(self.table)}: {_summary(errors.failure_cases)}"
+        except DamagedError as error:
+            return str(error)
         except (OSError, pl.exceptions.PolarsError) as error:
             return f"{result.path(self.table)} cannot be read: {error}"
         return None

@@ -63,13 +63,14 @@ class Numbering:
         return _ints(self.items["part"].replace_strict(PARTS)) if "part" in self.items else None
 
     def unplaced(self) -> pl.Series:
-        """The ids of the items without coordinates."""
-        return self.items.filter(pl.col("latitude").is_null())["item_id"]
+        """The ids of the items that lack a position, if others have one."""
+        latitude = pl.col("latitude")
+        return self.items.filter(latitude.is_null() & (latitude.count() > 0))["item_id"]
 
     def catalogue(self) -> Catalogue:
-        """It has coordinates only if every item has. Items without a category share one."""
+        """An item without a position has NaN for it. Items without a category share one."""
         degrees, names = self.items.select("latitude", "longitude"), self.items["category"]
-        coordinates = None if len(self.unplaced()) else degrees.to_numpy(order="c")
+        coordinates = degrees.to_numpy(order="c") if degrees["latitude"].count() else None
         category = _ints(names.fill_null("").rank("dense")) - 1 if names.count() else None
         sources = len(self.items.filter(is_target=False))
         kinds = len(self.behaviour_names()), len(self.behaviour_names(target=False))

@@ -2,16 +2,18 @@
 
 import shutil
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..models import Log, NextstopError
+from ..models._errors import DamagedError
+from ..models._files import copy_files
 from ..models._pack import Job, finished_result, mark_finished, read_jobs, result_folder, write_pack
-from ._numbering import Numbering
 from ._stage import Task
 from ._stages import SPLITS, TRAINED_MODEL
 from ._stages.splits import load_log
-from ._stages.training import content_of, job_id, require_places, stored_encoder
+from ._stages.training import content_of, job_id, stored_encoder
 from ._workspace import Workspace
 
 
@@ -20,13 +22,15 @@ def pack_tasks(folder: Path, tasks: Iterable[Task]) -> list[Job]:
     jobs: list[Job] = []
     logs: dict[str, Log] = {}
     trained: dict[str, Path] = {}
+    redone: list[str] = []
     for task in tasks:
         key = TRAINED_MODEL.key(task)
-        stored = task.store.find(key, TRAINED_MODEL.fingerprint(task))
-        if not task.recipe.model.trains or (stored and not stored.rejected):
+        if not task.recipe.model.trains or TRAINED_MODEL.reusable(task):
             continue
+        with suppress(DamagedError):
+            if (stored := TRAINED_MODEL.stored(task)) and stored.to_be_redone:
+                redone.append(job_id(task))
         splits = SPLITS.require(task)
-        require_places(task.recipe, Numbering.read(splits))
         content = content_of(task)
         if (log := (content or splits).fingerprint) not in logs:
             logs[log] = load_log(splits, content)
@@ -40,8 +44,10 @@ def pack_tasks(folder: Path, tasks: Iterable[Task]) -> list[Job]:
                 trained[job] = source
     if jobs:
         write_pack(folder, jobs, logs)
+    for name in redone:  # the folder may be the one that it came from
+        shutil.rmtree(result_folder(folder, name), ignore_errors=True)
     for name, source in trained.items():
-        shutil.copytree(source, result_folder(folder, name), dirs_exist_ok=True)
+        copy_files(source, result_folder(folder, name))
         mark_finished(folder, name)
     return jobs
 

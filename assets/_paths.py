@@ -1,4 +1,4 @@
-"""The user's data files: finding them, and knowing when they change."""
+"""Finding the user's data files, and knowing when a file changes."""
 
 import glob
 from functools import lru_cache
@@ -23,11 +23,11 @@ def find_files(patterns: list[str], start: Path) -> list[Path]:
 
 
 def file_digest(path: Path) -> str:
-    """The SHA-256 of a data file. A process reads it again only once it has been touched."""
+    """The SHA-256 of a file. A process reads it again only once it has been touched."""
     stat = path.stat()
     return _digest(path, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=1 << 16)
 def _digest(path: Path, *stamp: int) -> str:
     return sha256(path)

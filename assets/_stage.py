@@ -4,11 +4,14 @@ import hashlib
 import json
 import shutil
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple, Self
 
 from ..models import EpochLog, NextstopError, Recipe
+from ..models._devices import out_of_memory_explained
+from ..models._errors import DamagedError
 from ._checks import Check, CheckError, Outcome, passed, run_checks
 from ._settings.experiment import Experiment
 from ._store import Facts, Failure, Key, Result, Store
@@ -89,11 +92,31 @@ class Stage:
         above = [stage.fingerprint(task) for stage in self.upstream]
         return digest([self.name, self.version, self.inputs(task), above])
 
+    def stored(self, task: Task) -> Result | None:
+        """The result for today's inputs and weights, unless it has failed a check.
+
+        Its files are not read. If its manifest is damaged, `DamagedError` is raised.
+        """
+        result = task.store.find(self.key(task), self.fingerprint(task))
+        if result is None or result.rejected:
+            return None
+        above = self._weights_above(task)
+        if result.made_from is None:  # 0.1.0 stored it, so it holds until newer weights come
+            return result if all(each.made_from is None for each in above.values()) else None
+        same = all(result.made_from.get(name) == each.weights for name, each in above.items())
+        return result if same else None
+
+    def reusable(self, task: Task) -> Result | None:
+        """`stored`, if every file of it is whole and it need not be built again."""
+        with suppress(DamagedError):
+            if (result := self.stored(task)) and result.is_reusable():
+                return result
+        return None
+
     def fresh(self, task: Task) -> Result | None:
-        """The stored result, unless it is stale or has failed a check."""
-        result = task.store.current(self.key(task))
-        good = result and not result.rejected and result.fingerprint == self.fingerprint(task)
-        return result if good else None
+        """`reusable`, if it is also the current one. A run then has nothing to do."""
+        is_current = task.store.pointer(self.key(task)) == self.fingerprint(task)
+        return self.reusable(task) if is_current else None
 
     def failure(self, task: Task) -> str | None:
         """Why the last try with these same inputs failed, if it did."""
@@ -106,27 +129,22 @@ class Stage:
         """The fresh result, for a stage below to read."""
         if result := self.fresh(task):
             return result
-        failure = self.failure(task)
-        cause = (
-            f"it failed. {failure}" if failure else "it is missing, stale or has failed a check."
+        if failure := self.failure(task):
+            raise NextstopError(f"Materialize {self.key(task)} first: it failed. {failure}")
+        if stored := self.stored(task):
+            stored.verify()
+        raise NextstopError(
+            f"Materialize {self.key(task)} first: it is missing, stale or has failed a check."
         )
-        raise NextstopError(f"Materialize {self.key(task)} first: {cause}")
-
-    def verified(self, task: Task) -> Result:
-        """`require`, once its files have been found as they were written."""
-        if not (result := self.require(task)).is_sound():
-            files = ", ".join(map(str, result.damaged_files()))
-            raise NextstopError(f"{files} is missing or has changed. `nextstop run` rebuilds it.")
-        return result
 
     def materialize(self, task: Task) -> Materialized:
         """Make the result fresh. If that fails, the failure is noted and the old result stays."""
         for stage in self._ancestors():
-            stage.verified(task)
+            stage.require(task)
         key, fingerprint = self.key(task), self.fingerprint(task)
         with task.store.lock(key, fingerprint):
             try:
-                made = self._reuse(task, fingerprint) or self._draft(task, fingerprint)
+                made = self._reuse(task) or self._draft(task, fingerprint)
             except Exception as error:
                 task.store.fail(key, Failure(fingerprint, str(error)))
                 raise
@@ -135,27 +153,51 @@ class Stage:
             self.publish(task, result)
         return made._replace(result=result)
 
-    def _reuse(self, task: Task, fingerprint: str) -> Materialized | None:
-        result = task.store.find(self.key(task), fingerprint)
-        if result is None or result.rejected:
+    def _reuse(self, task: Task) -> Materialized | None:
+        if (result := self.reusable(task)) is None:
             return None
         outcomes = run_checks(self.checks, result)
         return Materialized(result, outcomes, reused=True) if passed(outcomes) else None
 
     def _draft(self, task: Task, fingerprint: str) -> Materialized:
-        folder = task.store.work(self.key(task), fingerprint) / "draft"
-        shutil.rmtree(folder, ignore_errors=True)
-        folder.mkdir(parents=True)
-        result = Result.seal(folder, self.build(task, folder))
+        above = {stage.name: stage.require(task) for stage in self._ancestors()}
+        made_from = {name: each.weights for name, each in above.items() if each.weights}
+        folder = _empty_draft(task.store.work(self.key(task), fingerprint), made_from)
+        with ExitStack() as inputs, out_of_memory_explained():
+            for each in above.values():
+                inputs.enter_context(each.verified())
+            facts = self.build(task, folder)
+        result = Result.seal(folder, facts, made_from)
         outcomes = run_checks(self.checks, result)
         if not passed(outcomes):
             raise CheckError(outcomes)
         return Materialized(result, outcomes, reused=False)
 
+    def _weights_above(self, task: Task) -> dict[str, Result]:
+        """The stored results above that hold weights. Those that are lost cannot be compared."""
+        found = {}
+        for stage in (stage for stage in self._ancestors() if stage.per_experiment):
+            with suppress(DamagedError):
+                result = task.store.find(stage.key(task), stage.fingerprint(task))
+                if result and result.weights:
+                    found[stage.name] = result
+        return found
+
     def _ancestors(self) -> Iterator["Stage"]:
         """Every stage above, the topmost first."""
         above = (each for stage in self.upstream for each in (*stage._ancestors(), stage))
         return iter(dict.fromkeys(above))
+
+
+def _empty_draft(work: Path, made_from: dict[str, str]) -> Path:
+    """A folder to build in. Checkpoints beside it stay, unless they began from other weights."""
+    mark = work / f"from-{digest(made_from)}"
+    if any(other != mark for other in work.glob("from-*")):
+        shutil.rmtree(work)
+    shutil.rmtree(draft := work / "draft", ignore_errors=True)
+    draft.mkdir(parents=True)
+    mark.touch()
+    return draft
 
 
 def digest(value: object) -> str:

@@ -6,25 +6,35 @@
     DATASET/ASSET/work/             drafts, checkpoints and locks
 
 A result is written in `work`, checked, and renamed into place. Experiments with equal
-fingerprints point to one result.
+fingerprints point to one result. One that is superseded stays for its readers, until `sweep`.
+
+Any of these files may be found damaged. What cannot be read raises `DamagedError`, and counts as
+missing when the next run is planned.
 """
 
+import hashlib
+import os
 import shutil
-from contextlib import suppress
-from dataclasses import asdict, dataclass
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from time import time
 from typing import Any, NamedTuple, Self
 
 import polars as pl
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
-from ..models import NextstopError
-from ..models._files import read_manifest, sha256, write_manifest
+from ..models._errors import DamagedError
+from ..models._files import damaged, read_manifest, sha256, write_manifest
+from ._paths import file_digest
 
 Facts = dict[str, Any]
 
 _MANIFEST = "manifest.json"
 _REJECTED = "rejected.json"
+_REDO = "redo.json"
+_FINGERPRINT = "[0-9a-f]" * 20
 
 
 @dataclass(frozen=True)
@@ -43,23 +53,37 @@ class Key:
 
 @dataclass(frozen=True)
 class Result:
-    """A folder of tables, with the `facts` that its stage recorded and each file's digest."""
+    """A folder of tables, with the `facts` that its stage recorded and each file's digest.
+
+    Attributes:
+        made_from: Stage → the `weights` of the result above it that this one was built on. It is
+            None in what 0.1.0 stored.
+    """
 
     folder: Path
     facts: Facts
     digests: dict[str, str]
+    made_from: dict[str, str] | None = None
 
     @classmethod
     def read(cls, folder: Path) -> Self:
-        return cls(folder, **read_manifest(folder / _MANIFEST, "facts", "digests"))
+        manifest = read_manifest(folder / _MANIFEST, "facts", "digests")
+        return cls(folder, manifest["facts"], manifest["digests"], manifest.get("made_from"))
 
     @classmethod
-    def seal(cls, folder: Path, facts: Facts) -> Self:
+    def seal(cls, folder: Path, facts: Facts, made_from: dict[str, str] | None = None) -> Self:
         """Write the manifest of a finished draft."""
-        files = sorted(path for path in folder.rglob("*") if path.is_file())
+        files = sorted(p for p in folder.rglob("*") if p.is_file() and p != folder / _MANIFEST)
         digests = {path.relative_to(folder).as_posix(): sha256(path) for path in files}
-        write_manifest(folder / _MANIFEST, {"facts": facts, "digests": digests})
-        return cls(folder, facts, digests)
+        content = {"facts": facts, "digests": digests, "made_from": made_from or {}}
+        write_manifest(folder / _MANIFEST, content)
+        return cls(folder, facts, digests, made_from or {})
+
+    @property
+    def weights(self) -> str | None:
+        """A digest of its tensors, if it has any. Training again may give others, as on a GPU."""
+        own = [digest for name, digest in self.digests.items() if name.endswith(".safetensors")]
+        return hashlib.sha256(" ".join(own).encode()).hexdigest()[:20] if own else None
 
     @property
     def fingerprint(self) -> str:
@@ -72,18 +96,43 @@ class Result:
         return self.path(table).name in self.digests
 
     def table(self, name: str) -> pl.DataFrame:
-        return pl.read_parquet(self.path(name), glob=False)
+        """The very bytes that are checked are parsed, so a damaged file never gives a figure."""
+        path = self.path(name)
+        with suppress(FileNotFoundError):
+            if hashlib.sha256(data := path.read_bytes()).hexdigest() == self.digests[path.name]:
+                return pl.read_parquet(data)
+        raise _needs_rebuilding(path)
 
-    def damaged_files(self) -> list[Path]:
-        """Those that are missing, or no longer what was written."""
-        files = {self.folder / name: digest for name, digest in self.digests.items()}
-        return [path for path in files if not path.is_file() or sha256(path) != files[path]]
+    def damaged_files(self, *paths: Path) -> list[Path]:
+        """Of `paths`, or of all its files, those that are missing or not what was written."""
+        wanted = {self.folder / name: digest for name, digest in self.digests.items()}
+        return [path for path in paths or wanted if _digest_if_there(path) != wanted.get(path, "")]
 
-    def is_sound(self) -> bool:
-        """Whether it may be read. If its files are no longer what was written, it is rejected."""
-        if not self.rejected and (damaged := self.damaged_files()):
-            self.reject(f"{damaged[0]} is missing or has changed.")
-        return not self.rejected
+    def verify(self, *paths: Path) -> None:
+        """Raise for the first of the `damaged_files`."""
+        if found := self.damaged_files(*paths):
+            raise _needs_rebuilding(found[0])
+
+    @contextmanager
+    def verified(self) -> Iterator[None]:
+        """For a block that reads its files by their paths: they are whole before it, and after."""
+        self.verify()
+        try:
+            yield
+        finally:
+            self.verify()
+
+    def is_reusable(self) -> bool:
+        """Whether a run may take it, and need not build it again."""
+        return not (self.rejected or self.to_be_redone or self.damaged_files())
+
+    def redo(self) -> None:
+        """Have the next run build it again. Until then it is read as before."""
+        write_manifest(self.folder / _REDO, {})
+
+    @property
+    def to_be_redone(self) -> bool:
+        return (self.folder / _REDO).exists()
 
     def reject(self, reason: str) -> None:
         """Mark it as having failed a check. Nothing reads it until it has been rebuilt."""
@@ -109,35 +158,51 @@ class Store:
     def find(self, key: Key, fingerprint: str) -> Result | None:
         """The result with this fingerprint, whichever experiment it was made for."""
         folder = self._folder(key) / fingerprint
-        if not (folder / _MANIFEST).exists():
+        if not folder.exists() and self.pointer(key) != fingerprint:
             return None
         try:
             return Result.read(folder)
-        except NextstopError as error:
-            raise NextstopError(f"{error} To rebuild it, delete {folder}.") from error
+        except DamagedError as error:
+            raise _needs_rebuilding(folder / _MANIFEST) from error
 
-    def results(self, dataset: str, asset: str) -> list[Result]:
-        """Every stored result of an asset."""
-        key = Key(dataset, asset)
-        manifests = sorted(self._folder(key).glob(f"*/{_MANIFEST}"))
-        return [result for path in manifests if (result := self.find(key, path.parent.name))]
+    def results(self, dataset: str, asset: str) -> Iterator[Result]:
+        """Every stored result of an asset whose manifest can be read."""
+        for folder in sorted(self._folder(Key(dataset, asset)).glob(_FINGERPRINT)):
+            with suppress(DamagedError):
+                yield Result.read(folder)
+
+    def pointer(self, key: Key) -> str | None:
+        """The fingerprint of the `current` result, unless there is none or its note is damaged."""
+        note = self._read_note(key, "current")
+        return str(note["fingerprint"]) if note else None
 
     def current(self, key: Key) -> Result | None:
         """The last result that passed its checks when it was stored. It may be stale."""
-        pointer = self._note(key, "current")
-        return self.find(key, read_manifest(pointer)["fingerprint"]) if pointer.exists() else None
+        if fingerprint := self.pointer(key):
+            return self.find(key, fingerprint)
+        note, stored = self._note(key, "current"), self._folder(key).glob(_FINGERPRINT)
+        if note.exists() or (key.experiment is None and any(stored)):
+            with self.lock(key, "commit"):  # it may be about to be written
+                if not self.pointer(key):
+                    raise _needs_rebuilding(note)
+            return self.current(key)
+        return None
 
     def failure(self, key: Key) -> Failure | None:
-        if not (note := self._note(key, "failed")).exists():
-            return None
-        content = read_manifest(note)
-        return Failure(content["fingerprint"], content["message"])
+        note = self._read_note(key, "failed")
+        return Failure(note["fingerprint"], note.get("message", "")) if note else None
 
     def keys(self, dataset: str, asset: str) -> list[Key]:
         """Every place of this asset that has a result or a failure."""
-        folder = self._folder(Key(dataset, asset))
-        notes = (note for kind in ("current", "failed") for note in (folder / kind).glob("*.json"))
-        keys = {Key(**read_manifest(note)["key"] | {"dataset": dataset}) for note in notes}
+        folder, keys = self._folder(Key(dataset, asset)), set()
+        for note in (
+            note for kind in ("current", "failed") for note in folder.glob(f"{kind}/*.json")
+        ):
+            experiment, _, seed = note.stem.rpartition(".seed-")
+            if note.stem == "dataset":
+                keys.add(Key(dataset, asset))
+            elif experiment and not experiment.startswith(".") and seed.isdecimal():
+                keys.add(Key(dataset, asset, experiment, int(seed)))
         return sorted(keys, key=lambda key: (key.experiment, key.seed))
 
     def work(self, key: Key, fingerprint: str) -> Path:
@@ -148,29 +213,58 @@ class Store:
         return FileLock(self._folder(key) / "work" / f"{name}.lock")
 
     def commit(self, key: Key, fingerprint: str, result: Result) -> Result:
-        """Make `result`, a draft or a stored one, the current one. Drop what nothing points to."""
+        """Make `result`, a draft or a stored one, the current one."""
         folder = self._folder(key)
         with self.lock(key, "commit"):
             if result.folder != folder / fingerprint:
                 shutil.rmtree(folder / fingerprint, ignore_errors=True)
                 result.folder.rename(folder / fingerprint)
                 shutil.rmtree(self.work(key, fingerprint))
-            previous = self._note(key, "current")
-            replaced = read_manifest(previous)["fingerprint"] if previous.exists() else None
-            write_manifest(previous, {"key": asdict(key), "fingerprint": fingerprint})
+            if (superseded := self.pointer(key)) != fingerprint:
+                if superseded:
+                    with suppress(OSError):
+                        os.utime(folder / superseded)  # `sweep` counts its age from now
+                note = {"key": asdict(key), "fingerprint": fingerprint}
+                write_manifest(self._note(key, "current"), note)
             self._note(key, "failed").unlink(missing_ok=True)
-            if replaced not in (None, fingerprint):
-                self._drop_if_unused(folder, str(replaced))
-        return Result(folder / fingerprint, result.facts, result.digests)
+        return replace(result, folder=folder / fingerprint)
 
     def fail(self, key: Key, failure: Failure) -> None:
         with suppress(OSError):  # a full disk must not hide the failure itself
             write_manifest(self._note(key, "failed"), {"key": asdict(key), **failure._asdict()})
 
-    def _drop_if_unused(self, folder: Path, fingerprint: str) -> None:
-        pointers = (folder / "current").glob("*.json")
-        if all(read_manifest(pointer)["fingerprint"] != fingerprint for pointer in pointers):
-            shutil.rmtree(folder / fingerprint, ignore_errors=True)
+    def sweep(self, dataset: str, asset: str, keep: Collection[str], age: float) -> list[int]:
+        """Delete the results and unfinished work that nothing points to, and that nobody holds.
+
+        Args:
+            keep: Further fingerprints to leave alone.
+            age: The seconds for which a folder must have been out of use.
+
+        Returns:
+            The bytes of each folder that was deleted.
+        """
+        key, sizes = Key(dataset, asset), []
+        root = self._folder(key)
+        used = {*keep, *self._pointers(key)}
+        for folder in [*root.glob(_FINGERPRINT), *root.glob(f"work/{_FINGERPRINT}")]:
+            if folder.name in used:
+                continue
+            with suppress(Timeout, FileNotFoundError), self.lock(key, folder.name).acquire(0):
+                if time() - folder.stat().st_mtime >= age and folder.name not in self._pointers(
+                    key
+                ):
+                    sizes.append(sum(p.stat().st_size for p in folder.rglob("*") if p.is_file()))
+                    shutil.rmtree(folder)
+        return sizes
+
+    def _pointers(self, key: Key) -> set[str | None]:
+        return {self.pointer(each) for each in self.keys(key.dataset, key.asset)}
+
+    def _read_note(self, key: Key, kind: str) -> Facts | None:
+        try:
+            return read_manifest(self._note(key, kind), "fingerprint")
+        except DamagedError:
+            return None
 
     def _folder(self, key: Key) -> Path:
         return self.root / key.dataset / key.asset
@@ -178,3 +272,14 @@ class Store:
     def _note(self, key: Key, kind: str) -> Path:
         name = f"{key.experiment}.seed-{key.seed}" if key.experiment else "dataset"
         return self._folder(key) / kind / f"{name}.json"
+
+
+def _digest_if_there(path: Path) -> str | None:
+    try:
+        return file_digest(path)
+    except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
+        return None
+
+
+def _needs_rebuilding(path: Path) -> DamagedError:
+    return DamagedError(f"{damaged(path)} `nextstop run` rebuilds it.")

@@ -1,10 +1,12 @@
 """The studies that were run on a dataset, remembered so that its report can show their tables."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+from ..models._errors import DamagedError
 from ..models._files import read_manifest, write_manifest
 from ._settings.study import Arm
 from ._stage import digest
@@ -44,8 +46,12 @@ class StudyRun:
 
     @classmethod
     def remembered(cls, dataset: Dataset) -> list[Self]:
-        notes = (read_manifest(path) for path in _folder(dataset).glob("*.json"))
-        runs = (cls(n["name"], n["question"], [Arm(*arm) for arm in n["arms"]]) for n in notes)
+        """Running a study again brings back one whose note is damaged."""
+        runs = []
+        for path in _folder(dataset).glob("*.json"):
+            with suppress(DamagedError):
+                note = read_manifest(path, "name", "question", "arms")
+                runs.append(cls(note["name"], note["question"], [Arm(*a) for a in note["arms"]]))
         return sorted(runs, key=lambda run: run.name)
 
 

@@ -1,20 +1,21 @@
 """SQL over the stored results."""
 
 import glob
-from collections.abc import Iterator
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import duckdb
 import polars as pl
 
 from ..models import NextstopError
+from ..models._errors import DamagedError
 from . import _stages as stages
 from ._database import connect
 from ._stage import Stage, Task
-from ._standings import standings
-from ._store import Key
+from ._standings import Standing, standings, tried
+from ._store import Key, Result
 from ._workspace import Dataset, Workspace
 
 _TYPES = {
@@ -27,16 +28,19 @@ _TYPES = {
     "BOOLEAN": "is_repeat is_target oracle",
     "VARCHAR[]": "behaviours",
 }
+_FAULT = "Stored result: "
+_TRIES = 3
 _CASTS = {"hugeint": "::BIGINT", "interval": "::VARCHAR"}
 _TYPE = {column: kind for kind, columns in _TYPES.items() for column in columns.split()}
 
 
 class Origin(NamedTuple):
-    """One stored table of a view, and whether it is an oracle's."""
+    """The stored result that gives some rows of a view, or the `fault` that it has instead."""
 
     key: Key
-    path: Path
+    result: Result | None
     oracle: bool = False
+    fault: str | None = None
 
 
 @dataclass(frozen=True)
@@ -63,14 +67,18 @@ class View:
         columns = self.columns.split()
         empty = ", ".join(f'NULL::{_TYPE.get(c, self.loose)} AS "{c}"' for c in labels + columns)
         selects = [f"SELECT {empty} WHERE false"]
-        for key, path, oracle in sources:
+        for key, result, oracle, fault in sources:
             values = [str(duckdb.ConstantExpression(getattr(key, label))) for label in labels]
             own = [f'{value} AS "{label}"' for value, label in zip(values, labels, strict=True)]
-            file = duckdb.ConstantExpression(glob.escape(str(path)))
-            selects.append(
-                f"SELECT {', '.join(own)}, {oracle} AS oracle, * "
-                f"FROM read_parquet({file}, hive_partitioning = false)"
-            )
+            if result is None:  # a query fails on it, unless its conditions rule these rows out
+                message = duckdb.ConstantExpression(f"{_FAULT}{fault}")
+                selects.append(f"SELECT {', '.join(own)} FROM range(1) WHERE error({message})")
+            else:
+                file = duckdb.ConstantExpression(glob.escape(str(result.path(self.table))))
+                selects.append(
+                    f"SELECT {', '.join(own)}, {oracle} AS oracle, * "
+                    f"FROM read_parquet({file}, hive_partitioning = false)"
+                )
         shown = ", ".join(f'"{column}"' for column in labels + columns)
         return (
             f'CREATE VIEW "{name}" AS SELECT {shown} FROM ({" UNION ALL BY NAME ".join(selects)})'
@@ -117,67 +125,118 @@ VIEWS = {
 class Database:
     """The views of a workspace, in memory over its Parquet files.
 
+    It goes on showing the results that were current when it was opened. Only if one of their
+    files is deleted or changes does it look again.
+
     Attributes:
-        warnings: What is out of date, or is left out because it is stale or has failed.
+        warnings: What is out of date or damaged, or is left out because it is stale or has failed.
     """
 
     def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._look()
+
+    def query(self, sql: str) -> pl.DataFrame:
+        for _ in range(_TRIES):
+            if self._has_faults() or not self._is_intact():
+                self._look()
+            try:
+                answer = self._answer(sql)
+            except NextstopError:
+                if self._is_intact():
+                    raise
+            else:
+                if self._is_intact():
+                    return answer
+        raise NextstopError("Stored files kept changing while they were read. Try again.")
+
+    def _answer(self, sql: str) -> pl.DataFrame:
+        try:
+            with connect() as database:
+                for name, view in VIEWS.items():
+                    database.execute(view.sql(name, self._sources[name]))
+                database.execute(_STALE_TABLE)
+                if self._stale:
+                    database.executemany("INSERT INTO stale VALUES (?, ?, ?, ?, ?)", self._stale)
+                relation = database.sql(sql)
+                return pl.DataFrame() if relation is None else _collect(relation)
+        except (duckdb.Error, pl.exceptions.PolarsError, UnicodeDecodeError) as error:
+            if _FAULT in str(error):
+                raise DamagedError(str(error).partition(_FAULT)[2].partition("\n")[0]) from error
+            raise NextstopError(f"{error}\nThe views are {', '.join(VIEWS)} and stale.") from error
+
+    def _has_faults(self) -> bool:
+        return any(origin.fault for origins in self._sources.values() for origin in origins)
+
+    def _is_intact(self) -> bool:
+        return not any(
+            result.damaged_files(result.path(VIEWS[name].table))
+            for name, origins in self._sources.items()
+            for _, result, _, _ in origins
+            if result
+        )
+
+    def _look(self) -> None:
         self.warnings: list[str] = []
-        self._store = workspace.store
         self._sources: dict[str, list[Origin]] = {name: [] for name in VIEWS}
         self._stale: list[tuple[str, str, int, str, str]] = []
-        for name in workspace.names("datasets"):
+        for name in self._workspace.names("datasets"):
             self._add_data(name)
             try:
-                dataset = workspace.dataset(name)
+                dataset = self._workspace.dataset(name)
                 self._add_experiments(dataset)
                 self.warnings += _outdated(dataset)
             except NextstopError as error:
                 self.warnings.append(str(error))
+        self.warnings = list(dict.fromkeys(self.warnings))
 
-    def query(self, sql: str) -> pl.DataFrame:
-        with connect() as database:
-            for name, view in VIEWS.items():
-                database.execute(view.sql(name, self._sources[name]))
-            database.execute(_STALE_TABLE)
-            if self._stale:
-                database.executemany("INSERT INTO stale VALUES (?, ?, ?, ?, ?)", self._stale)
-            try:
-                relation = database.sql(sql)
-                return pl.DataFrame() if relation is None else _collect(relation)
-            except (duckdb.Error, pl.exceptions.PolarsError) as error:
-                raise NextstopError(
-                    f"{error}\nThe views are {', '.join(VIEWS)} and stale."
-                ) from error
+    def _add(
+        self, name: str, key: Key, find: Callable[[], Result | None], oracle: bool = False
+    ) -> None:
+        """Add to a view the result that `find` gives, if any, or else what is wrong with it."""
+        try:
+            if (result := find()) is None:
+                return
+            result.verify(result.path(VIEWS[name].table))
+        except DamagedError as error:
+            self.warnings.append(str(error))
+            self._sources[name].append(Origin(key, None, fault=str(error)))
+            return
+        if result.rejected:
+            self.warnings.append(f"{key} failed a check, and is left out of {name}.")
+        else:
+            self._sources[name].append(Origin(key, result, oracle))
 
     def _add_data(self, dataset: str) -> None:
         for name, view in VIEWS.items():
-            key = Key(dataset, view.stage.name)
-            if not view.stage.per_experiment and (result := self._store.current(key)):
-                if result.rejected:
-                    self.warnings.append(f"{key} failed a check, and is left out of {name}.")
-                else:
-                    self._sources[name].append(Origin(key, result.path(view.table)))
+            if not view.stage.per_experiment:
+                key = Key(dataset, view.stage.name)
+                self._add(name, key, partial(self._workspace.store.current, key))
 
     def _add_experiments(self, dataset: Dataset) -> None:
-        shown = set()
-        for standing in standings(dataset):
-            experiment, seed = standing.experiment, standing.seed
-            if standing.state != "fresh":
-                self._stale.append(
-                    (dataset.name, experiment, seed, standing.state, standing.reason)
-                )
-                self.warnings.append(
-                    f"{experiment}, seed {seed}, on {dataset.name} is left out as {standing.state}."
-                )
-            for name, view in VIEWS.items():
-                result = standing.result(view.stage) if view.stage.per_experiment else None
-                if result and not (view.lowest_seed and (name, experiment) in shown):
-                    key = Key(dataset.name, view.stage.name, experiment, seed)
-                    self._sources[name].append(
-                        Origin(key, result.path(view.table), standing.oracle)
-                    )
-                    shown.add((name, experiment))
+        views = {name: view for name, view in VIEWS.items() if view.stage.per_experiment}
+        try:
+            found = standings(dataset)
+        except DamagedError as error:  # without the split, nothing can be told to be fresh
+            for name, view in views.items():
+                self._sources[name] += [
+                    Origin(Key(dataset.name, view.stage.name, *each), None, fault=str(error))
+                    for each in tried(dataset)
+                ]
+            raise
+        for standing in found:
+            self._note(dataset.name, standing)
+            for name, view in views.items():
+                key = Key(dataset.name, view.stage.name, standing.experiment, standing.seed)
+                last = [origin.key for origin in self._sources[name][-1:]]
+                if not (view.lowest_seed and [replace(k, seed=key.seed) for k in last] == [key]):
+                    self._add(name, key, partial(standing.result, view.stage), standing.oracle)
+
+    def _note(self, dataset: str, standing: Standing) -> None:
+        experiment, seed, state = standing.experiment, standing.seed, standing.state
+        if state != "fresh":
+            self._stale.append((dataset, experiment, seed, state, standing.reason))
+            self.warnings.append(f"{experiment}, seed {seed}, on {dataset} is left out as {state}.")
 
 
 _STALE_TABLE = (
@@ -187,7 +246,7 @@ _STALE_TABLE = (
 
 def _outdated(dataset: Dataset) -> Iterator[str]:
     task = Task(dataset)
-    if task.store.current(stages.SPLITS.key(task)) and not stages.SPLITS.fresh(task):
+    if task.store.pointer(stages.SPLITS.key(task)) not in (None, stages.SPLITS.fingerprint(task)):
         yield (
             f"The files or settings of {dataset.name} have changed, so what is shown is stale: it "
             "is from the last good run. `nextstop run` brings it up to date."

@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Literal, Self
 
 from ..models import NextstopError
+from ..models._defaults import Shape, shape_of
 from ..models._errors import unknown
 from ._paths import file_digest, find_files
 from ._settings.dataset import DatasetSettings
-from ._settings.experiment import Experiment, Shape, load_experiment, shape_of
+from ._settings.experiment import Experiment, load_experiment
 from ._settings.sections import Content
 from ._settings.study import Study, load_study
 from ._settings.toml import is_name, located, read_toml, require_name, validate

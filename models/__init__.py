@@ -3,6 +3,7 @@
 What `__all__` names is public. Every module that begins with an underscore is private.
 """
 
+from . import _requirements  # noqa: F401 (first, since older versions fail on the imports below)
 from ._config import bounded
 from ._data.log import UNKNOWN_USER, Catalogue, Log, Part
 from ._data.timeline import Batch, Targets, Timeline
@@ -11,6 +12,7 @@ from ._evaluation.evaluator import evaluate
 from ._evaluation.lists import Lists, top_k
 from ._evaluation.metrics import Figure
 from ._fitted import EpochLog, Fitted
+from ._plugins import register
 from ._recipe import Recipe
 from ._recommenders import MODELS, Model, ModelConfig, Network, NetworkConfig
 from ._samplers import SAMPLERS, DrawConfig, Epoch, Negatives, Sampler
@@ -50,6 +52,7 @@ __all__ = [
     "Training",
     "bounded",
     "evaluate",
+    "register",
     "top_k",
     "top_negatives",
     "train",

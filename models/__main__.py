@@ -28,7 +28,7 @@ def main() -> int:
             time_limit=given.time_limit,
             weights=not given.no_weights,
         )
-    except NextstopError as error:
+    except (NextstopError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         return 1
     print(

@@ -71,3 +71,7 @@ class Component(Config):
     def needs(self) -> set[Need]:
         """What a dataset must have to serve these settings."""
         return set()
+
+    def uses_positions(self, offered: set[Need]) -> bool:
+        """Whether it reads coordinates, if a dataset has them beside all else that is `offered`."""
+        return "coordinates" in self.needs()

@@ -14,6 +14,10 @@ class SettingError(NextstopError, ValueError):
     """A setting that is unknown, out of range or at odds with another."""
 
 
+class DamagedError(NextstopError):
+    """A file that nextstop wrote is missing, or is no longer what was written."""
+
+
 def unknown(kind: str, name: str, known: Iterable[str]) -> SettingError:
     """The error for a misspelt name, with the nearest known one."""
     names = sorted(known)

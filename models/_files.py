@@ -9,19 +9,30 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
-from ._errors import NextstopError
+from safetensors import SafetensorError
+
+from ._errors import DamagedError, NextstopError
 
 FORMAT_VERSION = 1
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A name beside `path` to write to. It becomes `path` if the block succeeds."""
+    """A name beside `path` to write to. It becomes `path` if the block succeeds.
+
+    The umask decides who may read it, though a writer such as safetensors makes its files private.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{uuid4().hex}.tmp")
     try:
+        draft.touch()
+        usual_mode = draft.stat().st_mode
         yield draft
+        if draft.stat().st_mode != usual_mode:
+            draft.chmod(usual_mode)
         draft.replace(path)
+    except SafetensorError as error:  # it has this one class for a full disk too
+        raise OSError(f"{path} cannot be written: {error}") from error
     finally:
         draft.unlink(missing_ok=True)
 
@@ -40,24 +51,43 @@ def replacing_folder(path: Path) -> Iterator[Path]:
         shutil.rmtree(draft, ignore_errors=True)
 
 
+def copy_files(source: Path, target: Path) -> None:
+    """Copy a folder's files, but not their modes: the umask decides those of the copies."""
+    for path in source.rglob("*"):
+        if path.is_file() and "__pycache__" not in path.relative_to(source).parts:
+            (copy := target / path.relative_to(source)).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(path, copy)
+
+
 def write_manifest(path: Path, content: dict[str, Any]) -> None:
-    """Write JSON that carries the format version."""
+    """Write JSON that carries the format version, and a checksum of itself."""
+    about = {"format_version": FORMAT_VERSION, "checksum": _checksum(content)}
     with replacing(path) as draft:
-        text = json.dumps({"format_version": FORMAT_VERSION, **content}, indent=1)
-        draft.write_text(text, encoding="utf-8")
+        draft.write_text(json.dumps(about | content, indent=1), encoding="utf-8")
 
 
 def read_manifest(path: Path, *keys: str) -> dict[str, Any]:
-    """Read what `write_manifest` wrote, or just its `keys`. A damaged or newer file is refused."""
+    """Read what `write_manifest` wrote. A newer or damaged file, or one without `keys`, raises."""
     try:
         content: dict[str, Any] = json.loads(path.read_text(encoding="utf-8"))
-        version = int(content.pop("format_version"))
+        version, checksum = int(content.pop("format_version")), content.pop("checksum", None)
+    except PermissionError:
+        raise
     except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
-        raise NextstopError(f"{path} is missing or damaged ({error}).") from error
+        raise damaged(path) from error
     require_format(path, version)
-    if missing := [key for key in keys if key not in content]:
-        raise NextstopError(f"{path} is damaged: it lacks {missing[0]!r}.")
-    return {key: content[key] for key in keys} or content
+    # 0.1.0 wrote no checksum.
+    if checksum not in (None, _checksum(content)) or any(key not in content for key in keys):
+        raise damaged(path)
+    return content
+
+
+def damaged(path: Path) -> DamagedError:
+    return DamagedError(f"{path} is missing or damaged.")
+
+
+def _checksum(content: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:20]
 
 
 def require_format(path: Path, version: int) -> None:

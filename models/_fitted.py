@@ -1,6 +1,6 @@
 """A trained model with its history, and the folder that stores it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Self
@@ -19,6 +19,7 @@ from ._recommenders import Model
 MANIFEST = "model.json"
 WEIGHTS = "weights.safetensors"
 CATALOGUE = "catalogue.safetensors"
+EAGER = "Its step could not be captured as a CUDA graph and ran eagerly, so its times are longer."
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,9 @@ class EpochLog:
         targets: How many were real, not padding.
         diagnostics: See `diagnostics.Probe.measure` and `Sampler.schedule`.
         valid_recall: On a cold split, the mean of warm and cold validation Recall@100.
+        device: `cpu` or `cuda`. A training that was resumed may have used both.
+        precision: That of its steps' matrix products. 0.1.0 recorded neither this nor the device.
+        captured: Whether its steps were replayed as a CUDA graph.
     """
 
     epoch: int
@@ -42,6 +46,9 @@ class EpochLog:
     targets: int
     diagnostics: dict[str, float] = field(default_factory=dict)
     valid_recall: float | None = None
+    device: str | None = None
+    precision: str | None = None
+    captured: bool = False
 
     @property
     def merit(self) -> float | None:
@@ -64,6 +71,16 @@ class Fitted:
     model: Model
     epochs: list[EpochLog]
     best_epoch: int
+
+    @property
+    def precision(self) -> str | None:
+        """What its epochs were trained in. None: there were none, or they did not record it."""
+        return _distinct(epoch.precision for epoch in self.epochs)
+
+    @property
+    def ran_eagerly(self) -> bool:
+        """Whether it trained on CUDA with a step that could not be captured."""
+        return any(epoch.device == "cuda" and not epoch.captured for epoch in self.epochs)
 
     def with_new_items(self, log: Log) -> Model:
         """The model for a `log` whose catalogue has more items, at its end, with their content.
@@ -94,8 +111,10 @@ class Fitted:
         manifest = {
             "recipe": self.recipe.tables(),
             "seed": self.seed,
-            "device": self.device,
+            "device": _distinct(epoch.device for epoch in self.epochs) or self.device,
+            "precision": self.precision,
             "best_epoch": self.best_epoch,
+            "ran_eagerly": self.ran_eagerly,
             "notes": self.recipe.model.notes(self.model.catalogue),
             "epochs": [asdict(epoch) for epoch in self.epochs],
             "tensors": [
@@ -122,6 +141,10 @@ class Fitted:
         return cls(
             recipe, manifest["seed"], manifest["device"], model, epochs, manifest["best_epoch"]
         )
+
+
+def _distinct(names: Iterable[str | None]) -> str | None:
+    return " and ".join(dict.fromkeys(filter(None, names))) or None
 
 
 def load_encoders(folders: Mapping[str, Path]) -> dict[str, Fitted]:

@@ -1,6 +1,6 @@
 """A pack: training work as one folder, for a host that has only this library's dependencies.
 
-pack.json                  the jobs
+pack.json                  the jobs, and the digests of their arrays
 logs/ID.safetensors        their arrays
 nextstop/models/           this library, so that nothing has to be installed
 checkpoints/               unfinished jobs
@@ -16,14 +16,15 @@ from time import monotonic
 from typing import Any
 
 from safetensors.numpy import load_file, save_file
-from torch import OutOfMemoryError
 
 from ._data.log import Log
-from ._errors import NextstopError
+from ._devices import out_of_memory_explained
+from ._errors import DamagedError, NextstopError
 from ._evaluation.outputs import save_outputs
-from ._files import read_manifest, replacing, sha256, write_manifest
+from ._files import copy_files, read_manifest, replacing, sha256, write_manifest
 from ._fitted import WEIGHTS, EpochLog, load_encoders
 from ._recipe import Recipe
+from ._training.checkpoints import usable
 from ._training.trainer import train
 
 _JOBS, _DONE = "pack.json", "done.json"
@@ -59,16 +60,26 @@ def write_pack(folder: Path, jobs: list[Job], logs: dict[str, Log]) -> None:
     """Write a pack. Results and checkpoints that are already there are kept."""
     if folder.exists() and any(folder.iterdir()) and not (folder / _JOBS).exists():
         raise NextstopError(f"{folder} holds other files. Give a new or empty folder.")
-    write_manifest(folder / _JOBS, {"jobs": [asdict(job) for job in jobs]})
+    write_manifest(folder / _JOBS, {"jobs": []})  # so that a pack that is cut short can be redone
     for name, log in logs.items():
-        with replacing(folder / "logs" / f"{name}.safetensors") as draft:
+        with replacing(_log_path(folder, name)) as draft:
             save_file(log.arrays(), draft)
-    shutil.copytree(
-        Path(__file__).parent,
-        folder / "nextstop" / "models",
-        ignore=shutil.ignore_patterns("__pycache__"),
-        dirs_exist_ok=True,
-    )
+    if (library := folder / "nextstop" / "models").resolve() != Path(__file__).resolve().parent:
+        shutil.rmtree(library, ignore_errors=True)  # an earlier version's modules must not linger
+        copy_files(Path(__file__).parent, library)
+    digests = {name: sha256(_log_path(folder, name)) for name in logs}
+    write_manifest(folder / _JOBS, {"jobs": [asdict(job) for job in jobs], "logs": digests})
+
+
+def _log_path(folder: Path, name: str) -> Path:
+    return folder / "logs" / f"{name}.safetensors"
+
+
+def _read_log(folder: Path, name: str) -> Log:
+    path, digests = _log_path(folder, name), read_manifest(folder / _JOBS).get("logs")
+    if not path.is_file() or (digests and digests[name] != sha256(path)):  # 0.1.0 wrote no digests
+        raise DamagedError(f"{path} is missing or damaged. Copy the pack again.")
+    return Log.from_arrays(load_file(path))
 
 
 def read_jobs(folder: Path) -> list[Job]:
@@ -76,7 +87,7 @@ def read_jobs(folder: Path) -> list[Job]:
         raise NextstopError(
             f"{folder} is not a pack: it has no {_JOBS}. `nextstop pack` makes one."
         )
-    return [Job(**job) for job in read_manifest(folder / _JOBS)["jobs"]]
+    return [Job(**job) for job in read_manifest(folder / _JOBS, "jobs")["jobs"]]
 
 
 def result_folder(folder: Path, job_id: str) -> Path:
@@ -96,14 +107,23 @@ def finished_result(folder: Path, job_id: str) -> Path | None:
     result = result_folder(folder, job_id)
     if not (result / _DONE).exists():
         return None
-    done = read_manifest(result / _DONE)
+    done = read_manifest(result / _DONE, "job", "digests")
     if done["job"] != job_id:
         raise NextstopError(f"{result} holds the result of another job, {done['job']}.")
     for name, digest in done["digests"].items():
         intact = sha256(result / name) == digest if (result / name).exists() else name == WEIGHTS
         if not intact:
-            raise NextstopError(f"{result / name} is missing or damaged. Copy it back again.")
+            raise DamagedError(
+                f"{result / name} is missing or damaged. Copy it back again, or run the pack again."
+            )
     return result
+
+
+def _is_finished(folder: Path, job_id: str) -> bool:
+    try:
+        return finished_result(folder, job_id) is not None
+    except DamagedError:
+        return False
 
 
 def run_pack(
@@ -118,22 +138,23 @@ def run_pack(
     deadline, failed = monotonic() + time_limit, 0
     jobs = read_jobs(folder)
     for job in jobs:
-        if finished_result(folder, job.id):
+        if _is_finished(folder, job.id):
             continue
         try:
-            _run_job(folder, job, device, deadline, weights)
+            with out_of_memory_explained():
+                _run_job(folder, job, device, deadline, weights)
         except _OutOfTimeError:
             break
-        except (NextstopError, OutOfMemoryError) as error:
+        except NextstopError as error:
             print(f"{job.dataset} {job.experiment} failed: {error}", file=sys.stderr)
             failed += 1
         if monotonic() > deadline:
             break
-    return sum(not finished_result(folder, job.id) for job in jobs), failed
+    return sum(not _is_finished(folder, job.id) for job in jobs), failed
 
 
 def _run_job(folder: Path, job: Job, device: str, deadline: float, weights: bool) -> None:
-    log = Log.from_arrays(load_file(folder / "logs" / f"{job.log}.safetensors"))
+    log = _read_log(folder, job.log)
     checkpoint, last = folder / "checkpoints" / f"{job.id}.safetensors", monotonic()
 
     def on_epoch(epoch: EpochLog) -> None:
@@ -150,10 +171,11 @@ def _run_job(folder: Path, job: Job, device: str, deadline: float, weights: bool
         seed=job.seed,
         device=device,
         pretrained=load_encoders(encoders),
-        checkpoint=checkpoint,
+        checkpoint=usable(checkpoint),
         on_epoch=on_epoch,
     )
     result = result_folder(folder, job.id)
+    shutil.rmtree(result, ignore_errors=True)
     fitted.save(result)
     if job.top_k is not None:
         save_outputs(result, fitted.model, log, job.top_k)

@@ -1,11 +1,12 @@
 """An experiment's settings: model × sampler × loss, and how long to train."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
-from ._config import Component, Domain, Need
-from ._data.log import Catalogue
+from ._config import Component, Config, Domain, Need
+from ._data.log import Catalogue, Log
+from ._defaults import TABLES, Choices, Shape, shape_of, takes_no_sampler
 from ._errors import SettingError, unknown
 from ._losses import LOSSES, LossName
 from ._recommenders import MODELS, Model, ModelConfig
@@ -36,6 +37,9 @@ class Recipe:
     A model that fits itself has no sampler, and takes no loss or training settings. One with
     an objective of its own takes training settings alone. A `teacher` is trained first, for a model
     that learns from one.
+
+    The constructor takes its settings exactly as given. `resolve` fills in the defaults that the
+    pipeline trains with.
     """
 
     model: ModelConfig
@@ -64,6 +68,64 @@ class Recipe:
         else:
             self._require_support(self.sampler)
 
+    @classmethod
+    def resolve(
+        cls,
+        model: str | ModelConfig,
+        log: Log | None = None,
+        *,
+        sampler: str | SamplerConfig | None = None,
+        loss: LossName | None = None,
+        training: Mapping[str, Any] | None = None,
+        teacher: Self | None = None,
+    ) -> Self:
+        """The recipe that the pipeline would train, with every default filled in.
+
+        Args:
+            model: An experiment's name, such as `habit` or `sasrec+dop@negatives=5`, or a model's
+                settings.
+            log: The data. Two domains, and events without an order, have defaults of their own.
+                Without it, the defaults are those for sequences.
+            sampler: Its name or its settings, in place of the model's usual one.
+            training: Settings of `Training` that take the place of the defaults.
+        """
+        shape: Shape = "sequences"
+        if log is not None:
+            shape = shape_of(two_domains="two domains" in log.offers(), ordered=log.ordered)
+        if isinstance(model, str):
+            name, *overrides = model.split("@")
+            choices = Choices.named(name)
+        else:
+            choices, overrides = Choices({table: {} for table in TABLES}), []
+            choices.choose("model", model)
+        if isinstance(sampler, str):
+            choices.choose_sampler(sampler)
+        elif sampler is not None:
+            choices.choose("sampler", sampler)
+        for override in overrides:
+            choices.override(override)
+        choices.tables["loss"] |= {"name": loss} if loss else {}
+        choices.tables["training"] |= training or {}
+        if teacher is None and (usual := choices.teacher or choices.model.default_teacher):
+            teacher = cls.resolve(usual, log)
+        return cls.from_choices(choices, shape, teacher, _built)
+
+    @classmethod
+    def from_choices(
+        cls, choices: Choices, shape: Shape, teacher: Self | None, build: Callable[..., Any]
+    ) -> Self:
+        """`build` makes settings from their class, their values and the name of their table."""
+        tables = choices.completed(shape)
+
+        def component(kind: type[Component], table: str) -> Any:
+            return build(kind, {k: v for k, v in tables[table].items() if k != "name"}, table)
+
+        model, sampler, loss = component(choices.model, "model"), None, cls.loss
+        if "sampler" in tables:
+            sampler = component(choices.sampler, "sampler")
+            loss = build(_Loss, tables["loss"], "loss").name
+        return cls(model, sampler, loss, build(Training, tables["training"], "training"), teacher)
+
     def _require_teacher(self) -> None:
         name, usual, teacher = self.model.name, self.model.default_teacher, self.teacher
         if usual and not teacher:
@@ -87,6 +149,15 @@ class Recipe:
 
     def needs(self) -> set[Need]:
         return {need for needs in self._needs().values() for need in needs}
+
+    def uses_positions(self, offered: set[Need]) -> bool:
+        """Whether its model, its sampler or its teacher reads the coordinates of such a dataset."""
+        own = any(component.uses_positions(offered) for component in self._components().values())
+        return own or bool(self.teacher and self.teacher.uses_positions(offered))
+
+    def draws_negatives(self) -> bool:
+        """Whether it, or its teacher, learns by ranking positives above other items."""
+        return bool(self.sampler or (self.teacher and self.teacher.draws_negatives()))
 
     def _needs(self) -> dict[str, set[Need]]:
         parts = {component.name: component.needs() for component in self._components().values()}
@@ -200,12 +271,20 @@ class Recipe:
         return parts | ({"sampler": self.sampler} if self.sampler else {})
 
 
-def takes_no_sampler(model: ModelConfig) -> SettingError:
-    if model.trains:
-        return SettingError(
-            f"{model.name} has an objective of its own: it takes no sampler, loss or pretraining."
-        )
-    return SettingError(f"{model.name} fits itself: it takes no sampler, loss or training.")
+@dataclass(frozen=True, kw_only=True)
+class _Loss(Config):
+    name: LossName
+
+
+def _built(kind: type[Config], values: Mapping[str, Any], table: str) -> Config:
+    known = [f"{table}.{each.name}" for each in fields(kind)]
+    for key in values:
+        if f"{table}.{key}" not in known:
+            raise unknown("setting", f"{table}.{key}", known)
+    try:
+        return kind(**values)
+    except TypeError as error:
+        raise SettingError(f"{table}: a setting has a value of the wrong type ({error}).") from None
 
 
 def _component(registry: Registry[C], /, name: str, **settings: Any) -> C:

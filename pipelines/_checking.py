@@ -7,10 +7,11 @@ import dagster as dg
 import polars as pl
 
 from ..assets import Workspace
-from ..assets._checks import CheckError, Outcome, passed, run_checks
+from ..assets._checks import INTACT, CheckError, Outcome, passed, run_checks
 from ..assets._report import REPORT
 from ..assets._stages import DATA_STAGES, EXPERIMENT_STAGES
-from ..assets._store import Key, Result
+from ..assets._store import Key, Result, Store
+from ..models._errors import DamagedError
 from ._dagster.jobs import log_level
 from ._dagster.partitions import partition_key
 from ._plan import data_work
@@ -43,13 +44,18 @@ def check(
     for dataset, _ in runner.resolve(datasets, Request()):
         with runner.guarded():
             store = workspace.store
-            stored = (store.current(Key(dataset.name, stage.name)) for stage in DATA_STAGES)
-            if not any(result and result.rejected for result in stored):
+            if not any(_is_faulty(store, Key(dataset.name, stage.name)) for stage in DATA_STAGES):
                 with runner.guarded():
                     runner.execute(data_work(dataset))
             for stage in (*DATA_STAGES, *EXPERIMENT_STAGES, REPORT):
                 for key in store.keys(dataset.name, stage.name):
-                    if result := store.current(key):
+                    try:
+                        result = store.current(key)
+                    except DamagedError as error:
+                        outcomes[key] = [Outcome(INTACT, str(error))]
+                        runner.summary.failures.append(f"{key}: {error}")
+                        continue
+                    if result:
                         outcomes[key] = run_checks(stage.checks, result)
                         runner.summary.failures += _judged(key, result, outcomes[key])
     if not all(map(passed, outcomes.values())):
@@ -57,6 +63,15 @@ def check(
     rows = [(str(key), *outcome) for key, own in outcomes.items() for outcome in own]
     columns = dict.fromkeys(("result", "check", "fault"), pl.String)
     return Checked(pl.DataFrame(rows, columns, orient="row"), runner.summary.failures)
+
+
+def _is_faulty(store: Store, key: Key) -> bool:
+    """Such a result is reported, and left for `run` to rebuild."""
+    try:
+        result = store.current(key)
+    except DamagedError:
+        return True
+    return result is not None and not result.is_reusable()
 
 
 def _judged(key: Key, result: Result, outcomes: list[Outcome]) -> list[str]:

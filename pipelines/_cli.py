@@ -3,6 +3,7 @@
 import atexit
 import gc
 import sys
+import warnings
 from importlib import metadata
 from io import TextIOWrapper
 from pathlib import Path
@@ -28,6 +29,7 @@ Overrides = Annotated[
     Option("--set", metavar="KEY=VALUE", help="For all that train, such as epochs=40."),
 ]
 Seeds = Annotated[int | None, Option(metavar="N", help="Seeds 0 to N-1.")]
+Retrain = Annotated[bool, Option("--retrain", help="Train them again, even if they are fresh.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
 Csv = Annotated[bool, Option("--csv", help="Print CSV.")]
 Verbatim = Annotated[
@@ -109,6 +111,7 @@ def run(
     models: Models = None,
     overrides: Overrides = None,
     seeds: Seeds = None,
+    retrain: Retrain = False,
     device: Device = "auto",
     home: Home = None,
 ) -> None:
@@ -119,7 +122,7 @@ def run(
     from ._request import Request
 
     workspace = _workspace(context, home)
-    request = Request(experiments or (), study, models or (), overrides or (), seeds)
+    request = Request(experiments or (), study, models or (), overrides or (), seeds, retrain)
     with ProgressBars() as bars:
         summary = _running.run(workspace, datasets or (), request, device=device, observer=bars)
     print_summary(summary)
@@ -137,6 +140,17 @@ def check(context: Context, datasets: Datasets = None, home: Home = None) -> Non
         checked = _checking.check(_workspace(context, home), datasets or (), observer=bars)
     print_checks(checked.outcomes)
     _fail_on(checked.failures)
+
+
+@app.command()
+def clean(context: Context, datasets: Datasets = None, home: Home = None) -> None:
+    """Delete superseded results and abandoned checkpoints. Nothing that is in use is touched."""
+    from .. import assets
+    from ._console import warn
+
+    cleaned = assets.clean(_workspace(context, home), datasets or ())
+    warn(cleaned.warnings)
+    print(f"Deleted {cleaned.folders:,} folder(s), which freed {cleaned.bytes / 1e6:,.1f} MB.")
 
 
 @app.command()
@@ -259,6 +273,7 @@ def pack(
     models: Models = None,
     overrides: Overrides = None,
     seeds: Seeds = None,
+    retrain: Retrain = False,
     home: Home = None,
 ) -> None:
     """Write stale training into FOLDER, to run on a host that has only torch."""
@@ -266,7 +281,7 @@ def pack(
     from ._progress import ProgressBars
     from ._request import Request
 
-    request = Request(experiments or (), study, models or (), overrides or (), seeds)
+    request = Request(experiments or (), study, models or (), overrides or (), seeds, retrain)
     with ProgressBars() as bars:
         jobs = _running.pack(
             _workspace(context, home), folder, datasets or (), request, observer=bars
@@ -296,6 +311,7 @@ def main() -> None:
     # Imports make a million objects that live to the end. Collecting among them takes seconds.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
+    warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may lack a user's letters
     try:

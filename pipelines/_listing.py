@@ -69,7 +69,7 @@ def _state(stages: tuple[Stage, ...], task: Task) -> str:
         return "fresh"
     if any(stage.failure(task) for stage in stale):
         return "stale (failed)"
-    return "stale" if task.store.current(stages[-1].key(task)) else "stale (not run)"
+    return "stale" if task.store.pointer(stages[-1].key(task)) else "stale (not run)"
 
 
 def _studies(workspace: Workspace) -> Iterator[tuple[str, str]]:

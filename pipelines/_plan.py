@@ -1,13 +1,14 @@
 """What is stale. The command line, the sensor and the schedule all ask here."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from ..assets._report import REPORT, is_published
 from ..assets._settings.experiment import Experiment
 from ..assets._stage import Stage, Task, digest
 from ..assets._stages import DATA_STAGES, EXPERIMENT_STAGES
+from ..assets._standings import standings
 from ..assets._workspace import Dataset
 
 JobName = Literal["prepare_data", "run_experiment", "write_report"]
@@ -44,16 +45,24 @@ def data_work(dataset: Dataset) -> Work | None:
 def experiment_work(dataset: Dataset, experiment: Experiment) -> Work | None:
     tasks = [Task(dataset, experiment, seed) for seed in experiment.seeds]
     tasks = [task for task in tasks if _stale(EXPERIMENT_STAGES, [task])]
-    if not tasks:
+    if not (first := next(iter(_stale(EXPERIMENT_STAGES, tasks)), None)):
         return None
+    # Weights that are rebuilt may differ from the old ones, so all below them is looked at again.
+    names = tuple(stage.name for stage in EXPERIMENT_STAGES)
     return Work(
         "run_experiment",
         dataset.name,
-        _stale(EXPERIMENT_STAGES, tasks),
+        names[names.index(first) :],
         digest([EXPERIMENT_STAGES[-1].fingerprint(task) for task in tasks]),
         experiment.name,
         tuple(task.seed for task in tasks),
     )
+
+
+def repairs(dataset: Dataset) -> list[Experiment]:
+    """The experiments, its own or not, with just those seeds whose results have been damaged."""
+    tasks = (each.task for each in standings(dataset) if each.needs_repair)
+    return [replace(t.experiment, seeds=(t.seed,)) for t in tasks if t and t.experiment]
 
 
 def report_work(dataset: Dataset) -> Work | None:

@@ -46,7 +46,10 @@ def _print_study(rows: pl.DataFrame, title: str, measure: str) -> None:
 
 
 def _marked(name: str) -> pl.Expr:
-    return pl.col(name) + pl.when("oracle").then(pl.lit(" [oracle]")).otherwise(pl.lit(""))
+    variant = pl.format(" [{}]", "variant").fill_null("")
+    return (
+        pl.col(name) + variant + pl.when("oracle").then(pl.lit(" [oracle]")).otherwise(pl.lit(""))
+    )
 
 
 def _figure(column: str) -> pl.Expr:

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from ..assets._settings.experiment import Experiment
+from ..assets._stage import Task
+from ..assets._stages import TRAINED_MODEL
 from ..assets._studies import StudyRun, overridden
 from ..assets._workspace import Dataset
 from ..models import SettingError
@@ -24,6 +26,7 @@ class Request:
         models: Take the place of the study's own.
         overrides: Such as `epochs=40`, for every experiment that trains.
         seeds: How many, from 0. By default each experiment's own.
+        retrain: Train them again even if they are fresh, as for a model that lacks its weights.
     """
 
     experiments: Sequence[str] = ()
@@ -31,6 +34,7 @@ class Request:
     models: Sequence[str] = ()
     overrides: Sequence[str] = ()
     seeds: int | None = None
+    retrain: bool = False
 
     def __post_init__(self) -> None:
         if isinstance(self.overrides, Mapping):
@@ -58,3 +62,11 @@ class Request:
         if self.seeds:
             experiments = [replace(each, seeds=tuple(range(self.seeds))) for each in experiments]
         return experiments, study
+
+
+def ask_to_retrain(dataset: Dataset, experiments: list[Experiment]) -> None:
+    """Make their stored models stale. Each goes on serving until the new one is stored."""
+    for experiment in experiments:
+        for seed in experiment.seeds:
+            if result := TRAINED_MODEL.reusable(Task(dataset, experiment, seed)):
+                result.redo()

@@ -15,8 +15,8 @@ from ..assets._store import Key
 from ..assets._workspace import Dataset
 from ..models import EpochLog, NextstopError, Recipe
 from ._cluster import Cluster, queue_of
-from ._plan import Work, data_work, experiment_work, report_work
-from ._request import Request, listed
+from ._plan import Work, data_work, experiment_work, repairs, report_work
+from ._request import Request, ask_to_retrain, listed
 
 if TYPE_CHECKING:
     from dagster import DagsterInstance
@@ -64,11 +64,13 @@ class Runner:
 
     def run(self, datasets: Sequence[str], request: Request) -> Summary:
         for dataset, experiments in self.resolve(datasets, request):
-            self.update(dataset, experiments)
+            self.update(dataset, experiments, repair=not (request.experiments or request.study))
         return self.summary
 
-    def update(self, dataset: Dataset, experiments: list[Experiment]) -> None:
-        """The data, then each experiment, then the report."""
+    def update(
+        self, dataset: Dataset, experiments: list[Experiment], *, repair: bool = False
+    ) -> None:
+        """The data, then each experiment, then if asked any damaged others, then the report."""
         with self.guarded():
             if not self.execute(data_work(dataset)):
                 return
@@ -77,6 +79,10 @@ class Runner:
                 self._execute_together([w for e in seeds if (w := experiment_work(dataset, e))])
             else:
                 for experiment in experiments:
+                    self.execute(experiment_work(dataset, experiment))
+            asked = {(each.name, seed) for each in experiments for seed in each.seeds}
+            for experiment in repairs(dataset) if repair else ():
+                if (experiment.name, *experiment.seeds) not in asked:
                     self.execute(experiment_work(dataset, experiment))
             if self.execute(report_work(dataset)) and (report := REPORT.fresh(Task(dataset))):
                 self.summary.reports[dataset.name] = read_report(Task(dataset), report)
@@ -146,5 +152,7 @@ class Runner:
                 if study:
                     study.remember(dataset)
                     self.summary.study = study.name
+                if request.retrain:
+                    ask_to_retrain(dataset, experiments)
                 resolved.append((dataset, experiments))
         return resolved

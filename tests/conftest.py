@@ -42,3 +42,10 @@ def nextstop(monkeypatch, capsys):
 def without_dagster(monkeypatch):
     """Its history costs seconds for each run, which tests of other things need not pay."""
     monkeypatch.setattr(Runner, "execute", execute_directly)
+
+
+@pytest.fixture
+def without_charts(monkeypatch):
+    """Drawing them is most of a report's time."""
+    for name in ("learning_curves", "score_buckets", "distances", "map_of"):
+        monkeypatch.setattr(f"nextstop.assets._report.charts.{name}", lambda *_: "data:,")

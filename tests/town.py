@@ -42,9 +42,9 @@ class Town:
     def dataset(self):
         return self.workspace.dataset(self.name)
 
-    def task(self, experiment=None, seed=0, **options):
+    def task(self, experiment=None, seed=0, device="cpu", **options):
         dataset = self.dataset
-        return Task(dataset, experiment and dataset.experiment(experiment), seed, "cpu", **options)
+        return Task(dataset, experiment and dataset.experiment(experiment), seed, device, **options)
 
     def build(self, *experiments, seed=0, **options):
         """Materialize the data and `experiments`, without Dagster."""

@@ -34,7 +34,8 @@ def behaviour_section(task: Task, entries: list[Entry]) -> Facts | None:
 
 def _maps(entry: Entry, numbering: Numbering, events: pl.DataFrame) -> Facts:
     """Those of the user whose last training events have the most different sets."""
-    model = Fitted.load(entry.trained[0].folder / MODEL).model
+    with entry.trained[0].verified():
+        model = Fitted.load(entry.trained[0].folder / MODEL).model
     last = events.filter("is_target", part="train").group_by("user_id")
     recent = last.tail(min(_EVENTS, model.window))
     variety = recent.group_by("user_id").agg(sets=pl.n_unique("behaviours"), events=pl.len())

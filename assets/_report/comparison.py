@@ -19,10 +19,14 @@ from .entries import Entry
 
 Pair = tuple[str, str]
 
+# Resamples of fewer users hardly vary, so their intervals would promise far too much.
+LEAST_USERS = 10
+
 
 class Compared(Schema):
     experiment: str
     oracle: bool
+    variant: str = pa.Field(nullable=True)
     of_events: bool
     seeds: int = pa.Field(ge=0)
     value: float = pa.Field(ge=0, le=1, nullable=True)
@@ -71,12 +75,12 @@ class Studies(Compared):
 
 
 class Difference(NamedTuple):
-    """In the test figure. `gain` is relative; the interval is corrected within its table."""
+    """In the test figure. `gain` is relative; any interval is corrected within its table."""
 
     difference: float
     gain: float | None
-    difference_low: float
-    difference_high: float
+    difference_low: float | None
+    difference_high: float | None
 
 
 class Comparison:
@@ -84,6 +88,7 @@ class Comparison:
 
     Attributes:
         measure: The figure that is compared.
+        users: How many were tested. If it is a mean of slices, those of the smallest.
         leader: The best on validation, oracles aside. Test events pick nothing, so it may be None.
         rival: The runner-up on validation.
         reference: What the leaderboard's differences are against: the best baseline on validation.
@@ -108,6 +113,10 @@ class Comparison:
             pairs.append((self.leader, self.rival))
         self.differences = self.corrected(pairs)
 
+    @property
+    def has_intervals(self) -> bool:
+        return self.users >= LEAST_USERS
+
     def corrected(self, pairs: Iterable[Pair]) -> dict[Pair, Difference]:
         """The differences of one table. Pairs that lack a side are left out."""
         known = [(a, b) for a, b in dict.fromkeys(pairs) if a != b and {a, b} <= self.means.keys()]
@@ -116,7 +125,8 @@ class Comparison:
         for (a, b), bounds in zip(known, intervals, strict=True):
             step = self.means[a] - self.means[b]
             gain = step / self.means[b] if self.means[b] else None
-            differences[a, b] = Difference(step, gain, *bounds)
+            low, high = bounds if self.has_intervals else (None, None)
+            differences[a, b] = Difference(step, gain, low, high)
         return differences
 
     def leaderboard(self) -> pl.DataFrame:
@@ -143,9 +153,11 @@ class Comparison:
         entry = self.entries.get(name)
         row: Facts = {"experiment": name, "seeds": len(entry.seeds) if entry else 0}
         row |= {"oracle": name in self.oracles, "of_events": bool(entry and entry.of_events)}
+        row["variant"] = entry and entry.recipe.model.variant
         if entry and name in self.means:
             values = entry.measured(self.measure)
-            row |= interval(self._samples[name])._asdict() | {
+            row |= interval(self._samples[name])._asdict() if self.has_intervals else {}
+            row |= {
                 "value": self.means[name],
                 "spread": max(values) - min(values) if len(values) > 1 else None,
                 "valid": self.valid.get(name),
@@ -172,4 +184,5 @@ def _resample(entries: list[Entry], slices: tuple[str, ...]) -> tuple[int, dict[
     # Every slice gets the same resamples. One of them may hold none of a small slice's users.
     samples = np.mean([resampled_means(*each) for each in zip(sums, counts, strict=True)], 0)
     samples = samples[~np.isnan(samples[:, 0])]
-    return sums.shape[1], {entry.name: samples[:, n] for n, entry in enumerate(entries)}
+    users = int((counts > 0).sum(1).min())
+    return users, {entry.name: samples[:, n] for n, entry in enumerate(entries)}

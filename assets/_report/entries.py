@@ -29,6 +29,12 @@ class Entry:
     evaluations: list[Result]
 
     @property
+    def title(self) -> str:
+        """Its name, and which variant of a method it is where that could mislead."""
+        variant = self.recipe.model.variant
+        return f"{self.name} [{variant}]" if variant else self.name
+
+    @property
     def headline(self) -> str:
         return str(self.evaluations[0].facts["slice"])
 
@@ -36,6 +42,15 @@ class Entry:
     def of_events(self) -> bool:
         """Whether its figures are means over events, and not over users' sets."""
         return bool(self.evaluations[0].facts["held_out"] == "events")
+
+    @property
+    def ran_eagerly(self) -> bool:
+        return any(result.facts.get("ran_eagerly") for result in self.trained)
+
+    def trained_with(self, fact: str) -> str:
+        """Its seeds' `device` or `precision`. 0.1.0 did not record the latter."""
+        values = (result.facts.get(fact) or "not recorded" for result in self.trained)
+        return ", ".join(dict.fromkeys(values))
 
     @cached_property
     def _metrics(self) -> pl.DataFrame:
@@ -117,7 +132,7 @@ def entries(standings: list[Standing], measure: Measure) -> list[Entry]:
         own = list(group)
         assert own[0].task is not None
         results = (
-            [_intact(standing, stage) for standing in own]
+            [_stored(standing, stage) for standing in own]
             for stage in (SOURCE_ENCODER, TARGET_ENCODER, TRAINED_MODEL, EVALUATION)
         )
         found.append(Entry(name, own[0].task.recipe, [each.seed for each in own], *results))
@@ -129,11 +144,7 @@ def _place(entry: Entry, measure: Measure) -> tuple[bool, float]:
     return (False, valid) if entry.recipe.model.baseline else (True, -valid)
 
 
-def _intact(standing: Standing, stage: Stage) -> Result:
-    result = standing.result(stage)
-    if result is None or not result.is_sound():
-        raise NextstopError(
-            f"{stage.name} of {standing.experiment}, seed {standing.seed}, is missing or damaged. "
-            f"Run it again with -e {standing.experiment} --seeds {standing.seed + 1}."
-        )
+def _stored(standing: Standing, stage: Stage) -> Result:
+    if (result := standing.result(stage)) is None:
+        raise NextstopError(f"{standing.experiment} changed while the report was made. Run again.")
     return result

@@ -109,7 +109,8 @@ def _curves(comparison: Comparison, lines: Iterable[tuple[str, str, Entry]]) -> 
     groups: dict[str, dict[str, Entry]] = {}
     for title, label, entry in lines:
         if entry.name in comparison.valid:
-            groups.setdefault(title, {})[label + " [oracle]" * entry.recipe.model.oracle] = entry
+            marks = entry.title.removeprefix(entry.name) + " [oracle]" * entry.recipe.model.oracle
+            groups.setdefault(title, {})[label + marks] = entry
     reference = comparison.entries.get(comparison.reference or "")
     levels = {}
     if reference and reference.recipe.model.baseline and reference.name in comparison.valid:

@@ -9,12 +9,15 @@ import polars as pl
 from ...models._evaluation.metrics import criterion
 from ...models._evaluation.sets import COLD_SLICES
 from ...models._files import replacing, sha256
+from ...models._fitted import EAGER
 from .._checks import Check
+from .._cleaning import clean_unasked
 from .._stage import Stage, Task
-from .._stages import CONTENT_FEATURES, DATASET_PROFILE, EVALUATION
-from .._standings import standings
+from .._stages import CONTENT_FEATURES, DATASET_PROFILE, EVALUATION, TRAINED_MODEL
+from .._standings import Standing, standings
 from .._store import Facts, Result
 from .._studies import StudyRun
+from .._workspace import Dataset
 from .comparison import Comparison, Leaderboard, Studies
 from .entries import entries
 from .verdict import verdict
@@ -56,12 +59,21 @@ def read_report(task: Task, result: Result) -> Report:
     )
 
 
+def _standings(dataset: Dataset) -> list[Standing]:
+    return [standing.verified() for standing in standings(dataset)]
+
+
+def _files_of(standing: Standing) -> list[object]:
+    """Weights that are trained again keep their fingerprint, so the files themselves count."""
+    stages = (TRAINED_MODEL, EVALUATION) if standing.state == "fresh" else ()
+    return [[r.fingerprint, r.digests] for stage in stages if (r := standing.result(stage))]
+
+
 def _inputs(task: Task) -> object:
     dataset = task.dataset
     results = [
-        [s.experiment, s.seed, s.reason, result.fingerprint if result else s.state]
-        for s in standings(dataset)
-        for result in [s.result(EVALUATION)]
+        [each.experiment, each.seed, each.state, each.reason, _files_of(each)]
+        for each in _standings(dataset)
     ]
     studies = [[study.name, study.question, study.arms] for study in StudyRun.remembered(dataset)]
     settings = dataset.settings.without_folders() | {"files": [p.name for p in dataset.files]}
@@ -72,7 +84,7 @@ def _build(task: Task, folder: Path) -> Facts:
     from .page import render  # Matplotlib is slow to load, and planning does not need it.
 
     dataset, settings = task.dataset, task.dataset.settings
-    known, studies = standings(dataset), StudyRun.remembered(dataset)
+    known, studies = _standings(dataset), StudyRun.remembered(dataset)
     measure = criterion(settings.allows_repeats, settings.held_out)
     found = entries(known, measure)
     comparison, slices = Comparison(found, measure), COLD_SLICES * (len(measure.slices) > 1)
@@ -89,7 +101,9 @@ def _build(task: Task, folder: Path) -> Facts:
         "title": f"{dataset.name}{label}: test events, slice {' and '.join(measure.slices)}",
         "measure": str(measure),
         "verdict": verdict(comparison),
-        "warnings": [w for stage in REPORT.upstream for w in stage.require(task).facts["warnings"]],
+        "warnings": [w for stage in REPORT.upstream for w in stage.require(task).facts["warnings"]]
+        + [each.reason for each in known if each.state == "damaged"]
+        + [f"{entry.name}: {EAGER}" for entry in found if entry.ran_eagerly],
         "stale": [f"{s.experiment}, seed {s.seed}" for s in known if s.state == "stale"],
     }
     page = render(task, comparison, by_slice, known, studies, tables, facts)
@@ -100,6 +114,8 @@ def _build(task: Task, folder: Path) -> Facts:
 def _publish(task: Task, result: Result) -> None:
     with replacing(task.dataset.workspace.report_path(task.dataset.name)) as draft:
         shutil.copyfile(result.folder / _PAGE, draft)
+        result.verify(result.folder / _PAGE)
+    clean_unasked(task.dataset)  # the report is the last step of whatever supersedes a result
 
 
 def is_published(task: Task, result: Result) -> bool:
@@ -111,7 +127,7 @@ def is_published(task: Task, result: Result) -> bool:
 REPORT = Stage(
     name="report",
     description="One page that compares the dataset's fresh experiments, and names the others.",
-    version=1,
+    version=2,
     upstream=(DATASET_PROFILE, CONTENT_FEATURES),
     inputs=_inputs,
     build=_build,

@@ -1,7 +1,7 @@
 """What won, by how much and how surely, in plain words."""
 
 from ...models._evaluation.bootstrap import Interval
-from .comparison import Comparison
+from .comparison import LEAST_USERS, Comparison
 
 _FEW_USERS = 30
 
@@ -25,7 +25,7 @@ def verdict(comparison: Comparison) -> str:
         figure += f", as the mean of {' and '.join(measure.slices)}"
     if rival is None:
         return f"{leader} has {figure}. Run a second experiment to have something to compare."
-    sentences = [f"{leader} does best on validation, and has {figure}."]
+    sentences = [f"{comparison.entries[leader].title} does best on validation, and has {figure}."]
     if comparison.entries[leader].recipe.model.baseline:
         sentences[0] = f"The baseline {sentences[0]}"
     if leader == reference:
@@ -38,8 +38,13 @@ def verdict(comparison: Comparison) -> str:
             sentences.append(_against(comparison, "It", leader, rival, f"the runner-up, {rival}"))
     if comparison.oracles:
         sentences.append("Oracles are left out of this.")
-    if comparison.users < _FEW_USERS:
-        sentences.append(f"With only {comparison.users} user(s), these intervals are too narrow.")
+    if not comparison.has_intervals:
+        sentences.append(
+            f"There are too few users to tell whether a difference is real: {comparison.users}, "
+            f"where an interval needs {LEAST_USERS}."
+        )
+    elif comparison.users < _FEW_USERS:
+        sentences.append(f"With only {comparison.users} users, these intervals are too narrow.")
     finalists = (comparison.entries[leader], comparison.entries[rival])
     if any(entry.recipe.model.trains and len(entry.seeds) == 1 for entry in finalists):
         sentences.append("This rests on one seed; --seeds 3 shows how much training varies.")
@@ -49,8 +54,8 @@ def verdict(comparison: Comparison) -> str:
 def _against(comparison: Comparison, subject: str, name: str, other: str, called: str) -> str:
     step, gain, low, high = comparison.differences[name, other]
     size = f"{abs(step):.4f}" + ("" if gain is None else f" ({abs(gain):.1%})")
+    lead = f"{subject} is {size} {'behind' if step < 0 else 'ahead of'} {called}"
+    if low is None or high is None:
+        return f"{lead}."
     sure = "a clear difference" if Interval(low, high).sign else "a difference that may be chance"
-    return (
-        f"{subject} is {size} {'behind' if step < 0 else 'ahead of'} {called}: {sure} "
-        f"(95% interval {low:+.4f} to {high:+.4f})."
-    )
+    return f"{lead}: {sure} (95% interval {low:+.4f} to {high:+.4f})."

@@ -66,11 +66,13 @@ class Recommender:
         """Write a folder that can be copied anywhere. It holds no path of this machine."""
         with replacing_folder(Path(folder)) as draft:
             personal = {self._trained.path(table).name for table in (_EVENTS, "recommendations")}
-            for name in self._trained.digests.keys() - personal:
-                (draft / name).parent.mkdir(exist_ok=True)
-                shutil.copyfile(self._trained.folder / name, draft / name)
+            with self._trained.verified():
+                for name in self._trained.digests.keys() - personal:
+                    (draft / name).parent.mkdir(exist_ok=True)
+                    shutil.copyfile(self._trained.folder / name, draft / name)
             if self._events:
-                shutil.copyfile(self._events.path(_EVENTS), draft / f"{_EVENTS}.parquet")
+                with self._events.verified():
+                    shutil.copyfile(self._events.path(_EVENTS), draft / f"{_EVENTS}.parquet")
             Result.seal(draft, self._trained.facts | {"settings": self._settings.without_folders()})
 
     def recommend(
@@ -136,7 +138,8 @@ class Recommender:
 
     @cached_property
     def _fitted(self) -> Fitted:
-        return Fitted.load(self._trained.folder / MODEL, self._device)
+        with self._trained.verified():
+            return Fitted.load(self._trained.folder / MODEL, self._device)
 
     @cached_property
     def _rows(self) -> pl.DataFrame:

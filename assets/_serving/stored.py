@@ -8,10 +8,11 @@ from typing import TypedDict, Unpack
 import polars as pl
 
 from ...models import NextstopError
-from ...models._errors import unknown
+from ...models._errors import DamagedError, unknown
 from .._numbering import Numbering
 from .._stage import Stage, Task
-from .._stages import EVALUATION, RAW_EVENTS, RECOMMENDATIONS, TRAINED_MODEL
+from .._stages import RAW_EVENTS, RECOMMENDATIONS, TRAINED_MODEL
+from .._standings import tried
 from .._store import Key, Result
 from .._workspace import Dataset, Workspace
 from .history import History
@@ -59,45 +60,47 @@ def export(
     own = workspace.dataset(dataset)
     key, trained, warnings = _last_good(own, experiment)
     if not trained.facts["has_weights"]:
-        raise NextstopError(
-            f"{experiment} came from a pack without its weights. {_retrain(own, key)}"
-        )
+        raise NextstopError(f"{experiment} came from a pack without its weights. {_retrain(key)}")
     Recommender(trained, own.settings, _stored(own, RAW_EVENTS) if events else None).save(folder)
     return warnings
 
 
 def _last_good(dataset: Dataset, experiment: str) -> tuple[Key, Result, list[str]]:
     """The lowest fresh seed, or else the lowest stored one with a warning."""
-    store = dataset.workspace.store
-    keys = store.keys(dataset.name, TRAINED_MODEL.name)
-    stored = {key: result for key in keys if (result := store.current(key))}
-    own = {key: result for key, result in stored.items() if key.experiment == experiment}
-    if not own:
-        error = unknown("trained experiment", experiment, {str(key.experiment) for key in stored})
-        raise NextstopError(f"{error} Train it with `nextstop run {dataset.name} -e {experiment}`.")
-    fresh = [key for key in own if _is_fresh(dataset, key)]
-    key = (fresh or list(own))[0]
+    store, known = dataset.workspace.store, tried(dataset)
+    keys = [Key(dataset.name, TRAINED_MODEL.name, *each) for each in known if each[0] == experiment]
+    for key in keys:
+        if result := _up_to_date(dataset, key):
+            return key, _intact(key, result), []
     warning = (
         f"{experiment} on {dataset.name} is stale: its data or settings have changed. These lists "
         f"are from the last good model; `nextstop run {dataset.name} -e {experiment}` renews it."
     )
-    final = store.current(replace(key, asset=RECOMMENDATIONS.name))
-    refitted = dataset.settings.refit and final and final.facts["refit"]
-    return key, _intact(key, final if refitted else own[key]), [] if fresh else [warning]
+    for key in keys:
+        if result := store.current(key):
+            lists = replace(key, asset=RECOMMENDATIONS.name)
+            final = store.current(lists) if dataset.settings.refit else None
+            return key, _intact(key, final if final and final.facts["refit"] else result), [warning]
+    trained = (key for key in store.keys(dataset.name, TRAINED_MODEL.name) if store.pointer(key))
+    error = unknown("trained experiment", experiment, {str(key.experiment) for key in trained})
+    raise NextstopError(f"{error} Train it with `nextstop run {dataset.name} -e {experiment}`.")
 
 
-def _is_fresh(dataset: Dataset, key: Key) -> bool:
+def _up_to_date(dataset: Dataset, key: Key) -> Result | None:
+    """The result whose weights serve today's data and settings, if it is stored."""
+    stage = RECOMMENDATIONS if dataset.settings.refit else TRAINED_MODEL
     try:
-        task = Task(dataset, dataset.experiment(str(key.experiment)), key.seed or 0)
-        stage = RECOMMENDATIONS if dataset.settings.refit else TRAINED_MODEL
-        return stage.fresh(task) is not None
+        return stage.stored(Task(dataset, dataset.experiment(str(key.experiment)), key.seed or 0))
+    except DamagedError:
+        raise
     except NextstopError:  # its file or its settings are gone
-        return False
+        return None
 
 
 def _intact(key: Key, result: Result | None) -> Result:
-    if result is None or not result.is_sound():
-        raise NextstopError(f"{key} is missing or damaged. `nextstop run` rebuilds it.")
+    if result is None or result.rejected:
+        raise NextstopError(f"{key} is missing or has failed a check. `nextstop run` rebuilds it.")
+    result.verify()
     return result
 
 
@@ -117,14 +120,13 @@ def _stored_lists(
     if not plain or k > stored.facts["k"] or not users.is_in(lists["user_id"].implode()).all():
         raise NextstopError(
             f"{key.experiment} came from a pack without its weights, so there are only the stored "
-            f"lists of {stored.facts['k']} for the dataset's own users. {_retrain(dataset, key)}"
+            f"lists of {stored.facts['k']} for the dataset's own users. {_retrain(key)}"
         )
     return lists.filter(pl.col("user_id").is_in(users.implode())).with_columns(fallback=False)
 
 
-def _retrain(dataset: Dataset, key: Key) -> str:
+def _retrain(key: Key) -> str:
     """How to get the weights, and figures that are theirs."""
-    stages = TRAINED_MODEL, EVALUATION, RECOMMENDATIONS
-    results = (dataset.workspace.store.current(replace(key, asset=s.name)) for s in stages)
-    folders = "".join(f"\n  {result.folder}" for result in results if result)
-    return f"To have them, delete these folders, and run or pack it again:{folders}"
+    seeds = f" --seeds {key.seed + 1}" if key.seed else ""
+    command = f"nextstop run {key.dataset} -e {key.experiment}{seeds} --retrain"
+    return f"`{command}` trains it again, and pack takes --retrain too."

@@ -85,6 +85,10 @@ class DatasetSettings(Config):
             raise ValueError("content is for one domain.")
         if self.split.method == "global-time" and not columns.time:
             raise ValueError("the split global-time needs columns.time.")
+        if self.filter.scope == "training" and self.split.method != "global-time":
+            raise ValueError(
+                'filter.scope = "training" is for the split global-time. Remove it for this one.'
+            )
         if self.split.method == "column" and not columns.split:
             raise ValueError('split.method = "column" needs columns.split.')
 

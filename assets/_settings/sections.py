@@ -168,6 +168,8 @@ class Content(Config):
 
 @dataclass(frozen=True, kw_only=True)
 class Filter(Config):
+    """`scope` says whose rows are counted: those of `all` parts (the default), or `training`."""
+
     core: int = bounded(5, 0, MOST)
     user_core: int | None = bounded(None, 0, MOST)
     item_core: int | None = bounded(None, 0, MOST)
@@ -176,6 +178,7 @@ class Filter(Config):
     min_rating: float | None = bounded(None, -MOST, MOST)
     ignore_items: Names | None = None
     count: Literal["events", "distinct"] = "events"
+    scope: Literal["all", "training"] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

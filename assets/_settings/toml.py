@@ -13,6 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from ...models import SettingError
 from ...models._config import Config
+from ...models._defaults import parse_value
 from ...models._errors import unknown
 
 T = TypeVar("T", bound=Config)
@@ -39,14 +40,6 @@ def read_toml(path: Path) -> dict[str, Any]:
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise SettingError(f"this is not TOML in UTF-8: {error}") from error
-
-
-def parse_value(text: str) -> Any:
-    """A TOML value, or else the text itself."""
-    try:
-        return tomllib.loads(f"value = {text}")["value"]
-    except tomllib.TOMLDecodeError:
-        return text
 
 
 def parse_assignments(assignments: list[str]) -> dict[str, Any]:

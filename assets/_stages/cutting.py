@@ -7,11 +7,19 @@ from .dealing import carved_at_random, deal, past_training, share_ends
 from .leakage import WANTED
 
 
-def assign_parts(sequences: pl.DataFrame, split: Split) -> pl.DataFrame:
+def time_cuts(events: pl.DataFrame, split: Split) -> list[int]:
+    """When validation and test begin under `global-time`, in microseconds since 1970."""
+    times = events["timestamp"].dt.epoch("us").sort()
+    return [times[min(int(len(times) * end), len(times) - 1)] for end in share_ends(split)]
+
+
+def assign_parts(
+    sequences: pl.DataFrame, split: Split, cuts: list[int] | None = None
+) -> pl.DataFrame:
     """Add `part` to events that are in order and have a `position`.
 
     Two domains are cut as one timeline. Past the first cut, source events and those without a
-    target behaviour are only `history`.
+    target behaviour are only `history`. `cuts` are the `time_cuts`, if the filter has set them.
     """
     if split.method in DEALT:
         return deal(sequences, split)
@@ -21,10 +29,8 @@ def assign_parts(sequences: pl.DataFrame, split: Split) -> pl.DataFrame:
     place, length = pl.col("position"), pl.len().over("user_id").cast(pl.Int64)
     target = WANTED
     if split.method == "global-time":
-        times = sequences["timestamp"].sort()
-        held_out = [
-            pl.col("timestamp") >= times[min(int(len(times) * end), len(times) - 1)] for end in ends
-        ]
+        moment = pl.col("timestamp").dt.epoch("us")
+        held_out = [moment >= cut for cut in cuts or time_cuts(sequences, split)]
     elif split.method == "leave-one-out":
         so_far, total = (
             count.cast(pl.Int64).over("user_id") for count in (target.cum_sum(), target.sum())

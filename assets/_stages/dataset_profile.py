@@ -10,9 +10,11 @@ import torch
 from ...models import Log
 from ...models._data.geo import distance_km, places
 from .._checks import Check, Schema
+from .._numbering import Numbering
 from .._reading.domains import ITEM
 from .._stage import Stage, Task
 from .._store import Facts
+from .corrections import UNKNOWN_POSITIONS, lacks_some_positions
 from .filtered_sequences import FILTERED_SEQUENCES
 from .ordering import MOMENT
 from .raw_events import RAW_EVENTS
@@ -45,8 +47,9 @@ class Distances(Schema):
 def consecutive_distances(log: Log) -> pl.DataFrame:
     """Pairs of a user's consecutive events by distance: none, nine bins of 5 km, and beyond."""
     schema = {"km": pl.String, "pairs": pl.Int64, "share": pl.Float64}
-    first = np.flatnonzero(np.diff(log.sequence) == 0)
-    if log.catalogue.coordinates is None or not (log.ordered and len(first)):
+    placed = log.catalogue.placed[log.item]
+    first = np.flatnonzero((np.diff(log.sequence) == 0) & placed[:-1] & placed[1:])
+    if not (log.ordered and len(first)):
         return pl.DataFrame(schema=schema)
     points, items = places(log.catalogue), torch.tensor(log.item)
     km = distance_km(points[items[first]], points[items[first + 1]]).numpy()
@@ -103,7 +106,13 @@ def _build(task: Task, folder: Path) -> Facts:
         cold = items.filter(pl.col("part") != "train").group_by("part").len()
         facts["cold_items"] = cold["len"].min()
     read = RAW_EVENTS.require(task).facts
-    return facts | {"warnings": read["warnings"] + _warnings(facts, read)}
+    warnings = read["warnings"] + _warnings(facts, read)
+    if len(unplaced := Numbering.read(splits).unplaced()):
+        warnings.append(
+            f"{len(unplaced):,} of {len(items):,} items, such as {unplaced[0]!r}, have no "
+            "position. Models take each to be a typical distance from all other places."
+        )
+    return facts | {"warnings": warnings}
 
 
 DATASET_PROFILE = Stage(
@@ -111,7 +120,7 @@ DATASET_PROFILE = Stage(
     description="Sizes, the share of repeat visits, the places, and distances between check-ins.",
     version=1,
     upstream=(SPLITS,),
-    inputs=lambda task: None,
+    inputs=lambda task: UNKNOWN_POSITIONS if lacks_some_positions(task) else None,
     build=_build,
     checks=(Check("places", "places", Places), Check("distances", "distances", Distances)),
     previews=("distances",),

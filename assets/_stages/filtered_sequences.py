@@ -2,6 +2,7 @@
 
 from dataclasses import asdict
 from pathlib import Path
+from typing import NamedTuple
 
 import pandera.polars as pa
 import polars as pl
@@ -13,6 +14,7 @@ from .._settings.dataset import DatasetSettings
 from .._settings.toml import located
 from .._stage import Stage, Task
 from .._store import Facts
+from .cutting import time_cuts
 from .filtering import Thresholds, filter_events
 from .ordering import POSITION, as_sets, in_order, rated_well
 from .raw_events import RAW_EVENTS, Events, Timed, counts
@@ -77,7 +79,8 @@ def _inputs(task: Task) -> object:
     settings = task.dataset.settings
     rules, kinds = settings.filter, settings.behaviour_kinds
     before = [rules.ignore_items, rules.min_rating, kinds and kinds.merge_minutes]
-    return [*before, asdict(Thresholds.of(settings))]
+    cut = [settings.split.changes()] if rules.scope == "training" else []
+    return [*before, asdict(Thresholds.of(settings)), *cut]
 
 
 def _as_read(read: Facts) -> list[Facts]:
@@ -117,22 +120,31 @@ def _wanted(events: pl.DataFrame, settings: DatasetSettings, funnel: list[Facts]
     return events
 
 
-def filtered(events: pl.DataFrame, settings: DatasetSettings) -> tuple[pl.DataFrame, list[Facts]]:
-    """The events that are kept, and the counts after each step."""
+class Filtered(NamedTuple):
+    """The `events` that are kept, the counts after each step, and any `time_cuts` that it used."""
+
+    events: pl.DataFrame
+    funnel: list[Facts]
+    cuts: list[int] | None
+
+
+def filtered(events: pl.DataFrame, settings: DatasetSettings) -> Filtered:
     funnel: list[Facts] = []
-    events, steps = filter_events(_wanted(events, settings, funnel), Thresholds.of(settings))
-    return events, funnel + steps
+    wanted = _wanted(events, settings, funnel)
+    cuts = time_cuts(wanted, settings.split) if settings.filter.scope == "training" else None
+    kept, steps = filter_events(wanted, Thresholds.of(settings), cuts[0] if cuts else None)
+    return Filtered(kept, funnel + steps, cuts)
 
 
 def _build(task: Task, folder: Path) -> Facts:
     raw, dataset = RAW_EVENTS.require(task), task.dataset
     with located(dataset.path):
-        events, steps = filtered(raw.table("events"), dataset.settings)
+        events, steps, cuts = filtered(raw.table("events"), dataset.settings)
         shared = _shared_users(events) if dataset.settings.domains else {}
     funnel = _as_read(raw.facts) + steps
     in_order(events).write_parquet(folder / "sequences.parquet", compression="lz4")
     pl.DataFrame(funnel).write_parquet(folder / "funnel.parquet")
-    return {name: funnel[-1][name] for name in _COUNTS} | shared
+    return {name: funnel[-1][name] for name in _COUNTS} | shared | {"cuts": cuts}
 
 
 FILTERED_SEQUENCES = Stage(

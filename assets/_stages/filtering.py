@@ -34,33 +34,52 @@ class Thresholds:
             given.min_targets or 0,
         )
 
-    def rules(self) -> dict[str, pl.Expr]:
-        """What must hold of a kept event, by a label that names the setting."""
-        rules = {}
+    def rules(self, counted: str = "") -> dict[str, pl.Expr]:
+        """What must hold of a kept event, by a label that names the setting.
+
+        Args:
+            counted: `training`, if only the rows that are true in that column count.
+        """
+        rules, prefix = {}, f"{counted} " if counted else ""
+        rows = pl.sum(counted) if counted else pl.len()
+        trivial = 0 if counted else 1  # a threshold that everyone with an event reaches
+
+        def of_counted(column: str) -> pl.Expr:
+            return pl.col(column).filter(counted) if counted else pl.col(column)
+
         for own, other, least in (
             ("item", "user", self.item_core),
             ("user", "item", self.user_core),
         ):
-            size, unit = pl.len(), "events"
+            size, unit = rows, f"{prefix}events"
             if self.count == "distinct":
-                size, unit = pl.col(f"{other}_id").n_unique(), f"distinct {other}s"
-            if least > 1:
+                size, unit = of_counted(f"{other}_id").n_unique(), f"distinct {prefix}{other}s"
+            if least > trivial:
                 rules[f"{own}s with {least}+ {unit} (core)"] = size.over(f"{own}_id") >= least
-        if self.min_length > 1:
-            label = f"users with {self.min_length}+ events (min_length)"
-            rules[label] = pl.len().over("user_id") >= self.min_length
+        if self.min_length > trivial:
+            label = f"users with {self.min_length}+ {prefix}events (min_length)"
+            rules[label] = rows.over("user_id") >= self.min_length
         if self.min_targets:
-            label = f"users with {self.min_targets}+ target events (min_targets)"
-            rules[label] = pl.sum("has_target").over("user_id") >= self.min_targets
+            label = f"users with {self.min_targets}+ {prefix}target events (min_targets)"
+            rules[label] = of_counted("has_target").sum().over("user_id") >= self.min_targets
         return rules
 
 
-def filter_events(events: pl.DataFrame, thresholds: Thresholds) -> tuple[pl.DataFrame, list[Facts]]:
-    """Filter to a fixed point. Returns what is kept, and the counts after each step."""
+def filter_events(
+    events: pl.DataFrame, thresholds: Thresholds, cut: int | None = None
+) -> tuple[pl.DataFrame, list[Facts]]:
+    """Filter to a fixed point. Returns what is kept, and the counts after each step.
+
+    With a `cut`, in microseconds since 1970, only the events before it are counted. Later ones stay
+    if their user and their item do.
+    """
     user, domain, item = (numbered(events[column]) for column in ("user_id", *ITEM))
-    wanted = pl.col("^has_target$")
-    ids = events.select(user, item + domain * len(item), wanted, domain=None).with_row_index()
-    rules, funnel, rounds, before = thresholds.rules(), list[Facts](), 0, -1
+    wanted = [pl.col("^has_target$")]
+    if cut is not None:
+        wanted.append((pl.col("timestamp").dt.epoch("us") < cut).alias("training"))
+    ids = events.select(user, item + domain * len(item), *wanted, domain=None).with_row_index()
+    rules = thresholds.rules("" if cut is None else "training")
+    funnel, rounds, before = list[Facts](), 0, -1
     while before != len(ids):
         before, rounds = len(ids), rounds + 1
         for label, rule in rules.items():

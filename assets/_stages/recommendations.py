@@ -54,7 +54,7 @@ def _build(task: Task, folder: Path) -> Facts:
     content = trained if trained.has("content_features") else None
     log, user_ids = load_histories(splits, content)
     if again:
-        (fitted := _refitted(task, log)).save(folder / MODEL)
+        (fitted := _refitted_before(task) or _refitted(task, log)).save(folder / MODEL)
         replace(numbering, users=user_ids.to_frame()).write(folder)
         if content:
             Content.read(content).write(folder)
@@ -67,6 +67,17 @@ def _build(task: Task, folder: Path) -> Facts:
     table.write_parquet(folder / "recommendations.parquet")
     sizes = {"users": table["user_id"].n_unique(), "k": k, "items": table.n_unique(ITEM)}
     return sizes | {"refit": again, "has_weights": again, "repeats": log.repeats}
+
+
+def _refitted_before(task: Task) -> Fitted | None:
+    """The model behind this experiment's lists of another length, if there are any."""
+    stored = task.store.results(task.dataset.name, RECOMMENDATIONS.name)
+    for k in sorted({result.facts["k"] for result in stored}):
+        dataset = replace(task.dataset, settings=replace(task.dataset.settings, top_k=k))
+        if result := RECOMMENDATIONS.reusable(replace(task, dataset=dataset)):
+            with result.verified():
+                return Fitted.load(result.folder / MODEL, task.device)
+    return None
 
 
 def _refitted(task: Task, log: Log) -> Fitted:

@@ -98,7 +98,8 @@ def _inputs(task: Task) -> object:
 
 def _build(task: Task, folder: Path) -> Facts:
     settings = task.dataset.settings
-    events = assign_parts(FILTERED_SEQUENCES.require(task).table("sequences"), settings.split)
+    filtered = FILTERED_SEQUENCES.require(task)
+    events = assign_parts(filtered.table("sequences"), settings.split, filtered.facts.get("cuts"))
     if settings.split.method == "column" and settings.is_ordered:
         require_parts_in_order(events, settings.columns.split)
     elif settings.split.method == "column":
@@ -116,7 +117,9 @@ def _build(task: Task, folder: Path) -> Facts:
         )
     users = events.select(pl.col("user_id").filter(part="train").unique(maintain_order=True))
     items, kinds = describe_items(events), settings.behaviour_kinds
-    Numbering(items, users, vocabulary(events, kinds) if kinds else None).write(folder)
+    numbering = Numbering(items, users, vocabulary(events, kinds) if kinds else None)
+    numbering.write(folder)
+    sizes["unplaced_items"] = len(numbering.unplaced())
     sizes["target_items"] = len(items.filter("is_target"))
     if settings.domains:
         sizes["source_items"] = len(items) - sizes["target_items"]

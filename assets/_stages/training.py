@@ -1,19 +1,20 @@
 """`source_encoder`, `target_encoder` and `trained_model`: the stages that store weights."""
 
-import shutil
 from functools import partial
 from pathlib import Path
 
 from ...models import NextstopError, Recipe, train
-from ...models._files import read_manifest
+from ...models._files import copy_files, read_manifest
 from ...models._fitted import MANIFEST, WEIGHTS, load_encoders
 from ...models._pack import finished_result
 from ...models._recipe import MERGED, MODEL, SOURCE, TARGET, TEACHER, WARMUP
+from ...models._training.checkpoints import usable
 from .._content import Content
 from .._numbering import Numbering
 from .._stage import Stage, Task, digest
 from .._store import Facts, Result
 from .content_features import CONTENT_FEATURES
+from .corrections import corrections
 from .splits import NUMBERING_CHECKS, SPLITS, load_log
 from .weights import WEIGHT_CHECKS, write_tables
 
@@ -24,13 +25,13 @@ _TRAINER_VERSION = 1
 def content_of(task: Task, recipe: Recipe | None = None) -> Result | None:
     """The features, if the task's recipe or an encoder's `recipe` reads any."""
     reads = "content" in (recipe or task.recipe).needs()
-    return CONTENT_FEATURES.verified(task) if reads else None
+    return CONTENT_FEATURES.require(task) if reads else None
 
 
 def _made_of(task: Task, recipe: Recipe) -> list[object]:
     """Only a recipe that reads content goes stale with it."""
     content = [CONTENT_FEATURES.fingerprint(task)] if "content" in recipe.needs() else []
-    return [recipe.identity(), task.seed, *content]
+    return [recipe.identity(), task.seed, *content, *corrections(task, recipe)]
 
 
 def job_id(task: Task, recipe: Recipe | None = None) -> str:
@@ -44,7 +45,7 @@ def stored_encoder(task: Task, job: str) -> Path | None:
     for stage in (SOURCE_ENCODER, TARGET_ENCODER):
         for result in task.store.results(task.dataset.name, stage.name):
             role = result.facts.get("jobs", {}).get(job)
-            if role and result.is_sound():
+            if role and result.is_reusable():
                 return result.folder / str(role)
     return None
 
@@ -52,14 +53,17 @@ def stored_encoder(task: Task, job: str) -> Path | None:
 def _fit(stage: Stage, task: Task, folder: Path, name: str, encoder: Recipe | None = None) -> Facts:
     """Put the task's model or an `encoder` in `folder / name`, and return its manifest."""
     key, job, recipe = stage.key(task), job_id(task, encoder), encoder or task.recipe
-    done = (encoder and stored_encoder(task, job)) or (
-        task.inbox and finished_result(task.inbox, job)
-    )
-    if done:
-        shutil.copytree(done, folder / name)
+
+    def trained_before() -> Path | None:
+        stored = stored_encoder(task, job) if encoder else None
+        return stored or (finished_result(task.inbox, job) if task.inbox else None)
+
+    if done := trained_before():
+        copy_files(done, folder / name)
+        if trained_before() != done:  # it has been verified again
+            raise NextstopError(f"{done} changed while it was copied. Run again.")
     else:
         splits, work = SPLITS.require(task), task.store.work(key, stage.fingerprint(task))
-        require_places(recipe, Numbering.read(splits))
         above = [each.require(task).folder for each in stage.upstream if each is not SPLITS]
         roles = {
             role: at / role
@@ -73,18 +77,10 @@ def _fit(stage: Stage, task: Task, folder: Path, name: str, encoder: Recipe | No
             seed=task.seed,
             device=task.device,
             pretrained=load_encoders(roles),
-            checkpoint=work / f"{name}.checkpoint.safetensors",
+            checkpoint=usable(work / f"{name}.checkpoint.safetensors"),
             on_epoch=partial(task.on_epoch, key, recipe) if task.on_epoch else None,
         ).save(folder / name)
     return read_manifest(folder / name / MANIFEST)
-
-
-def require_places(recipe: Recipe, numbering: Numbering) -> None:
-    if "coordinates" in recipe.needs() and len(ids := numbering.unplaced()):
-        raise NextstopError(
-            f"This experiment needs coordinates for every item, and {len(ids):,} have none, such "
-            f"as {ids[0]!r}. Fill them in, or remove those items' rows."
-        )
 
 
 def _encoder_stage(name: str, description: str, roles: tuple[str, ...], *above: Stage) -> Stage:
@@ -148,6 +144,8 @@ def _build_model(task: Task, folder: Path) -> Facts:
         "seconds": sum(epoch["seconds"] for epoch in epochs),
         "seconds_to_best": sum(epoch["seconds"] for epoch in epochs[:best]),
         "device": manifest["device"],
+        "precision": manifest.get("precision"),  # a pack of 0.1.0 has neither of these
+        "ran_eagerly": manifest.get("ran_eagerly", False),
         "has_weights": (folder / MODEL / WEIGHTS).exists(),
         "repeats": splits.facts["repeats"],
         "notes": manifest["notes"],

@@ -38,7 +38,7 @@ class Catalogue:
     Attributes:
         items: The number of items, V.
         users: The number of users who have training rows.
-        coordinates: [V, 2] latitude and longitude in degrees.
+        coordinates: [V, 2] latitude and longitude in degrees, or NaN where they are unknown.
         category: [V] each item's category.
         source_items: How many items, the last ones, are the source domain's. The others are the
             target's, and only they are recommended. With one domain, all are the target's.
@@ -61,6 +61,13 @@ class Catalogue:
     @property
     def target_items(self) -> int:
         return self.items - self.source_items
+
+    @property
+    def placed(self) -> NDArray[np.bool_]:
+        """[V] which items have a known position."""
+        if self.coordinates is None:
+            return np.zeros(self.items, bool)
+        return np.asarray(np.isfinite(self.coordinates).all(1))
 
     def span(self, domain: Domain) -> slice:
         """The numbers of a domain's items."""
@@ -169,6 +176,10 @@ class Log:
 
     def rows(self, part: Part) -> Ints:
         return np.flatnonzero(self.part == part)
+
+    def warm_items(self) -> Ints | None:
+        """The only items that training may see, if others have been held out as cold."""
+        return None if self.item_part is None else np.flatnonzero(self.item_part == Part.TRAIN)
 
     def counts(self) -> Ints:
         """[V] how many events each item has."""

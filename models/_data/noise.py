@@ -11,13 +11,15 @@ from .log import Log, Part
 def with_false_pairs(train: Log, share: float, seed: int) -> Log:
     """The training rows, and `share` times as many pairs again that they lack, as `HISTORY`.
 
-    A user gets them in proportion to their own, at uniform items. Held-out rows are not consulted,
-    so by chance one may be true. Each follows a row of its user, whose time it takes.
+    A user gets them in proportion to their own, at uniform warm items. Held-out rows are not
+    consulted, so by chance one may be true. Each follows a row of its user, whose time it takes.
     """
     known, first = np.unique(train.pairs(), return_index=True)
     count, random = round(share * len(known)), np.random.default_rng(seed)
     row = random.choice(first, 4 * count + 100)
-    item = random.integers(train.catalogue.items, size=len(row))
+    warm = train.warm_items()
+    allowed = np.arange(train.catalogue.items) if warm is None else warm
+    item = allowed[random.integers(len(allowed), size=len(row))]
     pairs = train.sequence[row] * train.catalogue.items + item
     new = np.sort(np.unique(pairs, return_index=True)[1])
     new = new[~np.isin(pairs[new], known)][:count]

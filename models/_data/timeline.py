@@ -19,6 +19,8 @@ class Timeline:
 
     Attributes:
         predicted: The items whose events are training targets. Negatives come from them too.
+        warm: If items are held out as cold, the rising numbers of the others. Training must not
+            see a cold item, even as a negative.
         request: The set of behaviours that lists are asked for, as bits. 0: any target behaviour.
         memo: What a model has worked out of it for training, so that it goes with the timeline.
     """
@@ -37,6 +39,8 @@ class Timeline:
         self.memo: dict[object, Any] = {}
         self.device = torch.device(device)
         self.user = torch.tensor(log.user, device=device)
+        warm = log.warm_items()
+        self.warm = None if warm is None else torch.tensor(warm, device=device)
         absent = np.zeros((len(log.user), 0), np.float32)
         content = absent if log.user_content is None else log.user_content
         self.user_content = torch.tensor(content, device=device)
@@ -50,6 +54,18 @@ class Timeline:
     @cached_property
     def habits(self) -> Habits:
         return Habits(self.log, self.visits.pair_numbers(), self.device)
+
+    def drawable(self) -> Tensor:
+        """The rising numbers of the items that may be negatives, on the CPU."""
+        warm = self.log.warm_items()
+        return torch.arange(self.catalogue.items)[self.predicted if warm is None else warm]
+
+    def is_warm(self, items: Tensor) -> Tensor:
+        """Which of `items` training may see."""
+        if self.warm is None:
+            return torch.ones_like(items, dtype=torch.bool)
+        place = torch.searchsorted(self.warm, items.contiguous()).clamp_(max=len(self.warm) - 1)
+        return self.warm[place] == items
 
     def view(self, domain: Domain, row: Ints) -> tuple["Timeline", Ints]:
         """One domain's events alone, and where among them those before each `row` end."""
@@ -146,9 +162,17 @@ class Targets:
 
     @property
     def among(self) -> slice:
-        """The items that a positive competes with."""
+        """The items of the domain that is predicted."""
         return self.batch.timeline.predicted
 
+    @property
+    def competitors(self) -> slice | Tensor:
+        """An index of the items that a positive competes with: the warm ones of that domain."""
+        warm = self.batch.timeline.warm
+        return self.among if warm is None else warm
+
     def numbers(self) -> Tensor:
-        """[B·L] each positive's place in `among`, or 0 where it is masked."""
+        """[B·L] each positive's place among the `competitors`, or 0 where it is masked."""
+        if (warm := self.batch.timeline.warm) is not None:
+            return (torch.searchsorted(warm, self.item) * self.mask).flatten()
         return (self.item.sub(self.among.start) * self.mask).flatten()

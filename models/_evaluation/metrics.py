@@ -84,8 +84,14 @@ def terms(ranked: Ranked, metric: str, k: int) -> Terms:
         return Terms(ranked.row[starts], np.maximum.reduceat(each, starts))
     ideal = np.cumsum(METRICS["ndcg"](np.arange(1.0, k + 1)))[np.minimum(sizes, k) - 1]
     value = np.add.reduceat(each, starts) / (ideal if metric == "ndcg" else sizes)
-    # More than k tied targets may share a rank within k.
-    return Terms(ranked.row[starts], np.minimum(value, 1))
+    # More than k tied targets may share a rank within k, and only then outweigh the ideal list.
+    crowded = np.add.reduceat((ranked.rank <= k).astype(np.int64), starts) > k
+    return Terms(ranked.row[starts], _rounded(np.where(crowded, np.minimum(value, 1), value)))
+
+
+def _rounded(shares: Floats) -> Floats:
+    """Takes off the rounding error of a sum that should be 1. A real excess is left to be found."""
+    return np.where((shares > 1) & (shares < 1 + 1e-9), 1.0, shares)
 
 
 def _queries(ranked: Ranked) -> tuple[Ints, Ints]:
@@ -122,8 +128,8 @@ def popularity_figures(ranks: Ranks, log: Log) -> Iterator[Figure]:
     for k in CUTOFFS:
         shares = gains(ranked.rank, "recall", k) / np.repeat(sizes, sizes)
         sums = np.bincount(group[log.item[ranked.row]], shares, groups)
-        for label, total in zip(POPULARITY_SLICES, sums, strict=True) if count else ():
-            yield Figure(label, "recall", k, min(float(total) / count, 1), count)
+        for label, share in zip(POPULARITY_SLICES, sums / count, strict=True) if count else ():
+            yield Figure(label, "recall", k, float(_rounded(share)), count)
 
 
 def _places(log: Log) -> Ints:

@@ -49,7 +49,8 @@ def load_lists(folder: Path, k: int) -> Lists:
     lists, packed = _group(folder, "lists"), int(_group(folder, "asked")["k"][0])
     if k > packed:
         raise NextstopError(
-            f"This model came from a pack without its weights, with lists of {packed}, not {k}."
+            f"This model came from a pack without its weights, with lists of {packed}, not {k}. "
+            "Lower top_k, or run or pack it again with --retrain."
         )
     return Lists(**{name: column[lists["rank"] <= k] for name, column in lists.items()})
 

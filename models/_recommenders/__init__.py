@@ -15,7 +15,7 @@ from .counting import MostVisitedConfig, PopularConfig
 from .ease import EASEConfig
 from .eidp import EIDPConfig, EIDPOracleConfig
 from .geosan import GeoSANConfig
-from .graphs import BPRMFConfig, CGIConfig, LightGCNConfig, SGLConfig, XSimGCLConfig
+from .graphs import BPRMFConfig, CGIConfig, CGIPaperConfig, LightGCNConfig, SGLConfig, XSimGCLConfig
 from .gru4rec import GRU4RecConfig
 from .habit import HabitConfig
 from .item_knn import ItemKNNConfig
@@ -58,6 +58,7 @@ _REGISTERED: list[type[ModelConfig]] = [
     SGLConfig,
     XSimGCLConfig,
     CGIConfig,
+    CGIPaperConfig,
     EASEConfig,
 ]
 MODELS = Registry("model", ModelConfig, _REGISTERED)

@@ -62,6 +62,11 @@ class ModelConfig(Component, ABC):
         """Whether the model has both `attention_maps`."""
         return False
 
+    @property
+    def variant(self) -> str | None:
+        """A few words beside its name in every table, where the name alone could mislead."""
+        return None
+
     def encoder(self) -> "ModelConfig":
         """What is pretrained for it on two domains: as a rule, itself."""
         return self

@@ -50,6 +50,9 @@ class CatDMConfig(NetworkConfig):
     def needs(self) -> set[Need]:
         return {"times", "coordinates"} if self.filter else {"times"}
 
+    def uses_positions(self, offered: set[Need]) -> bool:
+        return self.filter or "categories" not in offered  # regions then stand in for them
+
     def notes(self, catalogue: Catalogue) -> list[str]:
         return substitute_notes(catalogue)
 

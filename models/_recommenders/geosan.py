@@ -50,7 +50,11 @@ class GeoSANConfig(NetworkConfig):
 
 
 def quadkeys(coordinates: Floats) -> Ints:
-    """[V, 17] the base-4 digits of each place's Web-Mercator tile, most significant first."""
+    """[V, 17] the base-4 digits of each place's Web-Mercator tile, most significant first.
+
+    Places without a position share the tile in a corner of the map, where no real one lies.
+    """
+    coordinates = np.nan_to_num(coordinates, nan=-180.0)
     sine = np.sin(np.deg2rad(coordinates[:, 0].clip(-85.05, 85.05)))
     unit = np.stack([(coordinates[:, 1] + 180) / 360, 0.5 - np.arctanh(sine) / (2 * np.pi)])
     tiles = (unit * 2**_LEVEL).astype(np.int64).clip(0, 2**_LEVEL - 1)

@@ -6,7 +6,7 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
-from .._config import bounded
+from .._config import Need, bounded
 from .._data.geo import places
 from .._data.habits import COLUMNS
 from .._data.log import Catalogue, Log
@@ -72,12 +72,16 @@ class HabitConfig(SASRecConfig):
     def has_vectors(self) -> bool:
         return False
 
+    def uses_positions(self, offered: set[Need]) -> bool:
+        return self.distance
+
     def build(self, catalogue: Catalogue) -> Model:
         return Habit(self, catalogue)
 
 
 class Habit(Network):
     places: Tensor | None  # [3, V]
+    origins: Tensor | None  # [3, V] the same items, as those that a distance is measured from
     category: Tensor | None  # [V]
     fame: Tensor  # [V]
     sway: Tensor
@@ -89,15 +93,17 @@ class Habit(Network):
         self.items = embedding(catalogue.items, width)
         self.positions = embedding(config.window, width)
         self.layers = transformer(config)
-        points, category = None, None
+        points, origins, category = None, None, None
         if config.distance and catalogue.coordinates is not None:
             points = places(catalogue).T.contiguous()
+            origins = places(catalogue, as_origins=True).T.contiguous()
         if config.categories and catalogue.category is not None:
             category = torch.tensor(catalogue.category)
             self.categories = embedding(int(category.max()) + 1, width)
             if config.clock:
                 self.hours = embedding(_HOURS, width)
         self.register_buffer("places", points, persistent=False)
+        self.register_buffer("origins", origins, persistent=False)
         self.register_buffer("category", category, persistent=False)
         self.register_buffer("fame", torch.zeros(catalogue.items))
         self.register_buffer("sway", torch.tensor(1.0))
@@ -135,7 +141,7 @@ class Habit(Network):
             leaning[..., :_TERMS] * self.scales[:_TERMS],
             self.fame,
             self.places,
-            anchors,
+            None if self.origins is None else self.origins[:, anchors],
             own if self.config.visits else None,
             self.config.blend,
         )
@@ -182,11 +188,11 @@ class Habit(Network):
         """[E, ·] the small network's inputs, zero where the log cannot give them, and a 1."""
         columns = [self.fame.index_select(0, item)]
         zero = torch.zeros_like(columns[0])
-        if self.places is None:
+        if self.places is None or self.origins is None:
             columns += [zero] * (_TERMS - 1)
         else:
             anchors = torch.stack([timeline.columns["item"][row], timeline.habits.favourite[row]])
-            columns += log_distances(self.places[:, anchors], self.places.index_select(1, item))
+            columns += log_distances(self.origins[:, anchors], self.places.index_select(1, item))
         columns += timeline.habits.features(
             pair,
             row,

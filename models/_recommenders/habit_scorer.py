@@ -63,7 +63,7 @@ class HabitScorer(Scorer):
     Attributes:
         weights: [B, L, ·] each slot's weights of `fame` [V] and of the `log_distances`.
         places: [3, V] unit vectors.
-        anchors: [2, B, L] each slot's last item, and its favourite.
+        anchors: [3, 2, B, L] those of each slot's last item, and of its favourite.
         own: The scores [E] of visited items, from their slots, pairs and numbers [E].
         blend: How much of the other score a visited item gets besides.
     """
@@ -73,7 +73,7 @@ class HabitScorer(Scorer):
     weights: Tensor
     fame: Tensor
     places: Tensor | None
-    anchors: Tensor
+    anchors: Tensor | None
     own: Callable[[Tensor, Tensor, Tensor], Tensor] | None
     blend: float
 
@@ -82,7 +82,8 @@ class HabitScorer(Scorer):
 
     def among(self, slots: Tensor, items: slice) -> Tensor:
         batch = self.batch
-        anchors, weights = self.anchors.flatten(1)[:, slots], self.weights.flatten(0, 1)[slots]
+        anchors = None if self.anchors is None else self.anchors.flatten(2)[:, :, slots]
+        weights = self.weights.flatten(0, 1)[slots]
         scores = self._as_unvisited(self.dot.among(slots, items), weights, anchors, items)
         if self.own is None:
             return scores
@@ -102,12 +103,12 @@ class HabitScorer(Scorer):
         return self._complete(self.dot.pool(items), items)
 
     def _as_unvisited(
-        self, dots: Tensor, weights: Tensor, anchors: Tensor, items: Tensor | slice
+        self, dots: Tensor, weights: Tensor, anchors: Tensor | None, items: Tensor | slice
     ) -> Tensor:
-        """Add to `dots` [..., K] the terms that every item has, seen from `anchors` [2, ...]."""
+        """Add to `dots` [..., K] the terms that every item has, seen from `anchors` [3, 2, ...]."""
         columns = [self.fame[items]]
-        if self.places is not None:
-            columns += log_distances(self.places[:, anchors.unsqueeze(-1)], self.places[:, items])
+        if self.places is not None and anchors is not None:
+            columns += log_distances(anchors.unsqueeze(-1), self.places[:, items])
         return add_weighted(dots.float(), weights, columns)
 
     def _complete(self, dots: Tensor, items: Tensor) -> Tensor:

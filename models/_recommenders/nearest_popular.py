@@ -33,12 +33,14 @@ class NearestPopularConfig(ModelConfig):
 
 class NearestPopular(Model):
     places: Tensor  # [V, 3]
+    origins: Tensor  # [V, 3]
     fame: Tensor  # [V]
 
     def __init__(self, config: NearestPopularConfig, catalogue: Catalogue) -> None:
         super().__init__(catalogue)
         self.config = config
         self.register_buffer("places", places(catalogue), persistent=False)
+        self.register_buffer("origins", places(catalogue, as_origins=True), persistent=False)
         self.register_buffer("fame", torch.zeros(catalogue.items))
 
     def fit(self, train: Log) -> None:
@@ -55,6 +57,6 @@ class _Gravity(Ranker):
     here: Tensor  # [B·L]
 
     def catalogue(self, slots: Tensor) -> Tensor:
-        points, config = self.model.places, self.model.config
-        km = pairwise_km(points[self.here[slots]], points)
+        config = self.model.config
+        km = pairwise_km(self.model.origins[self.here[slots]], self.model.places)
         return self.model.fame - config.power * km.div_(config.reach_km).log1p_()

@@ -32,6 +32,9 @@ class PLSPLConfig(NetworkConfig):
     def needs(self) -> set[Need]:
         return {"times"}
 
+    def uses_positions(self, offered: set[Need]) -> bool:
+        return "categories" not in offered  # regions then stand in for them
+
     def notes(self, catalogue: Catalogue) -> list[str]:
         return substitute_notes(catalogue)
 

@@ -106,7 +106,9 @@ class STKGRec(Network):
         sessions, place = self._sessions(batch), self.places(batch.item)
         heads = torch.stack([self.users(batch.user).expand_as(place), place.roll(1, 1)])
         relation = torch.stack([sessions.time_slot, sessions.arrival])
-        false = self.places(torch.randint_like(relation, self.catalogue.items))
+        warm = batch.timeline.warm
+        drawn = torch.randint_like(relation, self.catalogue.items if warm is None else len(warm))
+        false = self.places(drawn if warm is None else warm[drawn])
         entities = torch.stack([heads, place.expand_as(heads), false], -2)
         real = torch.stack([batch.mask, batch.mask & (sessions.depth > 0)])
         losses = self.graph.loss(relation.flatten(), entities.flatten(0, 2))

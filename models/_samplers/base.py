@@ -110,14 +110,14 @@ class Sampler(nn.Module, ABC):
         self.negatives, self.exclude = config.negatives, config.exclude
         self.visits = train.visits
         self.among = train.predicted
-        items = torch.arange(train.catalogue.items)[self.among]
-        self.register_buffer("shuffled", items, persistent=False)
+        self._drawable = train.drawable()
+        self.register_buffer("shuffled", self._drawable.clone(), persistent=False)
 
     def allocate(self, width: int) -> None:
         """If it `reads_vectors`: register the buffers whose size follows their width."""
 
     def start_epoch(self, epoch: Epoch) -> None:
-        self.shuffled.copy_(torch.randperm(len(self.shuffled)) + self.among.start)
+        self.shuffled.copy_(self._drawable[torch.randperm(len(self.shuffled))])
 
     def schedule(self) -> dict[str, float]:
         """The shares that it has set for this epoch, for the diagnostics."""

@@ -6,7 +6,7 @@ import torch
 from scipy.spatial import KDTree
 from torch import Tensor
 
-from .._config import bounded
+from .._config import Need, bounded
 from .._data.geo import places
 from .._data.timeline import Targets, Timeline
 from .._scoring.scorers import Scorer
@@ -38,6 +38,9 @@ class FamiliarConfig(DrawConfig):
     own: int = bounded(128, 0, 8192)
     nearby: int = bounded(64, 0, 1024)
 
+    def uses_positions(self, offered: set[Need]) -> bool:
+        return self.nearby > 0
+
     def build(self, train: Timeline) -> Sampler:
         return Familiar(self, train)
 
@@ -51,9 +54,12 @@ class Familiar(Sampler):
         self.own = min(config.own, train.visits.most)
         self.nearby = config.nearby * (train.catalogue.coordinates is not None)
         if self.nearby:
-            tour = torch.tensor(KDTree(places(train.catalogue).numpy(), leafsize=4).indices).long()
+            items = torch.arange(train.catalogue.items)
+            on_tour = items if train.warm is None else train.drawable()
+            tour = on_tour[KDTree(places(train.catalogue)[on_tour].numpy(), leafsize=4).indices]
+            stop = torch.zeros_like(items).index_copy_(0, tour, items[: len(tour)])
             self.register_buffer("tour", tour, persistent=False)
-            self.register_buffer("stop", tour.argsort(), persistent=False)
+            self.register_buffer("stop", stop, persistent=False)
 
     def draw(self, scorer: Scorer, targets: Targets) -> Negatives:
         sequence = targets.batch.sequence

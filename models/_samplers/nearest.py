@@ -50,10 +50,11 @@ class Nearest(Sampler):
     def __init__(self, config: NearestConfig, train: Timeline) -> None:
         super().__init__(config, train)
         self.temperature, items = config.temperature, train.catalogue.items
-        count = min(config.neighbours + 1, train.catalogue.target_items)
+        drawable = train.drawable().numpy()
+        count = min(config.neighbours + 1, len(drawable))
         require_size("nearest", items, count, "Lower sampler.neighbours.", tables=2)
         points = places(train.catalogue).numpy()
-        nearest = KDTree(points[self.among]).query(points, count)[1]
+        nearest = drawable[KDTree(points[drawable]).query(points, count)[1]]
         neighbour = torch.tensor(np.reshape(nearest, (items, count)))
         proposal = torch.ones(items, dtype=torch.float64)
         if config.proposal == "popularity":

@@ -26,15 +26,17 @@ class PopularityConfig(DrawConfig):
 
 class Popularity(Sampler):
     cumulative: Tensor
+    item: Tensor  # those that may be drawn, one for each entry of `cumulative`
 
     def __init__(self, config: PopularityConfig, train: Timeline) -> None:
         super().__init__(config, train)
-        counts = torch.tensor(train.log.counts()[self.among]).double()
+        counts = torch.tensor(train.log.counts()).double()[train.drawable()]
         cumulative = (counts**config.power).cumsum(0)
         self.register_buffer("cumulative", cumulative / cumulative[-1], persistent=False)
+        self.register_buffer("item", train.drawable(), persistent=False)
 
     def draw(self, scorer: Scorer, targets: Targets) -> Negatives:
         shape = (len(targets.item), 1, ample(targets, self.negatives))
         chances = self.cumulative.new_empty(shape).uniform_()
-        pool = torch.searchsorted(self.cumulative, chances, right=True)
+        pool = self.item[torch.searchsorted(self.cumulative, chances, right=True)]
         return take_uniform(pool, ~self.excluded(targets, pool), self.negatives)

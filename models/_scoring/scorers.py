@@ -60,9 +60,9 @@ class Scorer(Ranker):
         """[B, L, M] logits of G pools, `items` [G, M]. In every window, slot t has pool t mod G."""
 
     def softmax_loss(self, targets: Targets) -> Tensor:
-        """The cross-entropy over all of `targets.among`, summed over the real targets."""
-        among, device = targets.among, targets.item.device
-        everything = torch.arange(among.start, among.stop, device=device).unsqueeze(0)
+        """The cross-entropy over all `targets.competitors`, summed over the real targets."""
+        items = torch.arange(targets.among.stop, device=targets.item.device)
+        everything = items[targets.competitors].unsqueeze(0)
         remedy = "Lower training.batch_size, or use a sampler such as familiar."
         require_size("This model's full softmax", targets.item.numel(), everything.numel(), remedy)
         logits = self.pool(everything).flatten(0, 1).float()
@@ -164,7 +164,7 @@ class DotScorer(Scorer):
 
     def softmax_loss(self, targets: Targets) -> Tensor:
         query, mask = self.query.flatten(0, 1), targets.mask.flatten()
-        return softmax_loss(query, self.table[targets.among], targets.numbers(), mask)
+        return softmax_loss(query, self.table[targets.competitors], targets.numbers(), mask)
 
     def vectors(self) -> Self:
         return self

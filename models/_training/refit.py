@@ -9,6 +9,7 @@ import numpy as np
 from .._data.log import Log, Part
 from .._fitted import Fitted
 from .._recipe import MODEL, Recipe
+from .checkpoints import usable
 from .trainer import OnEpoch, train
 
 
@@ -50,7 +51,7 @@ def refit(
             seed=seed,
             device=device,
             pretrained=fitted,
-            checkpoint=checkpoints and checkpoints / f"{name}.checkpoint.safetensors",
+            checkpoint=checkpoints and usable(checkpoints / f"{name}.checkpoint.safetensors"),
             on_epoch=on_epoch,
         )
     return fitted[MODEL]

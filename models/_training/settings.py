@@ -25,7 +25,8 @@ class Training(Config):
         averaging: What is validated and kept is a moving average of the weights at the epochs'
             ends. This is the old average's share in the new one.
         precision: That of a step's matrix products. `auto` is bfloat16 on CUDA, and for the full
-            softmax on a CPU with AVX-512 BF16. Elsewhere it is float32.
+            softmax on a CPU with AVX-512 BF16. Elsewhere it is float32, as it always is on a GPU
+            before Ampere.
         valid_queries: The most validation events that an epoch is judged by. They are
             those of the same users in every epoch and experiment.
         false_pairs: For a graph model, the share of random pairs that is added to the training

@@ -1,8 +1,5 @@
 """One training step, from window numbers to updated weights."""
 
-import warnings
-from collections.abc import Callable
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -10,7 +7,7 @@ from torch import Tensor
 from .._data.log import Ints, Log
 from .._data.timeline import Targets, Timeline
 from .._data.windows import pair_windows, training_windows, with_targets
-from .._devices import cpu_has_bfloat16
+from .._devices import has_bfloat16
 from .._errors import NextstopError
 from .._evaluation.queries import item_vectors
 from .._losses import LOSSES
@@ -27,7 +24,7 @@ class Step:
     """Holds all that training changes, and takes steps.
 
     A step has fixed shapes and reads nothing on the host, batch assembly and sampling included.
-    On CUDA, `capture` records it as one graph.
+    So on CUDA it can be captured as one graph.
     """
 
     def __init__(self, recipe: Recipe, model: Learner, train: Timeline) -> None:
@@ -48,10 +45,7 @@ class Step:
         # A model of pairs may normalise over the batch, which takes two.
         self.batch_size = max(-(-len(windows) // steps), 2 - self.ahead)
         self.on_gpu = train.device.type == "cuda"
-        # On a CPU, only the full softmax spends enough of its time on products.
-        pays = self.on_gpu or (self.ranks and self.sampler is None and cpu_has_bfloat16())
-        wanted = pays if settings.precision == "auto" else settings.precision == "bfloat16"
-        self.halved = wanted and recipe.model.suits_bfloat16
+        self.precision = _precision(recipe, train.device, self.ranks and self.sampler is None)
         self.optimizer = LazyAdamW(
             model.parameters(),
             lr=settings.learning_rate,
@@ -88,6 +82,9 @@ class Step:
         scorer = self.model.encode(targets.batch)
         with torch.no_grad():
             negatives = None if self.sampler is None else self.sampler.draw(scorer, targets)
+            if negatives and self.train.warm is not None:  # a plug-in may draw in its own way
+                weight = negatives.weight * self.train.is_warm(negatives.items)
+                negatives = negatives._replace(weight=weight)
         total = torch.stack([self._ranking(head, targets, negatives) for head in scorer.heads()])
         drawn = negatives.items if negatives else None
         return total.sum() + scorer.penalty(targets, drawn) + self.model.own_loss(targets)
@@ -104,7 +101,8 @@ class Step:
         """Learn from the windows `numbers` [B], and return their summed loss."""
         self.optimizer.zero_grad()
         pieces = self.pieces(numbers)
-        with torch.autocast(numbers.device.type, torch.bfloat16, self.halved, cache_enabled=False):
+        mixed = self.precision == "bfloat16"
+        with torch.autocast(numbers.device.type, torch.bfloat16, mixed, cache_enabled=False):
             total = torch.stack([self.total_loss(targets) for targets in pieces]).sum()
         count = torch.stack([targets.mask.sum() for targets in pieces]).sum()
         (total / count.clamp(min=1)).backward()
@@ -121,45 +119,31 @@ class Step:
         return tensors
 
     def restore(self, saved: dict[str, Tensor]) -> None:
-        """Return to a `state`. Call it before `capture`: it replaces the optimiser's tensors."""
+        """Return to a `state`. Call it before a capture: it replaces the optimiser's tensors."""
         moments: dict[int, dict[str, Tensor]] = {}
         for key, value in saved.items():
             if key.startswith("optimizer."):
                 _, number, name = key.split(".")
                 moments.setdefault(int(number), {})[name] = value
         self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": moments})
-        self._overwrite(saved)
+        self.overwrite(saved)
 
-    def capture(self) -> Callable[[Tensor], Tensor]:
-        """This step as a CUDA graph, which replays all its kernels with one launch."""
-        before = {name: tensor.clone() for name, tensor in self.state().items()}
-        numbers = torch.arange(self.batch_size, device=self.train.device)
-        graph = torch.cuda.CUDAGraph()
-        with torch.cuda.device(self.train.device):
-            # Capture needs a few earlier steps on a side stream. They are undone below.
-            side = torch.cuda.Stream()
-            side.wait_stream(torch.cuda.current_stream())
-            with torch.cuda.stream(side), warnings.catch_warnings():
-                warnings.filterwarnings("ignore", ".*capturable=True")  # that it is not yet so
-                for _ in range(3):
-                    self(numbers)
-            torch.cuda.current_stream().wait_stream(side)
-            self.optimizer.zero_grad()
-            with torch.cuda.graph(graph, stream=side):
-                total = self(numbers)
-        self._overwrite(before)
-
-        def replay(batch: Tensor) -> Tensor:
-            numbers.copy_(batch)
-            graph.replay()
-            return total.clone()
-
-        return replay
-
-    def _overwrite(self, saved: dict[str, Tensor]) -> None:
+    def overwrite(self, saved: dict[str, Tensor]) -> None:
         """Copy `saved` into the live tensors. Moments that it lacks start from zero."""
         for name, tensor in self.state().items():
             tensor.copy_(saved[name] if name in saved else torch.zeros_like(tensor))
+
+
+def _precision(recipe: Recipe, device: torch.device, full_softmax: bool) -> str:
+    """What `Training.precision` comes to for this model on this device."""
+    asked, on_gpu = recipe.training.precision, device.type == "cuda"
+    if asked == "auto":
+        # On a CPU, only the full softmax spends enough of its time on matrix products.
+        mixed = (on_gpu or full_softmax) and has_bfloat16(device)
+    else:
+        # Any CPU can emulate bfloat16, but some of CUDA's kernels refuse to.
+        mixed = asked == "bfloat16" and (not on_gpu or has_bfloat16(device))
+    return "bfloat16" if mixed and recipe.model.suits_bfloat16 else "float32"
 
 
 def _windows(recipe: Recipe, model: Learner, log: Log) -> tuple[Ints, int]:

@@ -12,7 +12,7 @@ from torch import Tensor
 from .._data.log import Log
 from .._data.noise import with_false_pairs
 from .._data.timeline import Timeline
-from .._devices import choose_device, seeded, tuned_for_steps
+from .._devices import choose_device, out_of_memory_explained, seeded, tuned_for_steps
 from .._errors import NextstopError
 from .._evaluation.evaluator import Evaluator, validation_rows
 from .._evaluation.metrics import Measure, criterion, headline
@@ -21,6 +21,7 @@ from .._fitted import EpochLog, Fitted
 from .._recipe import TEACHER, WARMUP, Recipe
 from .._recommenders import Learner, Model
 from .._scoring.scorers import Vectors
+from .capture import Learn, captured_or_eager
 from .checkpoints import load_checkpoint, save_checkpoint
 from .diagnostics import Probe
 from .guidance import Guidance
@@ -32,6 +33,7 @@ OnEpoch = Callable[[EpochLog], None]
 _WEIGHTS, _EPOCH, _PROBE = range(3)
 
 
+@out_of_memory_explained()
 def train(
     recipe: Recipe,
     log: Log,
@@ -100,7 +102,7 @@ class _Loop:
         self.epochs: list[EpochLog] = []
         self.best: dict[str, Tensor] = {}
         self.average = deepcopy(step.model) if self.settings.averaging else step.model
-        self.learn: Callable[[Tensor], Tensor] = step
+        self.learn: Learn | None = None
         with seeded(self.device, seed, _PROBE):
             self.probe = Probe(step)
 
@@ -133,8 +135,8 @@ class _Loop:
         stream = number + self.settings.warmup_epochs + self.settings.pretrain_epochs
         started = perf_counter()
         with seeded(self.device, self.seed, _EPOCH, stream):
-            self._prepare()
-            losses = torch.stack([self.learn(b) for b in self.step.shuffled_batches()]).cpu()
+            learn = self._prepare()
+            losses = torch.stack([learn(batch) for batch in self.step.shuffled_batches()]).cpu()
         seconds = perf_counter() - started
         if not losses.isfinite().all():
             at = int(losses.isfinite().int().argmin()) + 1
@@ -148,17 +150,21 @@ class _Loop:
             diagnostics = self.probe.measure()
         targets = self.step.targets_per_epoch
         loss = float(losses.double().sum()) / targets
-        return EpochLog(number, loss, valid_ndcg, seconds, targets, diagnostics, valid_recall)
+        figures = loss, valid_ndcg, seconds, targets, diagnostics, valid_recall
+        captured = learn is not self.step
+        return EpochLog(number, *figures, self.device.type, self.step.precision, captured)
 
-    def _prepare(self) -> None:
+    def _prepare(self) -> Learn:
+        """Tell the sampler and the model that an epoch starts. Returns what takes its steps."""
         step = self.step
         if step.sampler is not None:
             losses = [epoch.loss for epoch in self.epochs]
             step.sampler.train().start_epoch(self.guidance.epoch(losses))
         step.model.train().start_epoch()
-        if step.on_gpu and self.learn is step:
+        if self.learn is None:
             with seeded(self.device, self.seed):
-                self.learn = step.capture()
+                self.learn = captured_or_eager(step) if step.on_gpu else step
+        return self.learn
 
     @torch.no_grad()
     def _update_average(self, number: int) -> None:

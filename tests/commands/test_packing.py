@@ -1,15 +1,17 @@
 """`pack`, `python -m nextstop.models` and `unpack`."""
 
-import shutil
+import os
 import subprocess
 import sys
+import tomllib
 
 import pytest
 import torch
+from pages import ROOT
 from town import GOOD_ROW, Town
 
 from nextstop.assets import Workspace
-from nextstop.models import train
+from nextstop.models import _requirements, train
 from nextstop.models._pack import run_pack
 
 WARMED = "tiny@warmup_epochs=1"
@@ -48,12 +50,10 @@ def test_a_pack_run_on_a_bare_host_equals_a_local_run(
             local.query(f"FROM {view}")
         )
     assert len(nextstop("recommend", "town", WARMED, "-k", 2, "--csv").rows) == 24
-    refusal, *folders = nextstop("recommend", "town", WARMED, "--new-only").err.splitlines()
+    refusal = nextstop("recommend", "town", WARMED, "--new-only").err
     assert "without its weights" in refusal
     assert "nothing was packed" in nextstop("pack", tmp_path / "again", "-e", WARMED).out
-    for each in folders:  # the remedy
-        shutil.rmtree(each.strip())
-    town.build(WARMED)
+    assert nextstop(*refusal.split("`")[1].split()[1:]).code == 0  # the remedy that it names
     assert nextstop("recommend", "town", WARMED, "--new-only").code == 0
 
 
@@ -92,3 +92,49 @@ def test_a_job_that_does_not_fit_the_device_fails_alone(town, nextstop, tmp_path
     nextstop("pack", tmp_path / "pack", "-e", "tiny@width=12", "-e", "tiny")
     monkeypatch.setattr("nextstop.models._pack.train", too_large)
     assert run_pack(tmp_path / "pack", device="cpu") == (1, 1)
+
+
+def test_a_model_without_weights_is_packed_again_on_request(
+    without_dagster, without_charts, town, folder, nextstop
+):
+    for weights in (False, True):
+        run_pack(folder, device="cpu", weights=weights)
+        assert nextstop("unpack", folder).code == 0
+        assert nextstop("recommend", "town", WARMED, "--new-only").code == (0 if weights else 1)
+        assert "Packed" in nextstop("pack", folder, "-e", WARMED, "--retrain").out
+
+
+def test_the_host_redoes_a_damaged_result_and_refuses_damaged_arrays(folder, capsys):
+    run_pack(folder, device="cpu")
+    outputs = next(folder.glob("results/*-model/outputs.safetensors"))
+    whole = outputs.read_bytes()
+    outputs.write_bytes(b"cut short")
+    assert run_pack(folder, device="cpu") == (0, 0) and outputs.read_bytes() == whole
+    outputs.unlink()
+    log = next(folder.glob("logs/*"))
+    log.write_bytes(log.read_bytes()[:-1] + b"\x02")
+    assert run_pack(folder, device="cpu") == (1, 1)
+    assert f"{log} is missing or damaged" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("module", "code", "message"),
+    [
+        ("torch", "__version__ = '2.4.1+cu121'", "torch 2.13 or later, not 2.4.1+cu121"),
+        ("torch", "raise ImportError('no torch')", "torch 2.13 or later (no torch)"),
+        ("sitecustomize", "import sys; sys.version_info = 3, 9", "Python 3.11 or later, not 3.9"),
+    ],
+)
+def test_a_host_that_is_too_old_is_refused_in_a_sentence(tmp_path, module, code, message):
+    (tmp_path / f"{module}.py").write_text(code)
+    path = os.pathsep.join(filter(None, [str(tmp_path), os.environ.get("PYTHONPATH")]))
+    command, environment = [sys.executable, "-m", "nextstop.models", "."], {"PYTHONPATH": path}
+    ran = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert ran.returncode == 1 and ran.stderr.startswith(f"Error: nextstop needs {message}")
+
+
+def test_a_host_is_held_to_the_projects_own_requirements():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    lowest = {each.partition(",")[0] for each in project["dependencies"]}
+    assert {"{}>={}.{}".format(name, *v) for name, v in _requirements.PACKAGES.items()} <= lowest
+    assert project["requires-python"].startswith(">={}.{}".format(*_requirements.PYTHON))

@@ -5,8 +5,18 @@ import torch
 from support import NETWORKS, SAMPLED, fitted_at_random, log_for, random_log, small, sources_for
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from nextstop.models import SAMPLERS, Epoch, Recipe, SettingError, Timeline, Training, _limits
+from nextstop.models import (
+    MODELS,
+    SAMPLERS,
+    Epoch,
+    Recipe,
+    SettingError,
+    Timeline,
+    Training,
+    _limits,
+)
 from nextstop.models._scoring.scorers import Vectors
+from nextstop.models._training.capture import captured_or_eager
 from nextstop.models._training.step import Step
 
 CASES = [("sasrec", name) for name in SAMPLERS]
@@ -16,20 +26,22 @@ CASES += [
     if variant != "sasrec"
     for name in ("dop", "full", "familiar")
 ]
-STUDENTS = [("dropoutnet", None), ("dropoutnet-plus", None), ("heater", None)]
+STUDENTS = [(name, None) for name, each in MODELS.items() if each.trains and each.default_teacher]
 
 
-def make_step(variant, name, device, **settings):
+def make_step(variant, name, device, precision="auto", **settings):
     torch.manual_seed(0)
     if name is None:
         log = log_for(variant).training()
-        recipe = Recipe(small(variant), teacher=Recipe(small("wmf")))
+        recipe = Recipe(
+            small(variant), None, "bce", Training(precision=precision), Recipe(small("wmf"))
+        )
         return Step(
             recipe, fitted_at_random(variant, log).to(device).train(), Timeline(log, device)
         )
     sampler = SAMPLERS[name]()
     log = random_log(sources=sources_for(small(variant), sampler)).training()
-    training = Training(min_steps=2, warmup_epochs=int(sampler.guided))
+    training = Training(min_steps=2, warmup_epochs=int(sampler.guided), precision=precision)
     recipe = Recipe(
         small(variant, **settings), sampler, "softmax" if name == "full" else "bce", training
     )
@@ -63,14 +75,36 @@ def test_a_step_needs_no_value_on_the_host(variant, name):
     assert any(parameter.grad is not None for parameter in step.model.parameters())
 
 
-@pytest.mark.parametrize(("variant", "name"), CASES + STUDENTS)
+class Products(TorchDispatchMode):
+    """Notes the types in which matrices are multiplied."""
+
+    def __init__(self):
+        super().__init__()
+        self.dtypes = set()
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        if function.overloadpacket.__name__.endswith("mm"):
+            self.dtypes.add(args[-1].dtype)
+        return function(*args, **kwargs or {})
+
+
+@pytest.mark.parametrize(
+    ("variant", "name"), [case for case in CASES + STUDENTS if small(case[0]).suits_bfloat16]
+)
 def test_a_step_in_bfloat16_is_near_one_in_float32(variant, name):
     losses = []
-    for halved in (False, True):
-        step = make_step(variant, name, "cpu")
-        step.halved = halved and small(variant).suits_bfloat16
-        losses.append(step(step.shuffled_batches()[0]))
+    for precision in ("float32", "bfloat16"):
+        step = make_step(variant, name, "cpu", precision)
+        with Products() as products:
+            losses.append(step(step.shuffled_batches()[0]))
+        assert step.precision == precision
+        assert (torch.bfloat16 in products.dtypes) == (precision == "bfloat16")
     torch.testing.assert_close(*losses, rtol=0.03, atol=0)
+
+
+@pytest.mark.parametrize("variant", [name for name in SAMPLED if not small(name).suits_bfloat16])
+def test_a_recurrent_model_keeps_to_float32(variant):
+    assert make_step(variant, "dop", "cpu", "bfloat16").precision == "float32"
 
 
 def test_off_a_cpu_habit_refuses_more_candidates_than_it_has_room_for(monkeypatch):
@@ -82,13 +116,14 @@ def test_off_a_cpu_habit_refuses_more_candidates_than_it_has_room_for(monkeypatc
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-@pytest.mark.parametrize(("variant", "name"), CASES)
+@pytest.mark.parametrize(("variant", "name"), CASES + STUDENTS)
 def test_the_captured_step_agrees_with_the_eager_one(variant, name):
     losses = []
     for captured in (False, True):
         step = make_step(variant, name, "cuda", **{"dropout": 0.0} if variant in NETWORKS else {})
         batches = step.shuffled_batches().repeat(4, 1)
-        learn = step.capture() if captured else step
+        learn = captured_or_eager(step) if captured else step
+        assert (learn is not step) == captured
         torch.cuda.manual_seed(1)
         losses.append(torch.stack([learn(batch) for batch in batches]))
     torch.testing.assert_close(*losses, rtol=0.02, atol=0.02)

@@ -21,7 +21,8 @@ from nextstop.models import (
     top_k,
     train,
 )
-from nextstop.models._evaluation.metrics import criterion, figures
+from nextstop.models._evaluation.metrics import criterion, figures, terms
+from nextstop.models._evaluation.ranks import Ranked
 from nextstop.models._evaluation.sets import rank_sets
 
 T, V, X = Part.TRAIN, Part.VALID, Part.TEST
@@ -129,3 +130,13 @@ def test_a_log_of_sets_is_stored_whole():
     torch.testing.assert_close(back.arrays(), log.arrays())
     with pytest.raises(NextstopError, match="go together"):
         replace(log, item_part=None)
+
+
+def test_a_figure_above_1_is_not_hidden_unless_ties_explain_it():
+    def ndcg(*ranks):
+        rows = np.arange(len(ranks))
+        return terms(Ranked(rows, rows * 0, np.array(ranks, float)), "ndcg", 10).value.item()
+
+    assert ndcg(1, 1) == pytest.approx(2 / (1 + 1 / log2(3)))  # no true ranking gives these
+    assert ndcg(*range(1, 11)) == pytest.approx(1) and ndcg(*range(1, 11)) <= 1
+    assert ndcg(*[8] * 15) == 1  # fifteen targets that tie for the first fifteen places

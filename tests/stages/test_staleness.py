@@ -102,8 +102,8 @@ def test_stale_results_are_named_and_never_mixed_in(town):
 def test_a_damaged_result_is_found_and_rebuilt(town):
     town.build()
     stages.SPLITS.fresh(town.task()).path("items").write_bytes(b"")
-    with pytest.raises(NextstopError, match=r"items\.parquet is missing or has changed"):
-        town.build("popular")
+    with pytest.raises(NextstopError, match=r"items\.parquet is missing or damaged"):
+        stages.SOURCE_ENCODER.materialize(town.task("popular"))
     town.build("popular")
     assert town.stale() == []
 
@@ -151,16 +151,15 @@ def test_every_check_can_fail(town):
         for check in stage.checks:
             table = result.table(check.table)
             assert check.fault(result) is None
-            table.with_columns(FAULTS[check.name]).write_parquet(result.path(check.table))
-            assert "fails" in check.fault(result), (stage.name, check.name)
-            table.write_parquet(result.path(check.table))
+            spoilt = {check.table: table.with_columns(FAULTS[check.name])}
+            assert "fails" in check.fault(result, spoilt.get), (stage.name, check.name)
 
 
 def test_a_global_split_that_overlaps_in_time_fails_its_check(town):
     town.build()
     result, check = stages.SPLITS.fresh(town.task()), stages.SPLITS.checks[1]
-    result.table("splits").with_columns(global_time=True).write_parquet(result.path("splits"))
-    assert "each part ends before the next begins" in check.fault(result)
+    spoilt = {"splits": result.table("splits").with_columns(global_time=True)}
+    assert "each part ends before the next begins" in check.fault(result, spoilt.get)
     town.configure(split={"method": "global-time"})
     town.build()
     assert check.fault(stages.SPLITS.fresh(town.task())) is None

@@ -1,8 +1,15 @@
 """Models of the graph of who had what."""
 
-from .cgi import CGIConfig
+from .cgi import CGIConfig, CGIPaperConfig
 from .lightgcn import BPRMFConfig, LightGCNConfig
 from .sgl import SGLConfig
 from .xsimgcl import XSimGCLConfig
 
-__all__ = ["BPRMFConfig", "CGIConfig", "LightGCNConfig", "SGLConfig", "XSimGCLConfig"]
+__all__ = [
+    "BPRMFConfig",
+    "CGIConfig",
+    "CGIPaperConfig",
+    "LightGCNConfig",
+    "SGLConfig",
+    "XSimGCLConfig",
+]

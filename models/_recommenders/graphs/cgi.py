@@ -24,7 +24,9 @@ Gates = dict[str, list[Tensor]]  # "edges" or "nodes" → each layer's logits or
 
 @dataclass(frozen=True, kw_only=True)
 class CGIConfig(LightGCNConfig):
-    """lightgcn beside two views with learned gates: one drops edges, and the other nodes.
+    """CGI with its bottleneck's sign reversed: lightgcn beside two views with learned gates.
+
+    One view drops edges, and the other nodes. `cgi-paper` has the sign that was published.
 
     Attributes:
         views: Which of the two there are.
@@ -62,11 +64,33 @@ class CGIConfig(LightGCNConfig):
         return ("edges", "nodes") if self.views == "both" else (self.views,)
 
     @property
+    def variant(self) -> str:
+        return {1: "paper's sign", 0: "no bottleneck", -1: "sign reversed"}[self.ib_sign]
+
+    def notes(self, catalogue: Catalogue) -> list[str]:
+        reversal = (
+            "This is not the published method: it pulls each view towards the main one, where the "
+            "paper pushes it away. The experiment cgi-paper has the paper's sign."
+        )
+        return [reversal] * (self.ib_sign < 0)
+
+    @property
     def served_width(self) -> int:
         return self.width * (1 + len(self.dropped) * (self.inference != "main"))
 
     def build(self, catalogue: Catalogue) -> Model:
         return CGI(self, catalogue)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CGIPaperConfig(CGIConfig):
+    """CGI with the loss of its authors' code, which pushes each view away from the main one."""
+
+    name = "cgi-paper"
+
+    ib_sign: int = bounded(1, -1, 1)
+    ib_weight: float = bounded(0.02, 0)
+    sparsity: float = bounded(0.02, 0)
 
 
 class CGI(LightGCN):
@@ -114,15 +138,15 @@ class CGI(LightGCN):
             return {}
         chances = self._each(torch.sigmoid, self._logits(self.propagated()))
         shares = {
-            f"keep_{kind}_{number}": layer.mean()
+            f"keep_{kind}_{number}": layer.double().mean()
             for kind, own in chances.items()
             for number, layer in enumerate(own, 1)
         }
         if "edges" in chances and self.is_false.any():
-            overall = mean(chances["edges"])
+            overall = mean([layer.double() for layer in chances["edges"]])
             shares["keep_true"] = overall[~self.is_false].mean()
             shares["keep_false"] = overall[self.is_false].mean()
-        return {name: min(float(share), 1) for name, share in shares.items()}
+        return {name: float(share) for name, share in shares.items()}
 
     def _logits(self, main: list[Tensor]) -> Gates:
         """A layer's gates read the main view's output of that layer."""
