@@ -22,7 +22,7 @@ from torch.utils._python_dispatch import TorchDispatchMode, return_and_correct_a
 
 aten = torch.ops.aten
 GPU, CPU = torch.device("cuda:0"), torch.device("cpu")
-# To torch's C++ the tensors are XLA's. CUDA's autocast accepts those, and autograd wants no streams.
+# To torch's C++ the tensors are XLA's. CUDA's autocast takes those, and they need no streams.
 _INSIDE = torch.device("xla:0")
 _AUTOCAST = torch._C.DispatchKeySet(torch._C.DispatchKey.AutocastCUDA)
 _INDEXING = {aten.index, aten.index_put, aten.index_put_, aten._index_put_impl_}

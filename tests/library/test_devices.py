@@ -50,6 +50,24 @@ def lists_of(model, log):
     return top_k(model, Timeline(log, model.popularity.device), 5)
 
 
+def test_the_simulated_device_keeps_cudas_rules():
+    with simulated_gpu():
+        x, graph = torch.ones(2, 2, device="cuda"), torch.cuda.CUDAGraph()
+        with pytest.raises(RuntimeError, match="same device"):
+            x + torch.ones(2)
+        with pytest.raises((RuntimeError, TypeError)):
+            x.numpy()
+        with torch.autocast("cuda", torch.bfloat16):
+            assert ((x @ x).dtype, (x @ x).softmax(1).dtype) == (torch.bfloat16, torch.float32)
+        with torch.cuda.graph(graph, stream=None):
+            y = x * 2
+            with pytest.raises(RuntimeError, match="synchronizing"):
+                x[x > 0]
+        x.fill_(5)
+        graph.replay()
+        assert y.tolist() == [[10, 10], [10, 10]]
+
+
 @pytest.mark.filterwarnings("error:This training step cannot be captured")
 @pytest.mark.parametrize(
     ("variant", "sampler"),
