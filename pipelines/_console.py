@@ -31,20 +31,32 @@ def print_rows(frame: pl.DataFrame, *, csv: bool, verbatim: bool) -> None:
 
 
 def print_csv(frame: pl.DataFrame, *, verbatim: bool = False) -> None:
-    """In UTF-8. Text that a spreadsheet would take for a formula gets a leading apostrophe."""
-    nested = [
-        name
-        for name, kind in frame.schema.items()
-        if kind.is_nested() or kind in (pl.Duration, pl.Binary)
-    ]
-    frame = frame.with_columns(
-        pl.Series(name, [None if v is None else str(v) for v in frame[name].to_list()], pl.String)
-        for name in nested
-    )
-    text = pl.col(pl.String)
-    risky = text.str.contains(_FORMULA) & ~text.str.contains(_NUMBER) & (not verbatim)
-    safe = frame.with_columns(pl.when(risky).then(text.str.replace("^", "'")).otherwise(text))
-    sys.stdout.buffer.write(safe.write_csv().encode() if frame.width else b"")
+    """In UTF-8. A cell or a header that a spreadsheet would run gets a leading apostrophe."""
+    # Names may be a user's text, which Polars could take for a pattern and which may be equal once
+    # escaped. So columns go by number, and the header is written as a row.
+    header = [pl.Series([name]) for name in frame.columns]
+    for columns in (header, frame.get_columns()) if header else ():
+        cells = (_for_csv(column.alias(str(number))) for number, column in enumerate(columns))
+        rows = pl.DataFrame(cells if verbatim else map(_escaped, cells))
+        sys.stdout.buffer.write(rows.write_csv(include_header=False).encode())
+
+
+def _for_csv(column: pl.Series) -> pl.Series:
+    """As text, if it holds text or if CSV has no spelling for its type."""
+    kind = column.dtype
+    if kind.is_nested() or kind in (pl.Duration, pl.Binary):
+        cells = [None if value is None else str(value) for value in column.to_list()]
+        return pl.Series(column.name, cells, pl.String)
+    return column.cast(pl.String) if kind in (pl.Enum, pl.Categorical) else column
+
+
+def _escaped(column: pl.Series) -> pl.Series:
+    if column.dtype != pl.String:
+        return column
+    text = pl.first()
+    risky = text.str.contains(_FORMULA) & ~text.str.contains(_NUMBER)
+    safe = pl.when(risky).then(text.str.replace("^", "'")).otherwise(text)
+    return column.to_frame().select(safe).to_series()
 
 
 def print_table(frame: pl.DataFrame, title: str | None = None) -> None:
