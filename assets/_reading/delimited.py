@@ -3,9 +3,11 @@
 import csv
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Self
 
 import duckdb
@@ -14,7 +16,8 @@ import polars as pl
 from ...models import NextstopError
 from .._database import connect
 from .file import File
-from .source import SAMPLE_ROWS, Reject, Source, trimmed
+from .limits import ROW_LIMIT
+from .source import SAMPLE_LENGTH, SAMPLE_ROWS, Reject, Source, trimmed
 
 if TYPE_CHECKING:
     from _csv import Reader
@@ -29,11 +32,15 @@ _SEPARATORS = {
 }
 _UNIT = "\x1f"
 _HEADER_WITHIN_LINES = 100
-_LONGEST_HEADER = 100_000
+# A row that is written again may grow, as when its quotes are doubled.
+_REWRITTEN_BYTES = 3 * ROW_LIMIT.size
 # Through a file, Polars can trim the cells as they come, and the table is never held twice.
 _CONVERT = """COPY (FROM read_csv($body, delim = $separator, columns = $columns, header = false,
-                    auto_detect = false, quote = '"', escape = '"', store_rejects = true))
+                    auto_detect = false, quote = '"', escape = '"', store_rejects = true,
+                    max_line_size = $longest))
               TO $table (FORMAT parquet, COMPRESSION lz4, DICTIONARY_SIZE_LIMIT 0)"""
+_FAULTS = """SELECT csv_line, error_type = 'LINE SIZE OVER MAXIMUM', error_message
+             FROM reject_errors ORDER BY line"""
 
 
 @dataclass(frozen=True)
@@ -47,8 +54,8 @@ class Delimited(Source):
     @classmethod
     def open(cls, file: File, recognised: Callable[[list[str]], int] | None) -> Self:
         """Take as header the first line and separator with the most `recognised` columns."""
-        with file.text() as text:
-            lines = [line[:_LONGEST_HEADER] for line in islice(text, _HEADER_WITHIN_LINES * 2)]
+        first = islice(file.lines(ROW_LIMIT), _HEADER_WITHIN_LINES * 2)
+        lines = [line[:SAMPLE_LENGTH] for line in first]
         options = [
             (next(_split([line], separator)), separator, number)
             for number, line in enumerate(lines[:_HEADER_WITHIN_LINES], 1)
@@ -75,11 +82,11 @@ class Delimited(Source):
         return f"It is read without a header, {split}, into the columns 1 to {len(self.header)}."
 
     def _read(self, numbers: set[int], earlier: int, rejects: list[Reject] | None) -> pl.DataFrame:
-        with self._copied(self.skipped, earlier) as body:
+        with self._copied(earlier) as body:
             table = body.with_name("table")
-            if fault := self._convert(body, self.separator, table):
+            if fault := self._convert(body, self.separator, table, ROW_LIMIT.size):
                 self._keep_whole_rows(body, rejects)
-                fault = self._convert(body, ",", table)
+                fault = self._convert(body, ",", table, _REWRITTEN_BYTES)
             if fault:
                 raise NextstopError(f"{self.file} cannot be read as a table: {fault}")
             cells = pl.scan_parquet(table, glob=False).select(trimmed(pl.all()))
@@ -87,6 +94,19 @@ class Delimited(Source):
             frame = filled.collect(engine="streaming")
         self._note_swallowed_rows(frame)
         return frame
+
+    @contextmanager
+    def _copied(self, rows: int) -> Iterator[Path]:
+        """Its text below the header, as a plain file for DuckDB. `rows` were read before it."""
+        with TemporaryDirectory() as folder:
+            body, above = Path(folder) / "body", self.skipped
+            with body.open("w", encoding="utf-8", newline="") as out:
+                for block in self.file.blocks(ROW_LIMIT):
+                    *skipped, kept = block.split("\n", above)
+                    if not (above := above - len(skipped)):
+                        self._require_room(rows := rows + kept.count("\n"))
+                        out.write(kept)
+            yield body
 
     def _note_swallowed_rows(self, frame: pl.DataFrame) -> None:
         """Two stray quotes make one cell of the rows between them, and that is valid CSV."""
@@ -103,17 +123,21 @@ class Delimited(Source):
                     "they are, remove its stray double quotes."
                 )
 
-    def _convert(self, body: Path, separator: str, table: Path) -> str | None:
+    def _convert(self, body: Path, separator: str, table: Path, longest: int) -> str | None:
         """Write the rows to `table`, and say what is wrong with the first line that is none."""
         columns = {str(number): "VARCHAR" for number in range(len(self.header))}
         paths = {"body": str(body), "table": str(table)}
+        layout = {"separator": separator, "columns": columns, "longest": longest}
         with connect() as database:
             try:
-                database.execute(_CONVERT, paths | {"separator": separator, "columns": columns})
+                database.execute(_CONVERT, paths | layout)
             except duckdb.Error as error:
                 return str(error)
-            found = database.sql("SELECT csv_line, error_message FROM reject_errors ORDER BY line")
-            faults = (why for text, why in found.fetchall() if text.replace(separator, "").strip())
+            found = database.sql(_FAULTS).fetchall()
+            # An empty row is no fault, but DuckDB shows only the start of a long one.
+            faults = (
+                why for text, long, why in found if long or text.replace(separator, "").strip()
+            )
             return next(faults, None)
 
     def _keep_whole_rows(self, body: Path, rejects: list[Reject] | None) -> None:
@@ -139,19 +163,38 @@ class Delimited(Source):
 
     def _records(self, *, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
         """The rows that are not empty, each with the line that it starts on."""
-        with self.file.text() as text:
-            reader = _split(islice(text, self.skipped, None), self.separator, strict=strict)
-            line = self.skipped + 1
-            try:
-                for record in reader:
-                    if "".join(record).strip():
-                        yield line, record
-                    line = self.skipped + reader.line_num + 1
-            except csv.Error as error:
-                raise NextstopError(
-                    f"{self.file}, line {line}: a double quote opens a cell and does not close it "
-                    f"({error}). Mend the line; a quote inside a cell is written twice."
-                ) from error
+        line = self.skipped + 1
+
+        def within_limit() -> Iterator[str]:
+            size = 0
+            for number, text in islice(
+                enumerate(self.file.lines(ROW_LIMIT), 1), self.skipped, None
+            ):
+                size = len(text.encode()) + (size if number > line else 0)
+                if size - text.endswith("\n") > ROW_LIMIT.size:
+                    raise self._long_row(line, number)
+                yield text
+
+        reader = _split(within_limit(), self.separator, strict=strict)
+        try:
+            for record in reader:
+                if "".join(record).strip():
+                    yield line, record
+                line = self.skipped + reader.line_num + 1
+        except csv.Error as error:
+            raise NextstopError(
+                f"{self.file}, line {line}: a double quote opens a cell and does not close it "
+                f"({error}). Mend the line; a quote inside a cell is written twice."
+            ) from error
+
+    def _long_row(self, first: int, last: int) -> NextstopError:
+        if first == last:
+            return ROW_LIMIT.error(f"{self.file}, line {first}")
+        return ROW_LIMIT.error(
+            f"{self.file}, line {first}",
+            f"A quoted cell carries it on to line {last} or further. Shorten the cell, or remove "
+            "the double quote if it is a stray one.",
+        )
 
 
 def _shape(options: list[tuple[list[str], str, int]]) -> tuple[str, int, int]:
@@ -172,6 +215,8 @@ def _shape(options: list[tuple[list[str], str, int]]) -> tuple[str, int, int]:
 
 
 def _split(lines: Iterable[str], separator: str, *, strict: bool = False) -> "Reader":
+    # Python's own limit on a cell is lower than ours. It is the process's, so it is only raised.
+    csv.field_size_limit(max(csv.field_size_limit(), ROW_LIMIT.size))
     if len(separator) > 1:  # Python's reader takes a single character
         lines = (line.replace(separator, _UNIT) for line in lines)
     single = _UNIT if len(separator) > 1 else separator

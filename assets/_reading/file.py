@@ -14,7 +14,7 @@ from gzip import BadGzipFile
 from io import StringIO, TextIOWrapper
 from pathlib import Path, PurePosixPath
 from typing import IO
-from zipfile import BadZipFile, ZipFile
+from zipfile import BadZipFile, ZipFile, is_zipfile
 
 import polars as pl
 from bs4 import UnicodeDammit
@@ -22,6 +22,7 @@ from python_calamine import CalamineError, CalamineWorkbook
 from xopen import xopen
 
 from ...models import NextstopError
+from .limits import MAX_UNPACKED_BYTES, MAX_UNPACKED_RATIO, LineLimit
 
 if sys.version_info >= (3, 14):
     from compression.zstd import ZstdError
@@ -30,6 +31,8 @@ else:
 
 _WORKBOOKS = {".xlsx", ".xlsm", ".xls", ".ods"}
 _SAMPLE_BYTES = 1 << 23
+_BLOCK = 1 << 20  # less than any limit on a line
+_NOT_ASCII = bytes(range(128, 256))
 _DAMAGE = (BadGzipFile, BadZipFile, EOFError, zlib.error, lzma.LZMAError, ZstdError, CalamineError)
 
 
@@ -61,7 +64,9 @@ class File:
         if self.given_encoding or self.suffixes & _WORKBOOKS:
             return self.given_encoding or "utf-8"
         with self.binary() as file:
-            start = b"".join(file.readlines(_SAMPLE_BYTES))
+            start = file.read(_SAMPLE_BYTES) + file.readline(_BLOCK)
+        if len(start) == _SAMPLE_BYTES + _BLOCK:  # a long line was cut, perhaps within a character
+            start = start.rstrip(_NOT_ASCII)
         even = start + bytes(2 + len(start) % 2)  # a line of UTF-16 may end in half a character
         read = UnicodeDammit(even, user_encodings=["utf-8", "cp1252", "latin-1"])
         return read.original_encoding or "utf-8"
@@ -76,9 +81,46 @@ class File:
             else:
                 yield stack.enter_context(xopen(self.path, "rb", threads=0))
 
+    def lines(self, limit: LineLimit) -> Iterator[str]:
+        """Its text, without a byte order mark and with plain line ends. A sheet comes as CSV."""
+        for block in self.blocks(limit):
+            yield from StringIO(block)
+
+    def blocks(self, limit: LineLimit) -> Iterator[str]:
+        """Many `lines` at a time. A line is refused as soon as it passes the `limit`."""
+        with self._text() as text:
+            number = 1
+            while start := text.read(_BLOCK):
+                number += start.count("\n")
+                begun = len(start) - start.rfind("\n") - 1
+                rest = text.readline(limit.size - begun + 1)
+                if begun + len(rest) - rest.endswith("\n") > limit.size:
+                    yield start[: len(start) - begun]  # whoever wants only these meets no error
+                    raise limit.error(f"{self}, line {number}")
+                yield start + rest
+                number += 1
+
+    def require_unpackable(self) -> None:
+        """Refuse a packing such as gz around more than can be held, without holding any of it."""
+        with self.binary() as file:
+            file.seek(self._room)
+            if file.read(1):
+                self.require_room(self._room + 1)
+
+    def require_room(self, unpacked_bytes: int) -> None:
+        """Refuse a file that takes this much memory, if that is out of all proportion to it."""
+        if unpacked_bytes > self._room:
+            raise NextstopError(
+                f"{self} unpacks past the limit of {MAX_UNPACKED_BYTES:,} bytes, and to over "
+                f"{MAX_UNPACKED_RATIO} times its size. Remove its huge cells, or save it as CSV."
+            )
+
+    @property
+    def _room(self) -> int:
+        return max(MAX_UNPACKED_BYTES, MAX_UNPACKED_RATIO * self.path.stat().st_size)
+
     @contextmanager
-    def text(self) -> Iterator[IO[str]]:
-        """Without a byte order mark, and with plain line ends. A sheet comes as CSV."""
+    def _text(self) -> Iterator[IO[str]]:
         if self.suffixes & _WORKBOOKS:
             with self._named_errors():
                 yield StringIO(self._sheet)
@@ -98,6 +140,10 @@ class File:
 
     @cached_property
     def _sheet(self) -> str:
+        self.require_unpackable()
+        with self.binary() as file:
+            if is_zipfile(file):  # as all workbooks are but .xls, which is not packed
+                self.require_room(sum(part.file_size for part in ZipFile(file).infolist()))
         with self.binary() as file, CalamineWorkbook.from_filelike(file) as book:
             sheets = {name: book.get_sheet_by_name(name) for name in book.sheet_names}
             sheet = sheets[self._chosen([name for name in sheets if sheets[name].height])]

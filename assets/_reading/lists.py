@@ -12,6 +12,7 @@ import polars as pl
 from ...models import NextstopError
 from .file import File
 from .formats import is_delimited
+from .limits import LINE_LIMIT, LongLineError
 from .source import SAMPLE_ROWS, Reject, Source
 
 _ID = re.compile(r"[^\s,;]+")
@@ -21,12 +22,16 @@ def looks_listed(file: File) -> bool:
     """Whether its first lines are whole numbers between spaces, and differ in how many."""
     if not is_delimited(file):
         return False
-    with file.text() as text:
-        lines = [line.split() for line in islice(text, SAMPLE_ROWS) if line.strip()]
-    sizes = list(map(len, lines))
+    sizes = []
+    try:
+        for ids in filter(None, map(str.split, islice(file.lines(LINE_LIMIT), SAMPLE_ROWS))):
+            if not all(map(str.isdigit, ids)):
+                return False
+            sizes.append(len(ids))
+    except LongLineError:  # the reader of tables names its own limit, which is lower
+        return False
     # A table whose last line is cut off has lines of two sizes, too.
-    uneven = len(set(sizes[:-1] if len(sizes) > 2 else sizes)) > 1
-    return uneven and all(id.isdigit() for line in lines for id in line)
+    return len(set(sizes[:-1] if len(sizes) > 2 else sizes)) > 1
 
 
 def label_of(path: Path, labels: Collection[str]) -> str | None:
@@ -64,6 +69,5 @@ class Lists(Source):
         return (line for line, ids in self._lists() for _ in ids[1:])
 
     def _lists(self) -> Iterator[tuple[int, list[str]]]:
-        with self.file.text() as text:
-            lists = enumerate(map(_ID.findall, text), 1)
-            yield from ((line, ids) for line, ids in lists if len(ids) > 1)
+        lists = enumerate(map(_ID.findall, self.file.lines(LINE_LIMIT)), 1)
+        return ((line, ids) for line, ids in lists if len(ids) > 1)

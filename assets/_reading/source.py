@@ -2,10 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import polars as pl
@@ -15,8 +12,8 @@ from .file import File
 
 MAX_ROWS = 50_000_000
 SAMPLE_ROWS = 100
-
-_CHUNK = 1 << 20
+# Of a line or a cell, guessing looks at no more than this many characters.
+SAMPLE_LENGTH = 100_000
 
 
 class Reject(NamedTuple):
@@ -78,19 +75,6 @@ class Source(ABC):
 
     def _names(self) -> str:
         return ", ".join(repr(name[:60]) for name in self.header[:40])
-
-    @contextmanager
-    def _copied(self, skip: int, rows: int) -> Iterator[Path]:
-        """Its text from line `skip` on, as a plain file for DuckDB."""
-        with TemporaryDirectory() as folder:
-            body = Path(folder) / "body"
-            with self.file.text() as text, body.open("w", encoding="utf-8") as out:
-                for _ in range(skip):
-                    text.readline()
-                while chunk := text.read(_CHUNK):
-                    self._require_room(rows := rows + chunk.count("\n"))
-                    out.write(chunk)
-            yield body
 
     def _require_room(self, rows: int) -> None:
         if rows > MAX_ROWS:
