@@ -13,14 +13,15 @@ import tomli_w
 from ..models import NextstopError, SettingError
 from ..models._files import replacing
 from ._content import read_table
-from ._presets import preset_named
+from ._presets import Preset, preset_named
 from ._reading.behaviours import tally
 from ._reading.events import read_events
 from ._reading.guessing import guessed, with_date_order
 from ._reading.rows import BadValuesError
 from ._reading.tables import Side
+from ._reading.zones import one_clock_warnings
 from ._settings.dataset import DatasetSettings
-from ._settings.toml import validate
+from ._settings.toml import read_toml, validate
 from ._stages.filtered_sequences import filtered
 from ._stages.raw_events import counts
 from ._workspace import Dataset, Workspace
@@ -81,6 +82,10 @@ def add_dataset(
         if isinstance(given.get(key), str | Path):
             given[key] = _absolute(given[key])
     table = guessed({"files": [_absolute(file) for file in files]} | _nested(given), workspace.root)
+    defaults = _new_defaults(validate(DatasetSettings, table), known)
+    if path.exists() and not replace:  # the same command may have written it in an earlier release
+        defaults = {key: defaults[key] for key in defaults.keys() & _keys_in(path)}
+    table = _nested(_dotted(table) | {k: own for k, own in defaults.items() if k not in given})
     dataset = Dataset(workspace, name, validate(DatasetSettings, table))
     dataset = Dataset(workspace, name, with_date_order(dataset.settings, dataset.files))
     for experiment in dataset.settings.experiment_names():
@@ -100,6 +105,26 @@ def add_dataset(
     return added
 
 
+def _new_defaults(settings: DatasetSettings, preset: Preset | None) -> dict[str, Any]:
+    """Dotted settings that a new dataset gets, unless they are given.
+
+    They are written into its file, so that a file without them keeps the meaning that it had.
+    """
+    defaults: dict[str, Any] = {}
+    placed = settings.columns.time and settings.has_coordinates
+    if preset and preset.worldwide and placed and settings.time.zone == "UTC":
+        defaults["time.zone_by_position"] = True
+    return defaults
+
+
+def _keys_in(path: Path) -> set[str]:
+    """The dotted keys of a dataset's file. One that is damaged has none."""
+    try:
+        return set(_dotted(read_toml(path)))
+    except SettingError:
+        return set()
+
+
 def _tried(dataset: Dataset, described: Mapping[Side, pl.DataFrame]) -> Added:
     """What its files hold, and how much of it the tables of content describe."""
     settings = dataset.settings
@@ -111,7 +136,7 @@ def _tried(dataset: Dataset, described: Mapping[Side, pl.DataFrame]) -> Added:
     for side, rows in described.items():
         ids = events[f"{side}_id"].unique()
         found[f"described_{side}s"] = int(ids.is_in(rows["id"].implode()).sum())
-    warnings, kinds = list(read.warnings), settings.behaviour_kinds
+    warnings, kinds = read.warnings + one_clock_warnings(events, settings), settings.behaviour_kinds
     if len(events) <= _FILTER_TRIED_UP_TO:
         try:
             found |= {
@@ -158,5 +183,5 @@ def _nested(dotted: Mapping[str, Any]) -> dict[str, Any]:
         for name in tables:
             if not isinstance(table := table.setdefault(name, {}), dict):
                 raise SettingError(f"{key} cannot be set, since {name} has been given a value.")
-        table[last] = value
+        table[last] = dict(value) if isinstance(value, Mapping) else value
     return root

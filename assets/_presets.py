@@ -6,6 +6,8 @@ from typing import Any
 
 from ..models import NextstopError
 from ..models._errors import unknown
+from ._reading.file import File
+from ._reading.limits import ROW_LIMIT
 
 _SIGNATURES = {".zip": b"PK\x03\x04", ".gz": b"\x1f\x8b"}
 _PATIENCE_SECONDS = 60
@@ -13,13 +15,22 @@ _PATIENCE_SECONDS = 60
 
 @dataclass(frozen=True)
 class Preset:
-    """`settings` are dotted, and hold what cannot be guessed. `digest` is as Pooch takes it."""
+    """A public dataset.
+
+    Attributes:
+        digest: That of the download, as Pooch takes it.
+        settings: What cannot be guessed, by dotted keys.
+        rows: How many its owners say that it has. A download is held to this.
+        worldwide: Whether its times are in UTC and its positions in many zones.
+    """
 
     citation: str
     terms: str
     url: str | None = None
     digest: str | None = None
     settings: dict[str, Any] = field(default_factory=dict)
+    rows: int | None = None
+    worldwide: bool = False
 
     def notice(self) -> str:
         return f"Terms: {self.terms}\nCite: {self.citation}"
@@ -33,32 +44,50 @@ class Preset:
         pooch.get_logger().setLevel("WARNING")
         download = pooch.HTTPDownloader(progressbar=True, timeout=_PATIENCE_SECONDS)
         try:
-            pooch.retrieve(self.url, self.digest, path.name, folder, _require_archive, download)
-        except (OSError, ValueError) as error:
+            pooch.retrieve(self.url, self.digest, path.name, folder, self._keep_if_sound, download)
+        except (OSError, ValueError, NextstopError) as error:
             raise NextstopError(
                 f"{self.url} could not be fetched: {error}\nTry again, or fetch it by hand and "
                 "name the file after the dataset's name."
             ) from error
         return path
 
+    def _keep_if_sound(self, name: str, *_: object) -> str:
+        """Pooch calls this for a file that it has fetched, now or earlier."""
+        path = Path(name)
+        try:
+            _require_archive(path)
+            if self.rows is not None:
+                member = self.settings.get("member")
+                file = File(path, "latin-1", member, f"One of them should be {member}")
+                _require_rows(file, self.rows)
+        except NextstopError:
+            path.unlink()
+            raise
+        return name
 
-def _require_archive(name: str, *_: object) -> str:
-    path = Path(name)
+
+def _require_archive(path: Path) -> None:
     with path.open("rb") as file:
         start = file.read(60)
     if not start.startswith(_SIGNATURES[path.suffix]):
-        path.unlink()
-        raise ValueError(f"the answer is no {path.suffix} file, and begins {start!r}.")
-    return name
+        raise NextstopError(f"the answer is no {path.suffix} file, and begins {start!r}.")
 
 
-def _foursquare(city: str, zone: str) -> Preset:
+def _require_rows(file: File, published: int) -> None:
+    rows = sum(not line.isspace() for line in file.lines(ROW_LIMIT))
+    if rows != published:
+        raise NextstopError(f"it has {rows:,} rows, and its owners published {published:,}.")
+
+
+def _foursquare(city: str, zone: str, rows: int) -> Preset:
     return Preset(
         'Yang, Zhang, Zheng and Yu, "Modeling User Activity Preference by Leveraging User Spatial '
         'Temporal Characteristics in LBSNs", IEEE TSMC 2015.',
         "No open licence is stated. Read the readme in the archive before you use it.",
         "http://www-public.imtbs-tsp.eu/~zhang_da/pub/dataset_tsmc2014.zip",
         settings={"member": f"*_{city}.txt", "time.zone": zone},
+        rows=rows,
     )
 
 
@@ -69,12 +98,13 @@ def _snap(name: str, settings: dict[str, Any]) -> Preset:
         "No open licence is stated. See its page at https://snap.stanford.edu/data.",
         f"https://snap.stanford.edu/data/loc-{name}_totalCheckins.txt.gz",
         settings={"bad_rows": "reject", **settings},
+        worldwide=True,
     )
 
 
 PRESETS = {
-    "foursquare-nyc": _foursquare("NYC", "America/New_York"),
-    "foursquare-tky": _foursquare("TKY", "Asia/Tokyo"),
+    "foursquare-nyc": _foursquare("NYC", "America/New_York", 227_428),
+    "foursquare-tky": _foursquare("TKY", "Asia/Tokyo", 573_703),
     "brightkite": _snap(
         "brightkite", {"filter.ignore_items": ["0" * 32, "ede07eeea22411dda0ef53e233ec57ca"]}
     ),

@@ -95,6 +95,8 @@ def print_added(name: str, added: Added) -> None:
         print(f"Positions and categories come from {added.settings.places}.")
     if offset := added.settings.columns.utc_offset:
         print(f"Local time follows the column {offset!r}.")
+    elif added.settings.hour_follows_position:
+        print("Local time follows the zone of each position; time.zone_by_position sets it.")
     elif added.settings.columns.time:
         own = ", or each time's own offset" * (added.settings.time.zone == "UTC")
         print(f"Local time is {added.settings.time.zone}{own}; time.zone sets it.")

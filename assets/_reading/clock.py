@@ -64,8 +64,13 @@ def read_clock(
     clock = time.dt.convert_time_zone(settings.zone)
     if offsets is not None:
         clock = time + _duration(offsets.fill_null(0))
-    hour = (clock.dt.weekday().cast(pl.Int64) - 1) * 24 + clock.dt.hour()
+    hour = hour_of_week(clock)
     return pl.DataFrame({"time": time, "hour_of_week": hour}).with_columns(utc_offset=offsets)
+
+
+def hour_of_week(clock: pl.Series) -> pl.Series:
+    """From 0 at the start of Monday to 167, in the zone that the times `clock` have."""
+    return (clock.dt.weekday().cast(pl.Int64) - 1) * 24 + clock.dt.hour()
 
 
 def _offsets(places: pl.Series, time: pl.Series, local: pl.Series) -> pl.Series:

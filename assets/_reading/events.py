@@ -9,12 +9,15 @@ from ...models import NextstopError
 from .._frames import repeated
 from .._settings.dataset import DatasetSettings
 from .behaviours import mark_targets, require_targets
+from .columns import count_named
 from .domains import ITEM, assign_domains, require_named, require_one_order
 from .file import File
+from .numbers import DEGREES
 from .rows import open_events, read_rows
-from .source import Reject
+from .source import Reject, Source
 from .suspicions import suspicions
 from .tables import read_places
+from .zones import with_local_hours
 
 EVENT = ("user_id", *ITEM, "timestamp", "order")
 
@@ -48,7 +51,8 @@ def read_events(
 ) -> Read:
     """Read `files`, and join the table of `places` to them.
 
-    Files that are not the `whole` dataset need not hold every domain and behaviour that is named.
+    Files that are not the `whole` dataset need not hold every domain and behaviour that is named,
+    nor positions. Since those may be lacking, their hours do not follow the positions yet.
     """
     known = read_places(places, settings) if places else pl.DataFrame()
     columns = {role: name for role, name in settings.read_columns().items() if role not in known}
@@ -57,7 +61,8 @@ def read_events(
         file, own = File(path, settings.encoding, settings.member), list[Reject]()
         source, noted = open_events(file, settings, columns), settings.bad_rows == "reject"
         earlier = sum(map(len, parts)) + rejected
-        parts.append(read_rows(source, settings, columns, earlier, own if noted else None))
+        held = columns if whole else _less_absent_positions(source, columns)
+        parts.append(read_rows(source, settings, held, earlier, own if noted else None))
         rejects += sorted(own, key=lambda reject: reject.line)
         rejected += len({reject.line for reject in own})
         warnings += suspicions(source, parts[-1])
@@ -76,11 +81,19 @@ def read_events(
     if places:
         events = _placed(events, known, places, warnings)
     events = _marked(events, settings, whole)
+    if whole and settings.hour_follows_position:
+        events = with_local_hours(events)
     distinct, table = (
         events.filter(~duplicates(events)),
         pl.DataFrame(rejects, _REJECTS, orient="row"),
     )
     return Read(distinct, len(events) - len(distinct), rejected, table, warnings)
+
+
+def _less_absent_positions(source: Source, columns: dict[str, str]) -> dict[str, str]:
+    position = {role: name for role, name in columns.items() if role in DEGREES}
+    absent = count_named(source.header, position) < len(position)
+    return {role: name for role, name in columns.items() if not (absent and role in position)}
 
 
 def _placed(

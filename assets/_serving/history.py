@@ -11,6 +11,7 @@ from .._numbering import Numbering
 from .._paths import find_files
 from .._reading.domains import names_target
 from .._reading.events import read_events
+from .._reading.zones import with_local_hours
 from .._settings.dataset import DatasetSettings
 from .._settings.sections import Behaviours, Split
 
@@ -20,7 +21,8 @@ History = str | Path | pl.DataFrame
 def read_history(history: History, settings: DatasetSettings, model: Numbering) -> pl.DataFrame:
     """Its events, each with the `domain` that its item has in the `model`.
 
-    An item's position and category are the model's, so a history need not repeat them.
+    An item's position and category are the model's, so a history need not repeat them. Its own
+    positions, if it has any, serve only for the local hour.
     """
     if isinstance(history, pl.DataFrame):
         with TemporaryDirectory() as folder:
@@ -30,17 +32,20 @@ def read_history(history: History, settings: DatasetSettings, model: Numbering) 
     by = domains.by if domains else None
     told = by == "column" or (by == "file" and domains and names_target(files, domains))
     rating = None if settings.filter.min_rating is None else settings.columns.rating
+    columns = replace(settings.columns, category=None, rating=rating)
+    if not settings.hour_follows_position:
+        columns = replace(columns, latitude=None, longitude=None)
     own = replace(
         settings,
-        columns=replace(
-            settings.columns, latitude=None, longitude=None, category=None, rating=rating
-        ),
+        columns=columns,
+        time=replace(settings.time, zone_by_position=None),
         domains=domains if told else None,
         split=Split(),
         bad_rows="stop",
         behaviours=_known_behaviours(settings, model),
     )
-    return in_domains_of(model, read_events(files, own, whole=False).events)
+    events = in_domains_of(model, read_events(files, own, whole=False).events)
+    return with_local_hours(events, model.items) if settings.hour_follows_position else events
 
 
 def in_domains_of(model: Numbering, events: pl.DataFrame) -> pl.DataFrame:

@@ -64,6 +64,8 @@ class DatasetSettings(Config):
         self._require_order()
         self._require_behaviours()
         self._require_domains()
+        if self.time.zone_by_position and not (self.columns.time and self.has_coordinates):
+            raise ValueError("time.zone_by_position needs columns.time, .latitude and .longitude.")
 
     def _require_order(self) -> None:
         columns = self.columns
@@ -145,6 +147,11 @@ class DatasetSettings(Config):
     @property
     def has_coordinates(self) -> bool:
         return self.columns.latitude is not None
+
+    @property
+    def hour_follows_position(self) -> bool:
+        """A column of offsets says what the clocks showed, so it wins over the position."""
+        return bool(self.time.zone_by_position and not self.columns.utc_offset)
 
     @property
     def allows_repeats(self) -> bool:

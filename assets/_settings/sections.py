@@ -84,11 +84,13 @@ def _known_zone(zone: str) -> str:
 class Time(Config):
     """`zone` reads times that carry none, and gives the local hour. `format` is a strftime
     pattern, `epoch` or `epoch-ms`; without it the usual spellings are recognised, and `day_first`
-    says how to read 03/04/2012."""
+    says how to read 03/04/2012. With `zone_by_position`, the local hour is that of the zone in
+    which each event lies; the instants stay the same."""
 
     zone: Annotated[str, cleaned(_known_zone)] = "UTC"
     format: str | None = None
     day_first: bool | None = None
+    zone_by_position: bool | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()

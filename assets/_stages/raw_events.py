@@ -74,7 +74,12 @@ class Rejects(Schema):
 
 def _inputs(task: Task) -> object:
     dataset = task.dataset
-    settings = {key: own for key, own in dataset.settings.changes().items() if key in _READING}
+    # A zone_by_position that has no effect, as when it only silences a warning, redoes nothing.
+    time = replace(
+        dataset.settings.time, zone_by_position=dataset.settings.hour_follows_position or None
+    )
+    changes = replace(dataset.settings, time=time).changes()
+    settings = {key: own for key, own in changes.items() if key in _READING}
     by_file = dataset.settings.domains and dataset.settings.domains.by == "file"
     parted = dataset.settings.layout == "lists" and dataset.settings.part_labels
     if by_file or parted or dataset.settings.bad_rows == "reject":

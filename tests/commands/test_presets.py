@@ -11,9 +11,11 @@ from threading import Thread
 import pytest
 
 from nextstop.assets._presets import PRESETS
+from nextstop.models import NextstopError
 
 pytestmark = pytest.mark.usefixtures("without_dagster")
 
+PUBLISHED = dict(PRESETS)
 CHECK_IN = "{}\tv\tc\tCafé\t35.5\t139.5\t540\tFri Apr 13 18:00:09 +0000 2012\n"
 SNAP = "1\t2010-10-17T01:48:53Z\t39.7\t-104.9\t{}\n"
 
@@ -59,11 +61,12 @@ def server(monkeypatch):
 
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        for name, (body, _) in BODIES.items():
+        for name, (body, rows) in BODIES.items():
             preset = PRESETS[name]
             url = f"http://127.0.0.1:{server.server_port}/{preset.url.rpartition('/')[2]}"
             digest = preset.digest and f"md5:{hashlib.md5(body).hexdigest()}"
-            monkeypatch.setitem(PRESETS, name, replace(preset, url=url, digest=digest))
+            own = replace(preset, url=url, digest=digest, rows=preset.rows and rows)
+            monkeypatch.setitem(PRESETS, name, own)
         Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.shutdown()
@@ -86,6 +89,10 @@ def test_a_preset_is_fetched_once_and_takes_a_file_by_hand_too(name, server, nex
     [
         ("foursquare-tky", (200, FOURSQUARE[:100], len(FOURSQUARE)), "IncompleteRead"),
         ("foursquare-tky", (200, b"<html>Please log in", None), "Please log in"),
+        ("foursquare-tky", (200, FOURSQUARE[:100], None), "damaged"),
+        ("foursquare-tky", (200, zipped({"a_TKY.txt": CHECK_IN}), None), "has 1 rows"),
+        ("foursquare-nyc", (200, zipped({"a_NYC.txt": CHECK_IN * 2}), None), "has 2 rows"),
+        ("foursquare-nyc", (200, zipped({"a": "", "b": ""}), None), "should be *_NYC.txt"),
         ("gowalla", (404, b"gone", None), "404"),
         ("movielens-1m", (200, FOURSQUARE, None), "MD5"),
     ],
@@ -96,6 +103,24 @@ def test_a_failed_download_leaves_nothing(name, answer, cause, server, nextstop,
     assert failed.code == 1 and cause in failed.err and "by hand" in failed.err
     assert not [path for path in workspace.root.rglob("*") if path.is_file()]
     assert nextstop("add", "a", "--preset", name).code == 0
+
+
+@pytest.mark.parametrize(("city", "rows"), [("NYC", 227_428), ("TKY", 573_703)])
+def test_foursquares_archive_must_have_the_published_rows_even_if_fetched_before(
+    city, rows, server, tmp_path
+):
+    name = f"foursquare-{city.lower()}"
+    preset = replace(PUBLISHED[name], url=PRESETS[name].url)
+    server.answers = [(200, zipped({f"a_{city}.txt": "row\r\n" * rows}), None)]
+    preset.fetch(tmp_path).write_bytes(zipped({f"a_{city}.txt": "row\n" * (rows - 1)}))
+    with pytest.raises(NextstopError, match=f"its owners published {rows:,}"):
+        preset.fetch(tmp_path)
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_file_that_the_user_names_may_have_any_rows(nextstop, tmp_path):
+    (file := tmp_path / "dataset_tsmc2014.zip").write_bytes(FOURSQUARE)
+    assert "Found 2 events" in nextstop("add", "a", file, "--preset", "foursquare-tky").out
 
 
 def test_brightkites_blank_rows_and_placeholders_are_left_out_and_counted(server, nextstop):
