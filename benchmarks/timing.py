@@ -1,9 +1,9 @@
 """What the benchmarks share: data, and ways to measure time and memory."""
 
+import sys
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
-from resource import RUSAGE_SELF, getrusage
 from statistics import median
 
 import numpy as np
@@ -51,7 +51,11 @@ def alone(function: Callable, *arguments: object):
 
 
 def peak_gb() -> float:
-    """This process's largest resident size so far, on Linux."""
+    """This process's largest resident size so far."""
+    if sys.platform != "linux":  # Windows has no getrusage, and macOS counts in another unit
+        sys.exit("This benchmark measures memory, which it can do only on Linux.")
+    from resource import RUSAGE_SELF, getrusage
+
     return getrusage(RUSAGE_SELF).ru_maxrss * 1024 / 1e9
 
 

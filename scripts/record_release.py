@@ -1,4 +1,4 @@
-"""Record this version's interface, and a sample of all that it stores, in tests/releases.
+"""Record this version's interface, its defaults and a sample of what it stores in tests/releases.
 
 All the data is simulated. Run it once for each release that adds to either.
 """
@@ -20,6 +20,7 @@ sys.path.insert(0, str(TESTS))
 
 import stand_ins
 from release import answers, best_scores, interface
+from released_defaults import record_defaults
 from support import fitted_at_random, log_for, small
 
 from nextstop.assets import Workspace, add_dataset, export
@@ -133,6 +134,8 @@ def main():
     (folder / "interface.txt").write_text("\n".join(interface()) + "\n", "utf-8")
     with TemporaryDirectory() as draft, chdir(draft):
         workspace = write_workspace()
+        defaults = "\n".join(record_defaults(workspace)) + "\n"
+        (folder / "defaults.jsonl").write_text(defaults, "utf-8")
         export(workspace, "city", f"habit{TINY}", "exported")
         write_unfinished(workspace)
         write_models()

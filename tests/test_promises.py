@@ -3,75 +3,108 @@
 import ast
 import subprocess
 import sys
-from dataclasses import asdict
+import tomllib
+from dataclasses import field, make_dataclass
+from importlib.metadata import metadata
 
+import pytest
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 from pages import ROOT
+from released_defaults import unversioned_changes
 
 from nextstop import assets, models, pipelines
-from nextstop.assets._stage import digest
 from nextstop.models import MODELS, SAMPLERS, Training
 
-# A fingerprint leaves out settings that are at their default. So if a default changes, raise the
-# version with it. If a setting was only added, just update the digest.
-DEFAULTS = {
-    "popular": (1, "9fc5ae"),
-    "most-visited": (1, "9fc5ae"),
-    "item-knn": (2, "e3cf8b"),
-    "nearest-popular": (1, "73ac65"),
-    "habit": (2, "68c6ef"),
-    "sasrec": (1, "4a973d"),
-    "gru4rec": (1, "edd0f8"),
-    "plspl": (1, "5bcf31"),
-    "catdm": (1, "674dae"),
-    "stan": (1, "a313b1"),
-    "geosan": (1, "dc0f37"),
-    "stkgrec": (1, "9152bb"),
-    "tricdr": (1, "98c8ad"),
-    "eidp": (1, "ad0f26"),
-    "eidp-oracle": (1, "ad0f26"),
-    "sasrec-sets": (1, "0b976d"),
-    "sasrec-sets-oracle": (1, "0b976d"),
-    "content-knn": (1, "9fc5ae"),
-    "wmf": (1, "319ca5"),
-    "dropoutnet": (1, "a68cb6"),
-    "dropoutnet-plus": (1, "2d0ce6"),
-    "deepmusic": (1, "5f325f"),
-    "heater": (1, "6e59c2"),
-    "linear-map": (1, "ecd30f"),
-    "bpr-mf": (1, "05b052"),
-    "lightgcn": (1, "8ea9e7"),
-    "sgl": (1, "0d0d59"),
-    "xsimgcl": (1, "0d59e6"),
-    "cgi": (1, "2b1a49"),
-    "ease": (1, "54d8bd"),
-    "uniform": (1, "dc2bbc"),
-    "dns": (1, "9945b2"),
-    "dop": (1, "6cb202"),
-    "full": (1, "964b42"),
-    "familiar": (1, "8f3f14"),
-    "popularity": (1, "c22061"),
-    "nearest": (1, "e35e13"),
-    "hardest": (1, "dc2bbc"),
-    "easiest": (1, "dc2bbc"),
-    "ask": (1, "e0ea89"),
-    "gdns": (1, "69fb2d"),
-    "exhans": (1, "cc53ae"),
-    "dns-plus": (1, "e1abab"),
-    "mixgcf": (1, "f109d7"),
-    "srns": (1, "cf4bc9"),
-    "gnno": (1, "49d235"),
-    "realhns": (1, "125aaf"),
-    "aobpr": (1, "efcf32"),
-}
+RELEASES = sorted((ROOT / "tests/releases").iterdir())
 
 
-def test_no_default_changes_without_its_version():
-    found = {
-        name: (c.version, digest([asdict(c()), c.training_defaults, c.pairwise_defaults])[:6])
-        for name, c in {**MODELS, **SAMPLERS}.items()
-    }
-    assert found == DEFAULTS
-    assert digest(asdict(Training()))[:6] == "f0b8e9"
+def recorded(release):
+    return (release / "defaults.jsonl").read_text("utf-8").splitlines()
+
+
+@pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
+def test_no_default_changes_without_its_version(workspace, release):
+    assert len(lines := recorded(release)) > 100
+    assert list(unversioned_changes(workspace, lines)) == []
+
+
+@pytest.fixture
+def redefine(monkeypatch):
+    """Give a model or a sampler other `defaults` of its settings, or other class attributes."""
+
+    def redefine(name, defaults=(), **attributes):
+        registry = MODELS if name in MODELS else SAMPLERS
+        own = [(key, type(value), field(default=value)) for key, value in dict(defaults).items()]
+        config = make_dataclass(
+            name, own, bases=(registry[name],), namespace=attributes, frozen=True, kw_only=True
+        )
+        monkeypatch.setitem(registry._own, name, config)
+        return config
+
+    return redefine
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "key"),
+    [
+        ("gru4rec", {"defaults": {"width": 24}}, "model.width"),
+        ("dns", {"defaults": {"negatives": 3}}, "sampler.negatives"),
+        ("dns", {"pairwise_defaults": {"negatives": 3}}, "sampler.negatives"),
+        ("gru4rec", {"training_defaults": {"epochs": 7}}, "training.epochs"),
+        ("bpr-mf", {"sampler_defaults": {"negatives": 3}}, "sampler.negatives"),
+        ("gru4rec", {"default_sampler": "popularity"}, "sampler.name"),
+        ("bpr-mf", {"default_loss": "softmax"}, "loss.name"),
+        ("dropoutnet", {"default_teacher": "bpr-mf"}, "teacher.model.name"),
+    ],
+)
+def test_a_changed_default_is_found_until_its_version_rises(workspace, redefine, name, change, key):
+    lines = recorded(RELEASES[-1])
+    config = redefine(name, **change)
+    assert any(name in found and key in found for found in unversioned_changes(workspace, lines))
+    redefine(name, version=config.version + 1)
+    assert list(unversioned_changes(workspace, lines)) == []
+
+
+def test_a_changed_default_of_training_is_found(workspace):
+    before = f'"valid_queries": {Training().valid_queries}'
+    lines = [line.replace(before, '"valid_queries": 7') for line in recorded(RELEASES[-1])]
+    assert "training.valid_queries was 7" in next(unversioned_changes(workspace, lines))
+
+
+def test_a_new_setting_needs_no_new_version(workspace, redefine):
+    redefine("gru4rec", {"novelty": 3})
+    assert workspace.experiment("gru4rec").recipe.tables()["model"]["novelty"] == 3
+    assert list(unversioned_changes(workspace, recorded(RELEASES[-1]))) == []
+
+
+def test_the_pythons_that_are_allowed_are_those_that_the_dependencies_allow():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
+    theirs = SpecifierSet()
+    for line in project["dependencies"]:
+        theirs &= metadata(Requirement(line).name).get("Requires-Python", "")
+    pythons = [f"3.{minor}.99" for minor in range(30)]
+    ours = list(SpecifierSet(project["requires-python"]).filter(pythons))
+    assert ours == list(theirs.filter(pythons))
+    stated = f"Python {ours[0].removesuffix('.99')} to {ours[-1].removesuffix('.99')}"
+    assert stated in (ROOT / "README.md").read_text("utf-8")
+
+
+def test_no_module_imports_what_windows_lacks():
+    posix = {"fcntl", "grp", "posix", "pty", "pwd", "resource", "syslog", "termios", "tty"}
+
+    def imported(code):
+        top = ast.parse(code).body
+        names = [each.name for node in top if isinstance(node, ast.Import) for each in node.names]
+        names += [
+            node.module for node in top if isinstance(node, ast.ImportFrom) and not node.level
+        ]
+        return posix.intersection(names)
+
+    assert imported("import os, pwd\nfrom resource import getrusage") == {"pwd", "resource"}
+    folders = ("models", "assets", "pipelines", "benchmarks")
+    files = (file for folder in folders for file in (ROOT / folder).rglob("*.py"))
+    assert [file.name for file in files if imported(file.read_text("utf-8"))] == []
 
 
 def test_no_code_branches_on_the_name_of_a_model_or_a_sampler():
