@@ -59,7 +59,7 @@ def redefine(monkeypatch):
     ],
 )
 def test_a_changed_default_is_found_until_its_version_rises(workspace, redefine, name, change, key):
-    lines = recorded(RELEASES[-1])
+    lines = [line for line in recorded(RELEASES[-1]) if f'"{name}"' in line]
     config = redefine(name, **change)
     assert any(name in found and key in found for found in unversioned_changes(workspace, lines))
     redefine(name, version=config.version + 1)

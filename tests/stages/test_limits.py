@@ -160,11 +160,14 @@ SWOLLEN = {
 
 @pytest.mark.parametrize("name", SWOLLEN)
 def test_a_file_that_unpacks_out_of_all_proportion_is_refused(read, monkeypatch, name):
-    content = SWOLLEN[name]()
-    assert read(content, name).events["item_id"][0] == long_ids()[0]
     monkeypatch.setattr(files, "MAX_UNPACKED_BYTES", MILLION)
     with pytest.raises(NextstopError, match=f"{name} unpacks past the limit of 1,000,000 bytes"):
-        read(content, name)
+        read(SWOLLEN[name](), name)
+
+
+def test_a_small_file_may_unpack_to_any_multiple_of_its_size(read):
+    name = "packed.parquet.xz"
+    assert read(SWOLLEN[name](), name).events["item_id"].to_list() == long_ids()
 
 
 @pytest.mark.parametrize(("name", "write"), [("log.parquet", parquet), ("log.xlsx", workbook)])
