@@ -114,6 +114,8 @@ def _new_defaults(settings: DatasetSettings, preset: Preset | None) -> dict[str,
     placed = settings.columns.time and settings.has_coordinates
     if preset and preset.worldwide and placed and settings.time.zone == "UTC":
         defaults["time.zone_by_position"] = True
+    if settings.split.method == "global-time":
+        defaults["filter.scope"] = "training"
     return defaults
 
 

@@ -12,7 +12,8 @@ import os
 import shutil
 import signal
 from collections import Counter
-from contextlib import suppress
+from contextlib import redirect_stderr, suppress
+from io import StringIO
 from pathlib import Path
 from random import Random
 from time import monotonic
@@ -27,16 +28,11 @@ from nextstop.assets._stages import TRAINED_MODEL
 from nextstop.models._pack import run_pack
 
 SIZE = "@width=8@feed_forward=8@window=16@min_steps=2@patience=0"
-# A sampler with a memory, a warm-up, averaged weights, and a model that only counts.
-EXPERIMENTS = [
-    f"sasrec+srns{SIZE}@epochs=20",
-    f"sasrec+dop{SIZE}@warmup_epochs=4@epochs=8",
-    f"habit{SIZE}@epochs=8",
-    "most-visited",
-]
+# A sampler with a memory after a warm-up, averaged weights, and a model that only counts.
+EXPERIMENTS = [f"sasrec+srns{SIZE}@warmup_epochs=4@epochs=16", f"habit{SIZE}@epochs=8", "popular"]
 FAULTS = {"kill_run": 30, "kill_unpack": 10, "kill_ui": 10, "fill_disk": 15, "damage_file": 35}
 SIGNALS = (signal.SIGKILL, signal.SIGKILL, signal.SIGINT, signal.SIGTERM)
-UI_SECONDS = 60  # long enough for its sensor to have started a run
+UI_SECONDS = 50  # long enough for its sensor to have started a run
 
 
 def new_town(home, folder):
@@ -67,7 +63,8 @@ class Soak:
         for version in (0, 1):
             write_version(unbroken, version)
             self.succeed("pack", scratch / f"pack-{version}", town=unbroken)
-            run_pack(scratch / f"pack-{version}", device="cpu")
+            with redirect_stderr(StringIO()):
+                run_pack(scratch / f"pack-{version}", device="cpu")
             started = monotonic()
             self.succeed("run", town=unbroken)
             self.run_seconds = monotonic() - started

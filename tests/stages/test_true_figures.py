@@ -162,3 +162,11 @@ def test_every_table_says_which_sign_cgi_has(town, nextstop, without_dagster, wi
     assert len(rows) > 10 and all("sign" in row.split("</td>")[0] for row in rows)
     paper = town.dataset.experiment("cgi-paper").recipe.model
     assert (paper.ib_sign, paper.ib_weight, paper.sparsity) == (1, 0.02, 0.02)
+
+
+def test_adding_a_dataset_of_0_1_0_again_leaves_its_filter_as_it_was(workspace, tmp_path):
+    file = timed_log(tmp_path / "log.csv", PAST * 2)
+    path = add_dataset(workspace, "old", file, settings=BY_TIME).path
+    path.write_text(then := path.read_text().replace('scope = "training"\n', ""))
+    add_dataset(workspace, "old", file, settings=BY_TIME)
+    assert path.read_text() == then and workspace.dataset("old").settings.filter.scope is None
