@@ -16,6 +16,8 @@ import pytest
 
 NEXTSTOP = [sys.executable, "-P", "-c", "from nextstop.pipelines._cli import main; main()"]
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "POLARS_MAX_THREADS": "1"}
+# The name of a folder with all that a glob, a URL or a shell would take for syntax.
+ODD = "a [1]*?x=1%41#'\"$HOME 数据"
 
 
 def wait_for(condition, seconds=120):
@@ -50,28 +52,55 @@ def _program(name):
     return path
 
 
+def _certificate(folder):
+    """A self-signed one for 127.0.0.1. Returns its file and its key's."""
+    files = folder / "redis.crt", folder / "redis.key"
+    command = [_program("openssl"), "req", "-x509", "-nodes", "-subj", "/CN=test", "-newkey", "ec"]
+    command += ["-pkeyopt", "ec_paramgen_curve:P-256", "-addext", "subjectAltName=IP:127.0.0.1"]
+    subprocess.run(
+        [*command, "-out", files[0], "-keyout", files[1]], check=True, capture_output=True
+    )
+    return files
+
+
+def accepts(port):
+    with socket.socket() as client:
+        return client.connect_ex(("127.0.0.1", port)) == 0
+
+
+@contextmanager
+def redis_server():
+    """One that speaks only TLS. Yields an address that trusts its certificate."""
+    port = free_port()
+    with TemporaryDirectory() as folder:
+        certificate, key = _certificate(Path(folder))
+        command = [_program("redis-server"), "--bind", "127.0.0.1", "--port", "0", "--save", ""]
+        command += ["--tls-port", str(port), "--tls-auth-clients", "no"]
+        command += ["--tls-cert-file", certificate, "--tls-key-file", key]
+        with running(command, cwd=folder, stdout=subprocess.DEVNULL) as server:
+            wait_for(lambda: server.poll() is not None or accepts(port))
+            assert server.poll() is None, "redis-server must be built with TLS"
+            yield f"rediss://127.0.0.1:{port}?ssl_ca_certs={certificate}"
+
+
 @contextmanager
 def redis_and_postgres():
     """Yields the variables that name them."""
-    redis, initdb, postgres, ready = map(
-        _program, ("redis-server", "initdb", "postgres", "pg_isready")
-    )
-    ports = str(free_port()), str(free_port())
+    initdb, postgres, ready = map(_program, ("initdb", "postgres", "pg_isready"))
+    port = str(free_port())
     with ExitStack() as stack:
+        redis = stack.enter_context(redis_server())
         folder = Path(stack.enter_context(TemporaryDirectory()))
         quiet = {"cwd": folder, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-        stack.enter_context(
-            running([redis, "--bind", "127.0.0.1", "--port", ports[0], "--save", ""], **quiet)
-        )
         if os.geteuid() == 0:  # Postgres will not run as root
             shutil.chown(folder, "nobody")
             quiet["user"] = "nobody"
         subprocess.run([initdb, "-N", "-U", "test", "-A", "trust", "db"], check=True, **quiet)
-        where = ["-h", "127.0.0.1", "-p", ports[1]]
+        where = ["-h", "127.0.0.1", "-p", port]
         command = [postgres, "-D", "db", "-F", "-k", "", *where]
         stack.enter_context(running(command, signal.SIGQUIT, **quiet))
         wait_for(lambda: subprocess.call([ready, "-U", "test", *where], **quiet) == 0)
         yield {
-            "NEXTSTOP_REDIS": f"redis://127.0.0.1:{ports[0]}",
-            "NEXTSTOP_POSTGRES": f"postgresql://test@127.0.0.1:{ports[1]}/postgres",
+            "NEXTSTOP_REDIS": redis,
+            "NEXTSTOP_POSTGRES": f"postgresql://test@127.0.0.1:{port}/postgres",
         }

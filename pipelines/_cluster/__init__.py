@@ -8,6 +8,7 @@ import sys
 from dataclasses import dataclass, field
 from importlib.util import find_spec
 from typing import Any, NoReturn, Self
+from urllib.parse import parse_qsl, urlencode
 
 from ...models import NextstopError
 
@@ -38,7 +39,7 @@ class Cluster:
                 )
         if not all(map(find_spec, ("dagster_celery", "dagster_postgres", "redis"))):
             raise NextstopError("A cluster needs an extra: pip install 'nextstop[cluster]'.")
-        return cls(os.environ[REDIS_VARIABLE], os.environ[POSTGRES_VARIABLE])
+        return cls(_verifying(os.environ[REDIS_VARIABLE]), os.environ[POSTGRES_VARIABLE])
 
     def celery(self) -> dict[str, Any]:
         """The arguments of a Celery app."""
@@ -50,6 +51,23 @@ class Cluster:
         command = [sys.executable, "-P", "-m", "celery", f"--app={__name__}.worker", "worker"]
         command += [f"--queues={queues}", "--concurrency=1", f"--hostname={os.getpid()}@%h"]
         os.execv(sys.executable, command)
+
+
+def _verifying(redis: str) -> str:
+    """The address with its rule for certificates spelt out, as all three of its clients read it.
+
+    Given none, Celery's result backend refuses the address and its broker verifies nothing.
+    """
+    if not redis.startswith("rediss://"):
+        return redis
+    address, _, query = redis.partition("?")
+    options = dict(parse_qsl(query))
+    rule = options.get("ssl_cert_reqs", "required").lower().removeprefix("cert_")
+    if rule not in ("required", "optional", "none"):
+        raise NextstopError(
+            f"ssl_cert_reqs in {REDIS_VARIABLE} must be required, optional or none."
+        )
+    return f"{address}?{urlencode(options | {'ssl_cert_reqs': rule})}"
 
 
 def queue_of(device: str, *, per_experiment: bool) -> str:

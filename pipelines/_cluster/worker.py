@@ -16,6 +16,9 @@ _LISTENERS: dict[str, Any] = {}
 app = make_app(_CLUSTER.celery())
 # A step that waited behind another on a worker would be lost with it, unnoticed.
 app.conf.update(task_track_started=True, worker_disable_prefetch=True)
+# A step is watched through its state in Redis, which by default expires after a day. The run
+# deletes it instead, once the step has ended.
+app.conf.update(result_expires=None)
 create_task(app)
 
 
