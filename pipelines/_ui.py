@@ -1,24 +1,31 @@
 """`ui`: Dagster's web server and daemon, and the reports beside them, on loopback."""
 
 import os
-import signal
 import socket
 import subprocess
 import sys
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from http import HTTPStatus
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
+from time import sleep
 from urllib.parse import urlsplit
 
 from ..assets import Workspace
 from ..assets._demo import dataset_names
 from ..assets._workspace import HOME_VARIABLE
 from ..models import NextstopError
-from ._dagster.instance import dagster_home, open_instance
-from ._dagster.metadata import DEFAULT_PORT, REPORTS_VARIABLE
+from ._cluster import Cluster
+from ._dagster.home import dagster_home, plain_path
+from ._dagster.instance import history_errors, open_instance, repair_run_logs
+from ._dagster.links import DEFAULT_PORT, HOST, REPORTS_VARIABLE, move_links, url_of
+from ._dagster.liveness import fail_dead_runs
+from ._dagster.retrying import mark_interrupted_since
+from ._process_group import process_group, stop_signals, terminate_group
 
-HOST = "127.0.0.1"
+_SHUTDOWN_SECONDS = 20
 
 
 class _Reports(SimpleHTTPRequestHandler):
@@ -48,22 +55,56 @@ def serve(workspace: Workspace, port: int = DEFAULT_PORT) -> int:
         raise NextstopError(
             f"Ports {port} and {port + 1} must be free ({error}). Use --port."
         ) from error
+    with reports, history_errors(workspace):
+        _prepare(workspace, port + 1)
+        Thread(target=reports.serve_forever, daemon=True).start()
+        try:
+            return _run_dagster(workspace, port)
+        finally:
+            reports.shutdown()
+
+
+def _prepare(workspace: Workspace, reports_port: int) -> None:
+    """Clear up after whatever was killed or damaged since the last time."""
     dataset_names(workspace, [])
-    open_instance(workspace).dispose()
-    environment = {
+    if cluster := Cluster.configured():
+        from ._cluster.executor import require_postgres
+
+        require_postgres(cluster)
+    with open_instance(workspace) as instance:
+        repair_run_logs(workspace, instance)
+        fail_dead_runs(workspace, instance, patient=False)
+        move_links(workspace, instance, reports_port)
+
+
+def _run_dagster(workspace: Workspace, port: int) -> int:
+    home = plain_path(dagster_home(workspace))
+    environment = os.environ | {
         HOME_VARIABLE: str(workspace.root),
-        REPORTS_VARIABLE: f"http://{HOST}:{port + 1}/",
-        "DAGSTER_HOME": str(dagster_home(workspace)),
+        REPORTS_VARIABLE: url_of(port + 1),
+        "DAGSTER_HOME": str(home),
+        "DAGSTER_DISABLE_TELEMETRY": "1",
     }
-    command = [sys.executable, "-m", "dagster", "dev", "--host", HOST, "--port", str(port)]
+    command = [sys.executable, "-P", "-m", "dagster", "dev", "--host", HOST, "--port", str(port)]
     command += ["--module-name", "nextstop.pipelines.definitions"]
-    Thread(target=reports.serve_forever, daemon=True).start()
-    with (
-        reports,
-        subprocess.Popen(
-            command, env=os.environ | environment, cwd=workspace.root / "dagster"
-        ) as dagster,
-    ):
-        for stop in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(stop, lambda *_: dagster.terminate())
-        return dagster.wait()
+    # Dagster warns of the settings in its working folder unless that has the same path as its home.
+    folder = home.parent if home.is_symlink() else home
+    with stop_signals() as stop:
+        with process_group(command, env=environment, cwd=folder) as dagster:
+            while dagster.poll() is None and not stop:
+                sleep(0.1)
+            stopped = datetime.now(UTC) - timedelta(seconds=1)
+            dagster.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                dagster.wait(_SHUTDOWN_SECONDS)
+            # A run here resumes from its last epoch, and is killed without Dagster's stack traces.
+            # One on a cluster must first call its step back from the worker.
+            if Cluster.configured():
+                terminate_group(dagster)
+        if not stop:
+            return dagster.returncode
+        with open_instance(workspace) as instance:
+            repair_run_logs(workspace, instance)
+            fail_dead_runs(workspace, instance, patient=False)
+            mark_interrupted_since(stopped, instance)
+    return 0

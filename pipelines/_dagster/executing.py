@@ -11,19 +11,37 @@ from ...assets import Workspace
 from ...assets._stage import OnEpoch
 from .._cluster import Cluster
 from .._plan import Work
-from .instance import history_errors, open_instance
+from .instance import history_errors, open_instance, repair_history
 from .jobs import asset_definitions, cluster_job, log_level, run_request
 from .partitions import add_partitions, partition_key
 from .resources import listening
+from .retrying import mark_interrupted, was_signalled
 
 _RUNS_AT_ONCE = 16
 
 
-@history_errors()
 def execute(
     work: Work, instance: dg.DagsterInstance, on_epoch: OnEpoch | None, **options: Any
 ) -> str | None:
-    """Do `work` as a run that the UI shows. Returns why it failed, if it did."""
+    """Do `work` as a run that the UI shows. Returns why it failed, if it did.
+
+    A run cannot go on if its history is damaged or replaced under it, so it gets a second try.
+    """
+    workspace = Workspace.open(options.get("home"))
+    with history_errors(workspace):
+        try:
+            failure = _execute(work, instance, on_epoch, options)
+        except Exception:  # the work's own errors are in `failure`, so this is Dagster's
+            repair_history(workspace)
+        else:
+            if not (failure and repair_history(workspace)):
+                return failure
+        return _execute(work, instance, on_epoch, options)
+
+
+def _execute(
+    work: Work, instance: dg.DagsterInstance, on_epoch: OnEpoch | None, options: dict[str, Any]
+) -> str | None:
     add_partitions(instance, [work.dataset], [work.experiment] if work.experiment else [])
     request = run_request(work, **options)
     common: dict[str, Any] = {
@@ -36,14 +54,12 @@ def execute(
         sent = dg.build_reconstructable_job(
             cluster_job.__module__, cluster_job.__name__, (work.job,), None, instance.root_directory
         )
-        return _cause(
-            dg.execute_job(sent, tags={**request.tags, **_partition_tags(work)}, **common)
-        )
+        tags = {**request.tags, **_partition_tags(work)}
+        return _cause(dg.execute_job(sent, tags=tags, **common), instance)
     job = asset_definitions().resolve_job_def(work.job)
     with listening(on_epoch):
-        return _cause(
-            job.execute_in_process(partition_key=request.partition_key, tags=request.tags, **common)
-        )
+        key, tags = request.partition_key, dict(request.tags)
+        return _cause(job.execute_in_process(partition_key=key, tags=tags, **common), instance)
 
 
 def execute_together(
@@ -73,11 +89,14 @@ def _partition_tags(work: Work) -> dict[str, str]:
     return tags
 
 
-def _cause(result: dg.ExecuteInProcessResult | dg.JobExecutionResult) -> str | None:
+def _cause(
+    result: dg.ExecuteInProcessResult | dg.JobExecutionResult, instance: dg.DagsterInstance
+) -> str | None:
     """Why a run failed. Dagster also turns Ctrl-C into a failure, so that is raised again."""
     if result.success:
         return None
-    if result.dagster_run.tags.get("dagster/failure_reason") == "UNEXPECTED_TERMINATION":
+    if was_signalled(result.dagster_run):
+        mark_interrupted(result.dagster_run, instance)
         raise KeyboardInterrupt
     for event in result.get_step_failure_events():
         failure = event.step_failure_data

@@ -4,9 +4,7 @@ import shutil
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib.resources import files
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import dagster as dg
 from filelock import FileLock
@@ -14,45 +12,108 @@ from sqlalchemy.exc import DBAPIError
 
 from ...assets import Workspace
 from ...models import NextstopError
-from ...models._files import replacing
 from .._cluster import Cluster
+from .damage import damage_of, result_code, set_aside
+from .home import dagster_home, plain_path
+from .liveness import is_alive
+from .settings import SETTINGS, prepare_settings, settings_errors
 
-
-def dagster_home(workspace: Workspace) -> Path:
-    return workspace.root / "dagster" / ("cluster" if Cluster.configured() else "")
+# The databases of a folder refer to each other, so they are made and set aside together.
+_DATABASES = {"history": ("runs.db", "runs/index.db"), "schedules": ("schedules.db",)}
+_REMEDIES = {
+    sqlite3.SQLITE_FULL: "The disk is full: free some space, and run this again.",
+    sqlite3.SQLITE_IOERR: "Check that the disk is not full or failing.",
+    sqlite3.SQLITE_CANTOPEN: "Check that the disk is not full, and that you may write there.",
+    sqlite3.SQLITE_READONLY: "Check that you may write there.",
+    sqlite3.SQLITE_BUSY: "Another process holds it: run this again once that has ended.",
+}
 
 
 @contextmanager
-def history_errors() -> Iterator[None]:
+def history_errors(workspace: Workspace) -> Iterator[None]:
     try:
         yield
     except (DBAPIError, sqlite3.Error) as error:
+        cause = getattr(error, "orig", error)
+        if isinstance(cause, sqlite3.Error):
+            place = str(dagster_home(workspace))
+            remedy = _REMEDIES.get(result_code(cause), "Run this again, to start a new history.")
+        else:
+            place, remedy = "its database", "Check the server, and run this again."
         raise NextstopError(
-            f"Dagster cannot write its history: {getattr(error, 'orig', error)}. Is the disk full? "
+            f"Dagster cannot use its history in {place}: {str(cause).strip()}. {remedy} "
             "Stored results are unharmed."
         ) from error
 
 
-@history_errors()
 def open_instance(workspace: Workspace) -> dg.DagsterInstance:
-    """The one that the command line and the UI share."""
-    folder, on_cluster = dagster_home(workspace), Cluster.configured() is not None
-    settings = files(__package__).joinpath("cluster.yaml" if on_cluster else "dagster.yaml")
-    with FileLock(folder / "setup.lock"):  # two first runs must not both create its tables
-        if not (folder / "dagster.yaml").exists():
-            with replacing(folder / "dagster.yaml") as draft:
-                draft.write_bytes(settings.read_bytes())
-        if not (on_cluster or (folder / "history").exists()):
-            _create_tables(folder)
-        return dg.DagsterInstance.from_config(str(folder))
+    """The one that the command line and the UI share. What is damaged in it is set aside."""
+    home = dagster_home(workspace)
+    with _setting_up(workspace):
+        prepare_settings(home)
+        _repair(home)
+        instance = dg.DagsterInstance.from_config(str(plain_path(home)))
+        # These are loaded on first use, which is too late to blame the settings.
+        _ = instance.compute_log_manager, instance.run_coordinator, instance.run_launcher
+        return instance
 
 
-def _create_tables(folder: Path) -> None:
-    """Beside their place, since Dagster cannot go on from half of them."""
-    with TemporaryDirectory(dir=folder) as draft:
-        shutil.copy(folder / "dagster.yaml", draft)
-        with dg.DagsterInstance.from_config(draft) as instance:
+def repair_history(workspace: Workspace) -> bool:
+    """Replace a history that was damaged after it was opened. Returns whether it was."""
+    with _setting_up(workspace):
+        prepare_settings(dagster_home(workspace))
+        return _repair(dagster_home(workspace))
+
+
+def repair_run_logs(workspace: Workspace, instance: dg.DagsterInstance) -> None:
+    """Each past run has a database for its log. Only the UI reads those, so only it checks them."""
+    home = dagster_home(workspace)
+    with _setting_up(workspace):
+        for run_id in instance.get_run_ids():
+            log = home / "history" / "runs" / f"{run_id}.db"
+            if log.exists() and not is_alive(workspace, run_id) and (damage := damage_of(log)):
+                set_aside(home, sorted(log.parent.glob(f"{log.name}*")), f"{log} {damage}")
+
+
+@contextmanager
+def _setting_up(workspace: Workspace) -> Iterator[None]:
+    """Two processes must not both create the tables, or both set them aside."""
+    home = dagster_home(workspace)
+    with FileLock(home / "setup.lock"), history_errors(workspace), settings_errors(home):
+        yield
+
+
+def _repair(home: Path) -> bool:
+    if Cluster.configured():
+        return False
+    faults = {
+        name: f"{path} {damage}"
+        for name, databases in _DATABASES.items()
+        for path in (home / name / database for database in databases)
+        if (damage := damage_of(path))
+    }
+    if not faults:
+        return False
+    with _new_tables(home) as draft:
+        # Nothing is made here if the settings keep the history elsewhere.
+        made = [name for name in faults if (draft / name).exists()]
+        for name in made:
+            if (home / name).exists():
+                set_aside(home, [home / name], faults[name])
+            (draft / name).rename(home / name)
+    return bool(made)
+
+
+@contextmanager
+def _new_tables(home: Path) -> Iterator[Path]:
+    """A folder with an empty history. Dagster cannot go on from half of its tables."""
+    draft = home / ".draft"
+    shutil.rmtree(draft, ignore_errors=True)
+    draft.mkdir()
+    try:
+        shutil.copyfile(home / SETTINGS, draft / SETTINGS)
+        with dg.DagsterInstance.from_config(str(plain_path(home) / draft.name)) as instance:
             _ = instance.run_storage, instance.event_log_storage, instance.schedule_storage
-        for name in ("schedules", "history"):
-            if Path(draft, name).exists() and not (folder / name).exists():
-                Path(draft, name).rename(folder / name)
+        yield draft
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)

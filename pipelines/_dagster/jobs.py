@@ -7,13 +7,13 @@ import dagster as dg
 
 from .._plan import Work
 from .partitions import partition_key
-from .resources import Options
+from .resources import DATASET_OPTIONS, Options, no_outputs
 from .stage_assets import DATA_ASSETS, EXPERIMENT_ASSETS, REPORT_ASSET
 
 PARTITION_TAG = "nextstop/partition"
 FINGERPRINT_TAG = "nextstop/fingerprint"
 
-JOBS = [
+_JOBS = [
     dg.define_asset_job("prepare_data", DATA_ASSETS, description="Read, filter and split."),
     dg.define_asset_job("run_experiment", EXPERIMENT_ASSETS, description="Train, rank, recommend."),
     dg.define_asset_job("write_report", [REPORT_ASSET], description="Compare the experiments."),
@@ -28,12 +28,19 @@ def asset_definitions(*, on_cluster: bool = False) -> dg.Definitions:
         from .._cluster.executor import cluster_executor
 
         executor = cluster_executor
-    return dg.Definitions(
-        assets=[*DATA_ASSETS, *EXPERIMENT_ASSETS, REPORT_ASSET],
-        jobs=JOBS,
-        resources={"options": Options()},
-        executor=executor,
-    )
+
+    def given(options: object, jobs: list[Any]) -> dg.Definitions:
+        return dg.Definitions(
+            assets=[*DATA_ASSETS, *EXPERIMENT_ASSETS, REPORT_ASSET],
+            jobs=jobs,
+            resources={"options": options, "io_manager": no_outputs},
+            executor=executor,
+        )
+
+    # An asset job takes the resources of its definitions, so other options need other ones.
+    narrow = given(DATASET_OPTIONS, _JOBS)
+    jobs = [j if j.name == "run_experiment" else narrow.resolve_job_def(j.name) for j in _JOBS]
+    return given(Options(), jobs)
 
 
 def cluster_job(name: str) -> dg.JobDefinition:
@@ -42,9 +49,12 @@ def cluster_job(name: str) -> dg.JobDefinition:
 
 
 def run_request(work: Work, **options: Any) -> dg.RunRequest:
-    """The run that does `work`. `options` are those of `Options`."""
+    """The run that does `work`. `options` are those of `Options`; it gets those that it reads."""
     key = partition_key(work.dataset, work.experiment)
-    config = {**options, "seeds": list(work.seeds)}
+    if work.experiment:
+        config = {**options, "seeds": list(work.seeds)}
+    else:
+        config = {"home": options.get("home")}
     return dg.RunRequest(
         job_name=work.job,
         partition_key=key,

@@ -1,6 +1,5 @@
 """What the UI shows of a materialization."""
 
-import os
 from typing import Any
 
 import dagster as dg
@@ -8,15 +7,9 @@ import polars as pl
 
 from ...assets._report import REPORT
 from ...assets._stage import Materialized, Stage, Task
+from .links import report_link
 
-REPORTS_VARIABLE = "NEXTSTOP_REPORTS_URL"
-DEFAULT_PORT = 3000
 _PREVIEW_ROWS = 10
-
-
-def reports_url() -> str:
-    """Where `nextstop ui` serves the reports. A browser will not follow a link to a file."""
-    return os.environ.get(REPORTS_VARIABLE, f"http://127.0.0.1:{DEFAULT_PORT + 1}/")
 
 
 def describe(stage: Stage, done: list[tuple[Task, Materialized]]) -> dict[str, Any]:
@@ -32,7 +25,7 @@ def describe(stage: Stage, done: list[tuple[Task, Materialized]]) -> dict[str, A
         rows = [{"seed": each.seed, **made.result.facts} for each, made in done]
         metadata["seeds"] = _table(pl.DataFrame(rows))
     if stage is REPORT:
-        metadata["report"] = dg.MetadataValue.url(f"{reports_url()}{task.dataset.name}/")
+        metadata["report"] = report_link(task.dataset.workspace, task.dataset.name)
         metadata["file"] = dg.MetadataValue.path(
             task.dataset.workspace.report_path(task.dataset.name)
         )

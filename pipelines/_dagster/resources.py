@@ -1,22 +1,23 @@
 """What a run is given: the workspace with its options, and somewhere to report progress."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from pathlib import Path
 
 import dagster as dg
-from filelock import FileLock, Timeout
 
 from ...assets import Workspace
 from ...assets._stage import OnEpoch, Task
 from ...assets._store import Key
-from ...models import EpochLog, Recipe
+from ...models import EpochLog, Recipe, SettingError
+from .liveness import run_lock
 from .partitions import split_key
 
 _LISTENER: ContextVar[OnEpoch | None] = ContextVar("listener", default=None)
 # A run is locked while it lives: by its steps' process, or on a cluster by the one that sends them.
 LOCKS_ITS_RUN = ContextVar("locks_its_run", default=True)
+_WITHOUT_MODELS = ("auto", "cpu")
 
 
 class Options(dg.ConfigurableResource):  # type: ignore[type-arg]
@@ -55,9 +56,47 @@ class Options(dg.ConfigurableResource):  # type: ignore[type-arg]
             on_epoch=on_epoch,
         )
         if experiment_name is None:
+            # Materializing from the asset graph has one launchpad for all assets.
+            if self.seeds or self.inbox or self.device not in _WITHOUT_MODELS:
+                raise SettingError(f"Only experiments take seeds, an inbox or a GPU, not {name}.")
             return [task]
+        if task.inbox and not task.inbox.is_dir():
+            raise SettingError(f"The inbox {task.inbox} is not a pack's folder.")
         experiment = dataset.experiment(experiment_name)
         return [task.of(experiment, seed) for seed in self.seeds or experiment.seeds]
+
+
+def _narrowed_options(device: dg.Field) -> dg.ResourceDefinition:
+    """`Options` for a job that would ignore `seeds` and `inbox`, so they can only be left empty."""
+    no_value = dg.Enum("OnlyForRunExperiment", [])
+    unused = "Only the job run_experiment takes this."
+    schema = {
+        "home": dg.Field(
+            dg.Noneable(dg.StringSource), is_required=False, description="The workspace."
+        ),
+        "device": device,
+        "seeds": dg.Field(dg.Noneable([no_value]), is_required=False, description=unused),
+        "inbox": dg.Field(dg.Noneable(no_value), is_required=False, description=unused),
+    }
+
+    @dg.resource(schema)
+    def options(context: dg.InitResourceContext) -> Iterator[Options]:
+        with Options(**context.resource_config).yield_for_execution(context) as given:
+            yield given
+
+    return options
+
+
+REFRESH_OPTIONS = _narrowed_options(dg.Field(dg.StringSource, default_value="auto"))
+DATASET_OPTIONS = _narrowed_options(
+    dg.Field(dg.Enum("CpuDevice", [*map(dg.EnumValue, _WITHOUT_MODELS)]), default_value="auto")
+)
+
+
+@dg.io_manager(config_schema={})
+def no_outputs() -> dg.IOManager:
+    """Stages store their own results. Dagster's default accepts any config, and reads none."""
+    return dg.InMemoryIOManager()  # type: ignore[no-untyped-call]
 
 
 def epoch_reporter(context: dg.AssetExecutionContext) -> OnEpoch:
@@ -79,23 +118,3 @@ def listening(on_epoch: OnEpoch | None) -> Iterator[None]:
         yield
     finally:
         _LISTENER.reset(token)
-
-
-def is_alive(workspace: Workspace, run_id: str) -> bool:
-    """Whether a process is executing this run. Dagster's status stays STARTED after a kill."""
-    try:
-        with run_lock(workspace, run_id, timeout=0):
-            return False
-    except Timeout:
-        return True
-
-
-@contextmanager
-def run_lock(workspace: Workspace, run_id: str, timeout: float = -1) -> Iterator[None]:
-    path = workspace.root / "dagster" / "running" / f"{run_id}.lock"
-    with FileLock(path, timeout=timeout):
-        try:
-            yield
-        finally:
-            with suppress(OSError):
-                path.unlink()

@@ -16,7 +16,8 @@ from ...assets._stages import (
     TRAINED_MODEL,
 )
 from ...models import NextstopError
-from .metadata import describe, reports_url
+from .links import reports_url
+from .metadata import describe
 from .partitions import DATASETS, PAIRS
 from .resources import epoch_reporter
 
@@ -36,6 +37,7 @@ def stage_asset(
         partitions_def=partitions,
         code_version=str(stage.version),
         required_resource_keys={"options"},
+        config_schema={},  # without a schema, Dagster accepts any config and ignores it
         metadata={"reports": dg.MetadataValue.url(reports_url())} if stage is REPORT else None,
         check_specs=[
             dg.AssetCheckSpec(

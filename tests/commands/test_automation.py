@@ -1,5 +1,8 @@
 """The definitions, the sensor, the schedule and the reports' server."""
 
+import os
+import shutil
+import signal
 from http.client import HTTPConnection
 from threading import Thread
 
@@ -7,16 +10,31 @@ import dagster as dg
 import pytest
 from town import BAD_ROW, GOOD_ROW, Town
 
-from nextstop.pipelines._dagster import automation
+from nextstop.assets import Workspace
+from nextstop.assets._stages import SPLITS
+from nextstop.pipelines import definitions
+from nextstop.pipelines._dagster import automation, liveness, resources
 from nextstop.pipelines._dagster.executing import execute
 from nextstop.pipelines._dagster.instance import open_instance
-from nextstop.pipelines._plan import data_work
+from nextstop.pipelines._dagster.jobs import run_tags
+from nextstop.pipelines._dagster.links import move_links
+from nextstop.pipelines._dagster.retrying import CRASHES
+from nextstop.pipelines._plan import data_work, experiment_work, report_work
 from nextstop.pipelines._ui import report_server
 from nextstop.pipelines.definitions import defs
 
 
+@pytest.fixture(scope="module")
+def empty_history(tmp_path_factory):
+    """Copying its tables is much quicker than creating them."""
+    workspace = Workspace.open(tmp_path_factory.mktemp("empty"))
+    open_instance(workspace).dispose()
+    return workspace.root / "dagster"
+
+
 @pytest.fixture
-def instance(workspace, monkeypatch):
+def instance(workspace, empty_history, monkeypatch):
+    shutil.copytree(empty_history, workspace.root / "dagster")
     monkeypatch.setattr(automation, "SETTLE_SECONDS", 0)
     return open_instance(workspace)
 
@@ -28,8 +46,22 @@ def tick(instance):
     return [(r.job_name, r.partition_key) for r in result.run_requests] or result.skip_message
 
 
+def add_run(instance, work, status, *, assets=None, reason=None):
+    """A run of `work`, as the sensor would have asked for it, that has come as far as `status`."""
+    partition = "|".join(filter(None, [work.dataset, work.experiment]))
+    tags = run_tags(work) | {"dagster/partition": partition}
+    tags |= {"dagster/failure_reason": reason} if reason else {}
+    selection = frozenset(map(dg.AssetKey, assets or work.assets))
+    status = dg.DagsterRunStatus(status)
+    return instance.add_run(
+        dg.DagsterRun(work.job, tags=tags, status=status, asset_selection=selection)
+    )
+
+
 def test_every_asset_is_partitioned_and_has_blocking_checks(instance):
     dg.Definitions.validate_loadable(defs)
+    # Dagster refuses a module with two.
+    assert [v for v in vars(definitions).values() if isinstance(v, dg.Definitions)] == [defs]
     assert len(defs.assets) == 11
     for asset in defs.assets:
         specs = list(asset.check_specs)
@@ -77,6 +109,93 @@ def test_the_sensor_leaves_alone_a_run_in_flight_and_a_file_being_written(
     instance.delete_run(run.run_id)
     monkeypatch.setattr(automation, "SETTLE_SECONDS", 3600)
     assert tick(instance) == "town: a file is still being written."
+
+
+def test_a_run_killed_in_any_status_is_taken_up_again(town, instance, monkeypatch):
+    for status in ("NOT_STARTED", "STARTING", "STARTED", "CANCELING"):
+        run = add_run(instance, data_work(town.dataset), status)
+        assert tick(instance) == "town: a run is in flight."  # its process may be starting
+        with monkeypatch.context() as later:
+            later.setattr(liveness, "time", lambda: 1e10)
+            with liveness.run_lock(town.workspace, run.run_id):
+                assert tick(instance) == "town: a run is in flight."
+            assert tick(instance) == [("prepare_data", "town")]
+        assert instance.get_run_by_id(run.run_id).is_finished  # so the queue goes on
+        instance.delete_run(run.run_id)
+
+
+def test_crashes_are_retried_a_few_times_and_a_cancelled_run_never(town, instance):
+    work = data_work(town.dataset)
+    for reason in [None] * (CRASHES - 1):
+        add_run(instance, work, "FAILURE", reason=reason)
+    assert tick(instance) == [("prepare_data", "town")]
+    add_run(instance, work, "FAILURE", reason="UNEXPECTED_TERMINATION")
+    assert "lost its process 3 times" in tick(instance)
+    town.append(GOOD_ROW)
+    assert tick(instance) == [("prepare_data", "town")]
+    add_run(instance, data_work(town.dataset), "CANCELED")
+    assert tick(instance) == "town: data was cancelled, and waits for a change."
+
+
+def test_ctrl_c_is_no_failure_of_the_work_but_cancelling_refresh_stops_it(
+    town, instance, monkeypatch
+):
+    def interrupt(*_):
+        for run in instance.get_runs(dg.RunsFilter(job_name="refresh")):
+            instance.report_run_canceling(run)  # as the UI's button does
+        os.kill(os.getpid(), signal.SIGINT)
+
+    monkeypatch.setattr(resources.Options, "tasks", interrupt)
+    work = data_work(town.dataset)
+    for _ in range(CRASHES - 1):
+        add_run(instance, work, "FAILURE")
+    with pytest.raises(KeyboardInterrupt):
+        execute(work, instance, None)
+    assert tick(instance) == [("prepare_data", "town")]
+    defs.resolve_job_def("refresh").execute_in_process(instance=instance, raise_on_error=False)
+    assert tick(instance) == "town: data was cancelled, and waits for a change."
+
+
+def test_a_failure_is_past_once_the_work_or_its_data_has_been_built(town, instance):
+    town.configure(experiments=["popular"])
+    data = data_work(town.dataset)
+    add_run(instance, data, "FAILURE", reason="STEP_FAILURE")
+    town.build()
+    by_hand = {"tags": {"dagster/partition": "town"}, "status": dg.DagsterRunStatus.SUCCESS}
+    instance.add_run(dg.DagsterRun("prepare_data", **by_hand))
+    work = experiment_work(town.dataset, town.dataset.experiment("popular"))
+    asked = [("run_experiment", "town|popular")]
+
+    add_run(instance, work, "FAILURE", assets=work.assets[-1:], reason="STEP_FAILURE")
+    assert tick(instance) == asked  # that run found the model above it damaged
+    add_run(instance, work, "FAILURE", reason="STEP_FAILURE")
+    town.report()
+    instance.add_run(dg.DagsterRun("write_report", **by_hand))
+    assert tick(instance) == "town: popular failed, and waits for a change."
+
+    splits = SPLITS.fresh(town.task())
+    next(splits.folder.glob("*.parquet")).write_bytes(b"")
+    assert not splits.is_sound()
+    assert tick(instance) == [("prepare_data", "town")]
+    town.build()
+    add_run(instance, data, "SUCCESS")
+    assert tick(instance) == asked
+
+
+def test_a_reports_link_follows_the_ui_to_its_port(town, instance):
+    def link():
+        (record,) = instance.fetch_materializations(dg.AssetKey("report"), limit=1).records
+        return record.asset_materialization.metadata["report"].url, record.storage_id
+
+    town.build()
+    work = report_work(town.dataset)
+    assert execute(work, instance, None) is None
+    move_links(town.workspace, instance, 4001)
+    assert (moved := link())[0] == "http://127.0.0.1:4001/town/"
+    move_links(town.workspace, instance, 4001)
+    assert link() == moved
+    assert execute(work, instance, None) is None
+    assert link()[0] == moved[0] and link() != moved
 
 
 def test_a_broken_settings_file_stops_no_other_dataset(town, instance):

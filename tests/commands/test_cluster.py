@@ -7,12 +7,13 @@ import subprocess
 from contextlib import ExitStack
 
 import pytest
-from services import NEXTSTOP, free_port, redis_and_postgres, running, wait_for
+from services import NEXTSTOP, ODD, free_port, redis_and_postgres, redis_server, running, wait_for
 from town import Town
 
 from nextstop.assets import Workspace
 from nextstop.assets._stages import DATA_STAGES
-from nextstop.pipelines._cluster import queue_of
+from nextstop.models import NextstopError
+from nextstop.pipelines._cluster import Cluster, queue_of
 from nextstop.pipelines._dagster.instance import open_instance
 
 LONG = "tiny@epochs=40@patience=0"
@@ -28,7 +29,10 @@ def messages(instance):
             yield run.run_id, entry.step_key, text, getattr(data, "metadata", None) or {}
 
 
-def test_a_study_outlives_a_worker_and_equals_one_process(town, nextstop, monkeypatch, tmp_path):
+def test_a_study_outlives_a_worker_and_equals_one_process(nextstop, monkeypatch, tmp_path):
+    """Redis speaks TLS, and the workspace has an odd path."""
+    monkeypatch.setenv("NEXTSTOP_HOME", str(tmp_path / ODD))
+    town = Town(Workspace.open(), tmp_path)
     (town.workspace.root / "studies/mine.toml").write_text(STUDY)
     for stage in DATA_STAGES[:-1]:  # the workers are left one step of the data
         stage.materialize(town.task())
@@ -55,6 +59,8 @@ def test_a_study_outlives_a_worker_and_equals_one_process(town, nextstop, monkey
             for run, step, _, metadata in messages(instance)
             if (run, step) == (trains, "trained_model") and "Celery worker" in metadata
         )
+        redis = pytest.importorskip("redis").Redis.from_url(os.environ["NEXTSTOP_REDIS"])
+        assert {redis.ttl(key) for key in redis.keys("celery-task-meta-*")} - {-2} == {-1}  # never
         os.killpg(int(victim.partition("@")[0]), signal.SIGKILL)
         printed = study.communicate(timeout=400)[0]
         assert study.returncode == 0, printed
@@ -63,11 +69,69 @@ def test_a_study_outlives_a_worker_and_equals_one_process(town, nextstop, monkey
         assert sum("The step is sent again" in text for text in told) == 1
         assert sum(bool(re.search(r"epoch 1,", text)) for text in told) <= 1
         assert {run.status.value for run in instance.get_runs()} == {"SUCCESS"}
+        assert not redis.keys("celery-task-meta-*") and not instance.telemetry_enabled
     assert not list(town.workspace.root.rglob("*.db"))
     alone = Town(Workspace.open(tmp_path / "alone"), tmp_path)
     alone.build("popular", LONG)
     for view in ("metrics", "recommendations"):
         assert town.query(f"FROM {view}").equals(alone.query(f"FROM {view}"))
+
+
+@pytest.fixture
+def redis_address(monkeypatch):
+    monkeypatch.setenv("NEXTSTOP_POSTGRES", "postgresql://unused")
+    with redis_server() as address:
+        monkeypatch.setenv("NEXTSTOP_REDIS", address)
+        yield address
+
+
+def test_every_client_of_redis_verifies_its_certificate(redis_address, monkeypatch):
+    from celery import Celery
+    from redis import Redis, RedisError
+
+    def refusals(address):
+        monkeypatch.setenv("NEXTSTOP_REDIS", address)
+        app, found = Celery(**(cluster := Cluster.required()).celery(), set_as_current=False), []
+        for connect in (
+            Redis.from_url(cluster.redis).ping,
+            app.backend.client.ping,
+            app.connection().transport.establish_connection,
+        ):
+            try:
+                connect()
+            except RedisError as error:
+                found.append("CERTIFICATE_VERIFY_FAILED" in str(error))
+        return found
+
+    untrusted = redis_address.partition("?")[0]
+    assert refusals(redis_address) == []
+    assert refusals(untrusted) == [True] * 3
+    assert refusals(redis_address.replace("127.0.0.1", "localhost")) == [True] * 3
+    assert refusals(f"{untrusted}?ssl_cert_reqs=CERT_NONE") == []
+    with pytest.raises(NextstopError, match="required, optional or none"):
+        refusals(f"{untrusted}?ssl_cert_reqs=yes")
+
+
+def test_a_death_is_noticed_after_redis_has_dropped_the_steps_state(redis_address):
+    from celery import Celery
+    from redis import Redis
+
+    from nextstop.pipelines._cluster.executor import _Step
+
+    app = Celery(**Cluster.required().celery(), set_as_current=False)
+    redis, warnings = Redis.from_url(redis_address), []
+    step = _Step(lambda: app.send_task("step"), redis, warnings.append)
+    with redis.pubsub() as worker:
+        worker.subscribe(step.task.id)
+        worker.get_message(timeout=60)
+        app.backend.mark_as_started(step.task.id)
+        assert not step.ready()
+        assert redis.delete(f"celery-task-meta-{step.task.id}")
+        assert not step.ready() and not warnings
+    wait_for(lambda: not step.ready() and warnings, 10)
+    assert (step.tries, len(warnings)) == (2, 1)
+    step.revoke()  # Ctrl-C does not wait for a worker that may never come
+    assert step.ready()
 
 
 def test_only_an_experiments_steps_on_cuda_wait_for_a_gpu():

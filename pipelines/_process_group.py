@@ -1,0 +1,59 @@
+"""Child processes that end with this one, however it ends."""
+
+import os
+import signal
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from time import monotonic, sleep
+from typing import Any
+
+# Its input closes when this process is gone, even by SIGKILL. It then kills the group.
+_GUARD = 'trap "" HUP INT TERM; read -r group; read -r _; kill -s KILL -- "-$group"'
+_LEAVING_SECONDS = 10
+
+
+@contextmanager
+def process_group(command: list[str], **options: Any) -> Iterator[subprocess.Popen[bytes]]:
+    """Start `command`. It and all that it starts are killed after the block."""
+    quiet = subprocess.DEVNULL
+    guard = subprocess.Popen(
+        ["/bin/sh", "-c", _GUARD], 0, stdin=subprocess.PIPE, stderr=quiet, start_new_session=True
+    )
+    with guard:
+        assert guard.stdin is not None
+        leader = subprocess.Popen(command, stdin=quiet, start_new_session=True, **options)
+        guard.stdin.write(b"%d\n" % leader.pid)
+        yield leader
+    leader.wait()
+    _await_end(leader)
+
+
+def terminate_group(leader: subprocess.Popen[bytes]) -> None:
+    """Send SIGTERM to all that it started, and give them some seconds to end."""
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(leader.pid, signal.SIGTERM)
+    _await_end(leader)
+
+
+def _await_end(leader: subprocess.Popen[bytes]) -> None:
+    deadline = monotonic() + _LEAVING_SECONDS
+    with suppress(ProcessLookupError, PermissionError):  # no process is left in the group
+        while monotonic() < deadline:
+            leader.poll()
+            os.killpg(leader.pid, 0)
+            sleep(0.1)
+
+
+@contextmanager
+def stop_signals() -> Iterator[list[int]]:
+    """Inside the block, requests to stop are only noted in the list. `nohup` keeps its effect."""
+    received: list[int] = []
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    numbers += [signal.SIGHUP] * (signal.getsignal(signal.SIGHUP) != signal.SIG_IGN)
+    before = {n: signal.signal(n, lambda number, _: received.append(number)) for n in numbers}
+    try:
+        yield received
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
