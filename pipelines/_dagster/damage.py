@@ -69,9 +69,4 @@ def set_aside(home: Path, paths: list[Path], fault: str) -> None:
     folder.mkdir(parents=True)
     for path in paths:
         path.rename(folder / path.name)
-    warn(
-        [
-            f"{fault}. The old {paths[0].name} is kept in {folder}, and Dagster starts anew. "
-            "Stored results are unharmed."
-        ]
-    )
+    warn([f"{fault}. It is kept in {folder}, and a new one is made. Stored results are unharmed."])
