@@ -9,7 +9,7 @@ from ...assets._settings.toml import is_name
 from ...assets._workspace import Dataset
 from ...models import NextstopError
 from .._cluster import Cluster
-from .._plan import Work, data_work, experiment_work, report_work
+from .._plan import Work, data_work, experiment_work, repairs, report_work
 from .._request import Request
 from .._runner import Runner
 from .jobs import asset_definitions, run_request
@@ -102,6 +102,7 @@ def _is_stale(dataset: Dataset) -> bool:
     return bool(
         data_work(dataset)
         or any(experiment_work(dataset, each) for each in experiments)
+        or repairs(dataset)
         or report_work(dataset)
     )
 
@@ -123,8 +124,10 @@ def _due(dataset: Dataset, instance: dg.DagsterInstance, notes: list[str]) -> li
     add_partitions(instance, [], [experiment.name for experiment in experiments])
     if data := data_work(dataset):
         return untried([data])
-    return untried([experiment_work(dataset, each) for each in experiments]) or untried(
-        [report_work(dataset)]
+    return (
+        untried([experiment_work(dataset, each) for each in experiments])
+        or untried([experiment_work(dataset, each) for each in repairs(dataset)])
+        or untried([report_work(dataset)])
     )
 
 

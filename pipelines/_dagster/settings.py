@@ -19,7 +19,10 @@ _TELEMETRY_OFF = "telemetry:\n  enabled: false\n"
 
 
 def prepare_settings(home: Path) -> None:
-    """Leave a file in `home` that turns telemetry off. A lost or damaged one gets the defaults."""
+    """Leave a file in `home` with which telemetry is off, unless the user has turned it on.
+
+    A lost or damaged one gets the defaults.
+    """
     path = home / SETTINGS
     defaults = (
         files(__package__) / ("cluster.yaml" if Cluster.configured() else SETTINGS)
@@ -36,8 +39,8 @@ def prepare_settings(home: Path) -> None:
         if "telemetry" not in settings:  # Dagster's default is to send it
             settings = yaml.safe_load(text := f"{text}\n{_TELEMETRY_OFF}")
             _write(path, text)
-        if settings["telemetry"] != {"enabled": False}:
-            raise yaml.YAMLError("Telemetry must stay off, with `enabled: false`.")
+        if settings["telemetry"] not in ({"enabled": False}, {"enabled": True}):  # or it is on
+            raise yaml.YAMLError("Keep telemetry off with `enabled: false`.")
 
 
 @contextmanager

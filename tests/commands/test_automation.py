@@ -222,3 +222,10 @@ def test_reports_are_served_on_loopback_only_under_their_own_name(town):
             assert connection.getresponse().status == status
             connection.close()
         server.shutdown()
+
+
+def test_the_sensor_repairs_an_experiment_that_is_none_of_the_datasets_own(town, instance):
+    town.configure(experiments=[])
+    town.build("popular")
+    next(town.workspace.store.root.rglob("metrics.parquet")).unlink()
+    assert tick(instance) == [("run_experiment", "town|popular")]
