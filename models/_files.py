@@ -27,8 +27,9 @@ def replacing(path: Path) -> Iterator[Path]:
     try:
         draft.touch()
         usual_mode = draft.stat().st_mode
+        draft.unlink()
         yield draft
-        if draft.stat().st_mode != usual_mode:
+        if not draft.is_symlink() and draft.stat().st_mode != usual_mode:
             draft.chmod(usual_mode)
         draft.replace(path)
     except SafetensorError as error:  # it has this one class for a full disk too
