@@ -11,7 +11,7 @@ import polars as pl
 import tomli_w
 
 from ..models import NextstopError, SettingError
-from ..models._files import replacing
+from ..models.core import replacing
 from ._content import read_table
 from ._presets import Preset, preset_named
 from ._reading.behaviours import tally

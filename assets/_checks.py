@@ -10,7 +10,7 @@ import polars as pl
 from pandera.errors import SchemaErrors
 
 from ..models import NextstopError
-from ..models._errors import DamagedError
+from ..models.core import DamagedError
 from ._store import Result
 
 INTACT = "intact"

@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 
 from ..models import UNKNOWN_USER, Catalogue, Lists, Log, Part, SettingError
-from ..models._data.log import Ints
-from ..models._errors import unknown
+from ..models.core import unknown
+from ..models.data import Ints
 from ._reading.domains import ITEM
 from ._store import Result
 

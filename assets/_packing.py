@@ -7,9 +7,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..models import Log, NextstopError
-from ..models._errors import DamagedError
-from ..models._files import copy_files
-from ..models._pack import Job, finished_result, mark_finished, read_jobs, result_folder, write_pack
+from ..models.core import DamagedError, copy_files
+from ..models.training import (
+    Job,
+    finished_result,
+    mark_finished,
+    read_jobs,
+    result_folder,
+    write_pack,
+)
 from ._stage import Task
 from ._stages import SPLITS, TRAINED_MODEL
 from ._stages.splits import load_log

@@ -5,7 +5,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from ..models import NextstopError
-from ..models._files import sha256
+from ..models.core import sha256
 
 
 def find_files(patterns: list[str], start: Path) -> list[Path]:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ..models import NextstopError
-from ..models._errors import unknown
+from ..models.core import unknown
 from ._reading.file import File
 from ._reading.limits import ROW_LIMIT
 

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from ..models import EpochLog, NextstopError, Recipe
-from ..models._devices import out_of_memory_explained
-from ..models._errors import DamagedError
+from ..models.core import DamagedError
+from ..models.kernels import out_of_memory_explained
 from ._checks import Check, CheckError, Outcome, passed, run_checks
 from ._settings.experiment import Experiment
 from ._store import Facts, Failure, Key, Result, Store

@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from ..models import NextstopError
-from ..models._defaults import Shape, shape_of
-from ..models._errors import DamagedError
+from ..models.core import DamagedError
+from ..models.training import Shape, shape_of
 from ._stage import Stage, Task
 from ._stages import CONTENT_FEATURES, EVALUATION, EXPERIMENT_STAGES, SPLITS
 from ._store import Key, Result

@@ -25,8 +25,7 @@ from typing import Any, NamedTuple, Self
 import polars as pl
 from filelock import FileLock, Timeout
 
-from ..models._errors import DamagedError
-from ..models._files import damaged, read_manifest, sha256, write_manifest
+from ..models.core import DamagedError, damaged, read_manifest, sha256, write_manifest
 from ._paths import file_digest
 
 Facts = dict[str, Any]

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from ..models._errors import DamagedError
-from ..models._files import read_manifest, write_manifest
+from ..models.core import DamagedError, read_manifest, write_manifest
 from ._settings.study import Arm
 from ._stage import digest
 from ._workspace import Dataset, Workspace

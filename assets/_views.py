@@ -10,7 +10,7 @@ import duckdb
 import polars as pl
 
 from ..models import NextstopError
-from ..models._errors import DamagedError
+from ..models.core import DamagedError
 from . import _stages as stages
 from ._database import connect
 from ._stage import Stage, Task

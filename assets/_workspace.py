@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Literal, Self
 
 from ..models import NextstopError
-from ..models._defaults import Shape, shape_of
-from ..models._errors import unknown
+from ..models.core import unknown
+from ..models.training import Shape, shape_of
 from ._paths import file_digest, find_files
 from ._settings.dataset import DatasetSettings
 from ._settings.experiment import Experiment, load_experiment

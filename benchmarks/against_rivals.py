@@ -23,10 +23,10 @@ from timing import dataset_log
 
 from nextstop.assets import Workspace
 from nextstop.models import Log, Timeline, train
-from nextstop.models._data.windows import training_windows
-from nextstop.models._evaluation.evaluator import validation_rows
-from nextstop.models._evaluation.events import rank_events
-from nextstop.models._evaluation.metrics import gains
+from nextstop.models.data.windows import training_windows
+from nextstop.models.evaluation.evaluator import validation_rows
+from nextstop.models.evaluation.events import rank_events
+from nextstop.models.evaluation.metrics import gains
 
 HERE = Path(__file__).parent.absolute()
 OURS = ("sasrec+uniform-revisits", "sasrec+dop", "sasrec+dop-revisits", "sasrec+full")

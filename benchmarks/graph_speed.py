@@ -13,7 +13,7 @@ from timing import dataset_log, epoch_seconds, simulated_log
 
 from nextstop.assets import Workspace
 from nextstop.models import Log
-from nextstop.models._recommenders.graphs.matrices import adjacency, surroundings
+from nextstop.models.recommenders.graphs.matrices import adjacency, surroundings
 
 
 def recbole_seconds(python: Path, log: Log, batch: int, epochs: int) -> float:

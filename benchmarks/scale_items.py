@@ -9,9 +9,9 @@ from timing import alone, peak_gb, simulated_log
 
 from nextstop.assets._settings.experiment import load_experiment
 from nextstop.models import Epoch, Part, Timeline, top_k
-from nextstop.models._devices import tuned_for_steps
-from nextstop.models._evaluation.events import rank_events
-from nextstop.models._training.step import Step
+from nextstop.models.evaluation.events import rank_events
+from nextstop.models.kernels.devices import tuned_for_steps
+from nextstop.models.training.step import Step
 
 SIZES = (5_000, 100_000, 1_000_000)
 EXPERIMENTS = ("sasrec+uniform", "sasrec+dop", "habit")

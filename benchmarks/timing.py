@@ -13,7 +13,7 @@ from nextstop.assets._stage import Task
 from nextstop.assets._stages import DATA_STAGES, SPLITS
 from nextstop.assets._stages.splits import load_log
 from nextstop.models import Catalogue, Log, Part, train
-from nextstop.models._defaults import shape_of
+from nextstop.models.training.defaults import shape_of
 
 
 def dataset_log(workspace: Workspace, name: str) -> Log:

@@ -5,9 +5,9 @@ import sys
 from math import inf
 from pathlib import Path
 
-from ._devices import choose_device
-from ._errors import NextstopError
-from ._pack import run_pack
+from .core import NextstopError
+from .kernels import choose_device
+from .training import run_pack
 
 
 def main() -> int:

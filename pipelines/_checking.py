@@ -11,7 +11,7 @@ from ..assets._checks import INTACT, CheckError, Outcome, passed, run_checks
 from ..assets._report import REPORT
 from ..assets._stages import DATA_STAGES, EXPERIMENT_STAGES
 from ..assets._store import Key, Result, Store
-from ..models._errors import DamagedError
+from ..models.core import DamagedError
 from ._dagster.jobs import log_level
 from ._dagster.partitions import partition_key
 from ._plan import data_work

@@ -11,7 +11,7 @@ from ..assets._stage import Stage, Task
 from ..assets._stages import DATA_STAGES, EXPERIMENT_STAGES
 from ..assets._workspace import Dataset
 from ..models import MODELS, SAMPLERS, NextstopError
-from ..models._registry import C, Registry
+from ..models.core import C, Registry
 
 
 def inventory(workspace: Workspace) -> dict[str, pl.DataFrame]:

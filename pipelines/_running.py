@@ -8,7 +8,7 @@ from ..assets import Workspace
 from ..assets._packing import inspect_pack, pack_tasks
 from ..assets._stage import Task
 from ..models import NextstopError
-from ..models._devices import choose_device
+from ..models.kernels import choose_device
 from ._cluster import Cluster
 from ._plan import data_work
 from ._request import Request

@@ -20,7 +20,7 @@ from nextstop.models import (
     Targets,
     Timeline,
 )
-from nextstop.models._scoring.scorers import Vectors
+from nextstop.models.scoring.scorers import Vectors
 
 REAL_DATA = Path(os.environ.get("NEXTSTOP_TEST_DATA", Path(__file__).parents[2] / "shared/data"))
 

@@ -1,6 +1,7 @@
 """Rules of the design that nothing else would notice being broken."""
 
 import ast
+import inspect
 import subprocess
 import sys
 import tomllib
@@ -125,14 +126,10 @@ def test_no_code_branches_on_the_name_of_a_model_or_a_sampler():
     assert [file.name for file in files if named(file.read_text("utf-8"))] == []
 
 
-def test_all_that_is_not_exported_is_marked_private():
+def test_every_public_name_can_be_imported():
     for package in (assets, models, pipelines):
-        folder = ROOT / package.__name__.removeprefix("nextstop.")
-        modules = {
-            path.name for path in [*folder.glob("*.py"), *(p.parent for p in folder.glob("*/*.py"))]
-        }
-        assert {name for name in modules if name[0] != "_"} <= {"definitions.py"}
-        assert all(hasattr(package, name) for name in package.__all__)
+        found = {name: getattr(package, name) for name in package.__all__}
+        assert [name for name, thing in found.items() if inspect.ismodule(thing)] == []
 
 
 def test_help_loads_nothing_heavy():

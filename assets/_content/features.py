@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from ...models import Log, NextstopError
-from ...models._data.log import Features
+from ...models.data import Features
 from .._reading.tables import Side
 from .._store import Result
 

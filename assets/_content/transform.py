@@ -10,7 +10,7 @@ from scipy.sparse import csr_matrix, hstack
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.utils.extmath import randomized_svd
 
-from ...models._data.log import Features
+from ...models.data import Features
 from .._settings.sections import Kind
 from .features import COLUMNS, TERMS, as_lists, as_matrix
 from .terms import bin_edges, guess_kind, terms_of

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import polars as pl
 
-from ...models._files import replacing
+from ...models.core import replacing
 from .._adding import write_dataset
 from .._workspace import Workspace
 from .city import simulate_city

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import numpy as np
 import polars as pl
 
-from ...models._data.log import Floats, Ints
+from ...models.data import Floats, Ints
 
 _START = datetime(2024, 1, 1, tzinfo=UTC)  # a Monday
 _KM_PER_DEGREE = 111.2

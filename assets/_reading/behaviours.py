@@ -3,8 +3,8 @@
 import polars as pl
 
 from ...models import SettingError
-from ...models._data.log import MAX_BEHAVIOURS
-from ...models._errors import unknown
+from ...models.core import unknown
+from ...models.data import MAX_BEHAVIOURS
 from .._settings.dataset import DatasetSettings
 from .._settings.sections import FLAG, Behaviours
 from .domains import ITEM

@@ -7,7 +7,7 @@ from pathlib import Path
 import polars as pl
 
 from ...models import SettingError
-from ...models._errors import unknown
+from ...models.core import unknown
 from .._settings.dataset import DatasetSettings
 from .._settings.sections import Domains
 

@@ -4,8 +4,8 @@ import polars as pl
 import torch
 
 from ...models import Fitted, Timeline
-from ...models._evaluation.metrics import BY_BEHAVIOUR
-from ...models._recipe import MODEL
+from ...models.evaluation import BY_BEHAVIOUR
+from ...models.training import MODEL
 from .._numbering import Numbering
 from .._stage import Task
 from .._stages import SPLITS

@@ -15,7 +15,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from ...models._data.log import Floats
+from ...models.data import Floats
 from .entries import Entry
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers.

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from ...models._evaluation.sets import FIRST_SLICES
+from ...models.evaluation import FIRST_SLICES
 from .._numbering import Numbering
 from .._stage import Task
 from .._stages import SPLITS

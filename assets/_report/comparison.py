@@ -8,10 +8,8 @@ import numpy as np
 import pandera.polars as pa
 import polars as pl
 
-from ...models._data.log import Floats
-from ...models._evaluation.bootstrap import holm_intervals, interval, resampled_means
-from ...models._evaluation.metrics import Measure
-from ...models._evaluation.sets import COLD_SLICES
+from ...models.data import Floats
+from ...models.evaluation import COLD_SLICES, Measure, holm_intervals, interval, resampled_means
 from .._checks import Schema
 from .._store import Facts
 from .._studies import StudyRun

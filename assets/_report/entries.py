@@ -8,8 +8,8 @@ from statistics import fmean
 import polars as pl
 
 from ...models import NextstopError, Recipe
-from ...models._data.log import Floats
-from ...models._evaluation.metrics import Measure
+from ...models.data import Floats
+from ...models.evaluation import Measure
 from .._stage import Stage
 from .._stages import EVALUATION, SOURCE_ENCODER, TARGET_ENCODER, TRAINED_MODEL
 from .._standings import Standing

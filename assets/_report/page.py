@@ -8,8 +8,7 @@ import jinja2
 import polars as pl
 import tomli_w
 
-from ...models._evaluation.events import EVENT_SLICES
-from ...models._evaluation.metrics import POPULARITY_SLICES, headline
+from ...models.evaluation import EVENT_SLICES, POPULARITY_SLICES, headline
 from .._stage import Task
 from .._stages import CONTENT_FEATURES, DATASET_PROFILE, FILTERED_SEQUENCES, SPLITS
 from .._standings import Standing

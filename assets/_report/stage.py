@@ -6,10 +6,9 @@ from pathlib import Path
 
 import polars as pl
 
-from ...models._evaluation.metrics import criterion
-from ...models._evaluation.sets import COLD_SLICES
-from ...models._files import replacing, sha256
-from ...models._fitted import EAGER
+from ...models.core import replacing, sha256
+from ...models.evaluation import COLD_SLICES, criterion
+from ...models.training import EAGER
 from .._checks import Check
 from .._cleaning import clean_unasked
 from .._stage import Stage, Task

@@ -1,6 +1,6 @@
 """What won, by how much and how surely, in plain words."""
 
-from ...models._evaluation.bootstrap import Interval
+from ...models.evaluation import Interval
 from .comparison import LEAST_USERS, Comparison
 
 _FEW_USERS = 30

@@ -11,8 +11,8 @@ import numpy as np
 import polars as pl
 
 from ...models import Fitted, Log, ModelConfig, NextstopError, SettingError, Timeline, top_k
-from ...models._files import replacing_folder
-from ...models._recipe import MODEL
+from ...models.core import replacing_folder
+from ...models.training import MODEL
 from .._numbering import Numbering
 from .._reading.domains import ITEM
 from .._settings.dataset import DatasetSettings

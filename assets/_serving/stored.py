@@ -8,7 +8,7 @@ from typing import TypedDict, Unpack
 import polars as pl
 
 from ...models import NextstopError
-from ...models._errors import DamagedError, unknown
+from ...models.core import DamagedError, unknown
 from .._numbering import Numbering
 from .._stage import Stage, Task
 from .._stages import RAW_EVENTS, RECOMMENDATIONS, TRAINED_MODEL

@@ -6,8 +6,8 @@ from pathlib import PurePath
 from typing import Annotated, Any, Literal
 
 from ...models import bounded
-from ...models._config import Config, Need
-from ...models._data.log import HeldOut
+from ...models.core import Config, Need
+from ...models.data import HeldOut
 from .sections import (
     DEALT,
     FLAG,

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from ...models import Recipe, SettingError
-from ...models._config import Config
-from ...models._defaults import TABLES, Choices, Shape
+from ...models.core import Config
+from ...models.training import TABLES, Choices, Shape
 from .toml import located, read_toml, require_name, validate
 from .types import MOST
 

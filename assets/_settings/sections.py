@@ -7,8 +7,7 @@ from typing import Annotated, Literal, Self
 from zoneinfo import available_timezones
 
 from ...models import bounded
-from ...models._config import Config
-from ...models._errors import unknown
+from ...models.core import Config, unknown
 from .types import MOST, NOT_EMPTY, Column, Labels, Name, Names, cleaned, label
 
 Kind = Literal["text", "category", "tags", "number", "ignore"]

@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from ...models._config import Config
-from ...models._errors import unknown
+from ...models.core import Config, unknown
 from .toml import located, read_toml, require_name, validate
 from .types import Names
 

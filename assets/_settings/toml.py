@@ -12,9 +12,8 @@ from typing import Any, TypeVar, cast
 from pydantic import TypeAdapter, ValidationError
 
 from ...models import SettingError
-from ...models._config import Config
-from ...models._defaults import parse_value
-from ...models._errors import unknown
+from ...models.core import Config, unknown
+from ...models.training import parse_value
 
 T = TypeVar("T", bound=Config)
 

@@ -7,8 +7,7 @@ import pandera.polars as pa
 import polars as pl
 
 from ...models import NextstopError
-from ...models._errors import unknown
-from ...models._limits import require_size
+from ...models.core import require_size, unknown
 from .._checks import Check, Schema
 from .._content import SIDES, Content, Side, read_table
 from .._content.features import as_lists

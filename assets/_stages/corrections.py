@@ -9,7 +9,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from ...models import Recipe
-from ...models._errors import DamagedError
+from ...models.core import DamagedError
 from .._numbering import Numbering
 from .._stage import Task
 from .._store import Result

@@ -8,7 +8,7 @@ import polars as pl
 import torch
 
 from ...models import Log
-from ...models._data.geo import distance_km, places
+from ...models.data import distance_km, places
 from .._checks import Check, Schema
 from .._numbering import Numbering
 from .._reading.domains import ITEM

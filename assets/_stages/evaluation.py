@@ -7,26 +7,28 @@ import pandera.polars as pa
 import polars as pl
 
 from ...models import Fitted, Log
-from ...models._evaluation.evaluator import held_out_ranks
-from ...models._evaluation.events import CUTOFFS, EVENT_SLICES
-from ...models._evaluation.lists import latest_lists
-from ...models._evaluation.metrics import (
+from ...models.evaluation import (
     BY_BEHAVIOUR,
+    CUTOFFS,
+    EVENT_SLICES,
     LIST_METRICS,
     METRICS,
     POPULARITY_SLICES,
+    SET_SLICES,
+    Ranks,
     behaviour_figures,
     criterion,
     figures,
     headline,
+    held_out_ranks,
+    latest_lists,
     list_figures,
+    load_lists,
+    load_ranks,
     popularity_figures,
     terms,
 )
-from ...models._evaluation.outputs import load_lists, load_ranks
-from ...models._evaluation.ranks import Ranks
-from ...models._evaluation.sets import SET_SLICES
-from ...models._recipe import MODEL
+from ...models.training import MODEL
 from .._checks import Check, Schema
 from .._numbering import Numbering
 from .._stage import Stage, Task

@@ -8,12 +8,9 @@ import pandera.polars as pa
 import polars as pl
 
 from ...models import Fitted, Log
-from ...models._evaluation.lists import latest_lists
-from ...models._evaluation.outputs import load_lists
-from ...models._files import read_manifest
-from ...models._fitted import MANIFEST
-from ...models._recipe import MODEL
-from ...models._training.refit import all_training, refit
+from ...models.core import read_manifest
+from ...models.evaluation import latest_lists, load_lists
+from ...models.training import MANIFEST, MODEL, all_training, refit
 from .._checks import Check, Schema
 from .._content import Content
 from .._numbering import Numbering

@@ -4,11 +4,20 @@ from functools import partial
 from pathlib import Path
 
 from ...models import NextstopError, Recipe, train
-from ...models._files import copy_files, read_manifest
-from ...models._fitted import MANIFEST, WEIGHTS, load_encoders
-from ...models._pack import finished_result
-from ...models._recipe import MERGED, MODEL, SOURCE, TARGET, TEACHER, WARMUP
-from ...models._training.checkpoints import usable
+from ...models.core import copy_files, read_manifest
+from ...models.training import (
+    MANIFEST,
+    MERGED,
+    MODEL,
+    SOURCE,
+    TARGET,
+    TEACHER,
+    WARMUP,
+    WEIGHTS,
+    finished_result,
+    load_encoders,
+    usable,
+)
 from .._content import Content
 from .._numbering import Numbering
 from .._stage import Stage, Task, digest

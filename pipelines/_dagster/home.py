@@ -9,7 +9,7 @@ from tempfile import gettempdir
 
 from ...assets import Workspace
 from ...models import NextstopError
-from ...models._files import replacing
+from ...models.core import replacing
 from .._cluster import Cluster
 
 _PLAIN = re.compile(r"[\w/ .+-]+")

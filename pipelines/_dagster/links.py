@@ -10,7 +10,7 @@ import dagster as dg
 from ...assets import Workspace
 from ...assets._report import REPORT
 from ...models import NextstopError
-from ...models._files import read_manifest, write_manifest
+from ...models.core import read_manifest, write_manifest
 
 HOST, DEFAULT_PORT = "127.0.0.1", 3000
 REPORTS_VARIABLE = "NEXTSTOP_REPORTS_URL"

@@ -10,7 +10,7 @@ import yaml
 from dagster_shared.check import CheckError
 
 from ...models import NextstopError
-from ...models._files import replacing
+from ...models.core import replacing
 from .._cluster import Cluster
 from .damage import as_text, set_aside
 

@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 from nextstop.assets._demo import simulate_library
-from nextstop.models._pack import run_pack
+from nextstop.models.training.pack import run_pack
 
 pytestmark = pytest.mark.usefixtures("without_dagster")
 

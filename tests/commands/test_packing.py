@@ -11,8 +11,8 @@ from pages import ROOT
 from town import GOOD_ROW, Town
 
 from nextstop.assets import Workspace
-from nextstop.models import _requirements, train
-from nextstop.models._pack import run_pack
+from nextstop.models import requirements, train
+from nextstop.models.training.pack import run_pack
 
 WARMED = "tiny@warmup_epochs=1"
 BARE_HOST = """
@@ -90,7 +90,7 @@ def test_a_job_that_does_not_fit_the_device_fails_alone(town, nextstop, tmp_path
 
     town.build()
     nextstop("pack", tmp_path / "pack", "-e", "tiny@width=12", "-e", "tiny")
-    monkeypatch.setattr("nextstop.models._pack.train", too_large)
+    monkeypatch.setattr("nextstop.models.training.pack.train", too_large)
     assert run_pack(tmp_path / "pack", device="cpu") == (1, 1)
 
 
@@ -136,5 +136,5 @@ def test_a_host_that_is_too_old_is_refused_in_a_sentence(tmp_path, module, code,
 def test_a_host_is_held_to_the_projects_own_requirements():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     lowest = {each.partition(",")[0] for each in project["dependencies"]}
-    assert {"{}>={}.{}".format(name, *v) for name, v in _requirements.PACKAGES.items()} <= lowest
-    assert project["requires-python"].startswith(">={}.{}".format(*_requirements.PYTHON))
+    assert {"{}>={}.{}".format(name, *v) for name, v in requirements.PACKAGES.items()} <= lowest
+    assert project["requires-python"].startswith(">={}.{}".format(*requirements.PYTHON))

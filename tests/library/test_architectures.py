@@ -10,11 +10,11 @@ from support import fitted_at_random, make_log, random_log, small
 from torch.testing import assert_close
 
 from nextstop.models import MODELS, Recipe, Timeline, top_k, train
-from nextstop.models._data.geo import distance_km
-from nextstop.models._recommenders.categories import categories
-from nextstop.models._recommenders.geosan import quadkeys
-from nextstop.models._recommenders.stkgrec import session_gru
-from nextstop.models._recommenders.transr import TransR
+from nextstop.models.data.geo import distance_km
+from nextstop.models.recommenders.places.categories import categories
+from nextstop.models.recommenders.places.geosan import quadkeys
+from nextstop.models.recommenders.places.stkgrec import session_gru
+from nextstop.models.recommenders.places.transr import TransR
 
 L, V = 12, 40
 CLOSE = {"atol": 2e-4, "rtol": 1e-4}

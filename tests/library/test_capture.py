@@ -5,19 +5,11 @@ import torch
 from support import NETWORKS, SAMPLED, fitted_at_random, log_for, random_log, small, sources_for
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from nextstop.models import (
-    MODELS,
-    SAMPLERS,
-    Epoch,
-    Recipe,
-    SettingError,
-    Timeline,
-    Training,
-    _limits,
-)
-from nextstop.models._scoring.scorers import Vectors
-from nextstop.models._training.capture import captured_or_eager
-from nextstop.models._training.step import Step
+from nextstop.models import MODELS, SAMPLERS, Epoch, Recipe, SettingError, Timeline, Training
+from nextstop.models.core import limits as _limits
+from nextstop.models.scoring.scorers import Vectors
+from nextstop.models.training.capture import captured_or_eager
+from nextstop.models.training.step import Step
 
 CASES = [("sasrec", name) for name in SAMPLERS]
 CASES += [

@@ -22,13 +22,13 @@ from nextstop.models import (
     top_k,
     train,
 )
-from nextstop.models._evaluation.metrics import Measure
-from nextstop.models._evaluation.sets import rank_sets
-from nextstop.models._recommenders import wmf
-from nextstop.models._recommenders.cold.inputs import Standardised, balanced
-from nextstop.models._recommenders.cold.likeness import Likeness
-from nextstop.models._scoring.scorers import Vectors
-from nextstop.models._training.step import Step
+from nextstop.models.evaluation.metrics import Measure
+from nextstop.models.evaluation.sets import rank_sets
+from nextstop.models.recommenders.classic import wmf
+from nextstop.models.recommenders.cold_start.inputs import Standardised, balanced
+from nextstop.models.recommenders.cold_start.likeness import Likeness
+from nextstop.models.scoring.scorers import Vectors
+from nextstop.models.training.step import Step
 
 CLUBS, USERS, ITEMS, WARM = 4, 48, 80, 64
 WMF = Recipe(MODELS["wmf"](width=CLUBS))

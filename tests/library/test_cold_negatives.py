@@ -7,17 +7,8 @@ import pytest
 import torch
 from support import random_log, small
 
-from nextstop.models import (
-    SAMPLERS,
-    DrawConfig,
-    Negatives,
-    Part,
-    Recipe,
-    Sampler,
-    Training,
-    train,
-)
-from nextstop.models._data.noise import with_false_pairs
+from nextstop.models import SAMPLERS, DrawConfig, Negatives, Part, Recipe, Sampler, Training, train
+from nextstop.models.data.noise import with_false_pairs
 
 COLD = np.arange(40) % 4 == 1
 ITEM_TABLES = ("items.weight", "places.weight", "output.weight", "nodes")

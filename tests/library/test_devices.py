@@ -20,7 +20,7 @@ from nextstop.models import (
     top_k,
     train,
 )
-from nextstop.models._devices import choose_device, tuned_for_steps
+from nextstop.models.kernels.devices import choose_device, tuned_for_steps
 
 CASES = [(variant, None) for variant in VARIANTS] + [("sasrec", name) for name in SAMPLERS]
 # One of each family, and the samplers that keep state. The others take minutes when simulated.
@@ -109,7 +109,7 @@ def test_replaying_a_captured_step_equals_running_it(variant, sampler, monkeypat
     with simulated_gpu() as device:
         captured = train(recipe, log)
         assert device.replays >= 6
-        monkeypatch.setattr("nextstop.models._training.trainer.captured_or_eager", lambda s: s)
+        monkeypatch.setattr("nextstop.models.training.trainer.captured_or_eager", lambda s: s)
         eager = train(recipe, log)
     assert [epoch.loss for epoch in captured.epochs] == [epoch.loss for epoch in eager.epochs]
 

@@ -20,11 +20,11 @@ from nextstop.models import (
     top_k,
     train,
 )
-from nextstop.models._evaluation.events import EventRanks, rank_events
-from nextstop.models._evaluation.metrics import behaviour_figures
-from nextstop.models._recommenders.eidp.explicit import hamming
-from nextstop.models._recommenders.eidp.implicit import Fusion, emphasis, probsparse
-from nextstop.models._recommenders.sets import NextSet, flags
+from nextstop.models.evaluation.events import EventRanks, rank_events
+from nextstop.models.evaluation.metrics import behaviour_figures
+from nextstop.models.recommenders.behaviours.eidp.explicit import hamming
+from nextstop.models.recommenders.behaviours.eidp.implicit import Fusion, emphasis, probsparse
+from nextstop.models.recommenders.behaviours.sets import NextSet, flags
 
 CLICK, LIKE, SHARE = 1, 2, 4
 SWITCHES = [

@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 from support import FixedScores, make_log, random_log
 
 from nextstop.models import NextstopError, Part, Timeline, top_k
-from nextstop.models._evaluation.bootstrap import holm_intervals, interval, resampled_means
-from nextstop.models._evaluation.events import rank_events
-from nextstop.models._evaluation.metrics import figures, gains
-from nextstop.models._losses import LOSSES
-from nextstop.models._training.diagnostics import bucket_shares
+from nextstop.models.evaluation.bootstrap import holm_intervals, interval, resampled_means
+from nextstop.models.evaluation.events import rank_events
+from nextstop.models.evaluation.metrics import figures, gains
+from nextstop.models.scoring.losses import LOSSES
+from nextstop.models.training.diagnostics import bucket_shares
 
 
 def ranks_of(log, scores):
@@ -64,7 +64,7 @@ def test_ranks_and_lists_equal_a_plain_sort(seed, new_only):
 def test_small_blocks_give_the_same_ranks(monkeypatch):
     log, scores = random_log(lengths=[60] * 4, held_out=(0, 30)), np.arange(40) % 7
     whole = ranks_of(log, scores)
-    monkeypatch.setattr("nextstop.models._evaluation.queries._CPU_BLOCK_CELLS", 1)
+    monkeypatch.setattr("nextstop.models.evaluation.queries._CPU_BLOCK_CELLS", 1)
     assert ranks_of(log, scores).rank.tolist() == whole.rank.tolist()
 
 

@@ -9,12 +9,12 @@ import torch
 from support import constant_scorer, make_log, random_log, ready, whole_histories
 
 from nextstop.models import SAMPLERS, DotScorer, Epoch, SettingError
-from nextstop.models._samplers import gnno
-from nextstop.models._samplers.dns_plus import softmax_logits
-from nextstop.models._samplers.exhans import popularity_boost
-from nextstop.models._samplers.memory import EMPTY, remember
-from nextstop.models._samplers.realhns import cohesion, peers
-from nextstop.models._scoring.scorers import Vectors
+from nextstop.models.samplers import gnno
+from nextstop.models.samplers.dns_plus import softmax_logits
+from nextstop.models.samplers.exhans import popularity_boost
+from nextstop.models.samplers.memory import EMPTY, remember
+from nextstop.models.samplers.realhns import cohesion, peers
+from nextstop.models.scoring.scorers import Vectors
 
 EXHANS = SAMPLERS["exhans"]
 PLAIN = {"source": False, "popularity": False, "replay": False, "curriculum": False}
@@ -117,7 +117,7 @@ def test_a_memory_keeps_the_hardest_distinct_items_of_a_historys_first_window():
 
 
 def test_memories_past_their_limits_are_refused(monkeypatch):
-    monkeypatch.setattr("nextstop.models._limits.MAX_CELLS", 99)
+    monkeypatch.setattr("nextstop.models.core.limits.MAX_CELLS", 99)
     monkeypatch.setattr(gnno, "MAX_PAIRS", 1)
     for name in ("exhans", "gnno"):
         with pytest.raises(SettingError, match=f"{name} would .* past .* limit"):

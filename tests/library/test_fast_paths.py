@@ -13,16 +13,16 @@ from support import make_log, random_log
 from torch.testing import assert_close
 
 from nextstop.models import Timeline
-from nextstop.models._data import tabulated
-from nextstop.models._data.geo import distance_km, farthest_km, pairwise_km, unit_vectors
-from nextstop.models._data.visits import Visits
-from nextstop.models._data.windows import query_windows, training_windows
-from nextstop.models._devices import tuned_for_steps
-from nextstop.models._recommenders.layers import Dropout, attention
-from nextstop.models._scoring import fused
-from nextstop.models._scoring.candidates import candidate_logits
-from nextstop.models._scoring.largest import largest
-from nextstop.models._scoring.softmax import softmax_loss
+from nextstop.models.data.geo import distance_km, farthest_km, pairwise_km, unit_vectors
+from nextstop.models.data.visits import Visits
+from nextstop.models.data.windows import query_windows, training_windows
+from nextstop.models.kernels import fused
+from nextstop.models.kernels.candidates import candidate_logits
+from nextstop.models.kernels.devices import tuned_for_steps
+from nextstop.models.kernels.softmax import softmax_loss
+from nextstop.models.kernels.top_k import largest
+from nextstop.models.recommenders.base.layers import Dropout, attention
+from nextstop.models.recommenders.places.habit import tabulated
 
 histories = st.lists(st.lists(st.integers(0, 5), min_size=1, max_size=30), min_size=1, max_size=4)
 

@@ -35,14 +35,14 @@ from nextstop.models import (
     top_k,
     train,
 )
-from nextstop.models._data.noise import with_false_pairs
-from nextstop.models._evaluation.metrics import Measure
-from nextstop.models._evaluation.sets import rank_sets
-from nextstop.models._recommenders.graphs import gates
-from nextstop.models._recommenders.graphs.matrices import adjacency, surroundings
-from nextstop.models._recommenders.graphs.sparse import Sparse
-from nextstop.models._recommenders.graphs.views import Nodes, info_nce
-from nextstop.models._training.step import Step
+from nextstop.models.data.noise import with_false_pairs
+from nextstop.models.evaluation.metrics import Measure
+from nextstop.models.evaluation.sets import rank_sets
+from nextstop.models.kernels.sparse import Sparse
+from nextstop.models.recommenders.graphs import gates
+from nextstop.models.recommenders.graphs.matrices import adjacency, surroundings
+from nextstop.models.recommenders.graphs.views import Nodes, info_nce
+from nextstop.models.training.step import Step
 
 GRAPHS = ["bpr-mf", "lightgcn", "sgl", "xsimgcl", "cgi"]
 LOG = random_log(repeats=False)

@@ -28,9 +28,10 @@ from nextstop.models import (
     top_k,
     train,
 )
-from nextstop.models._data.geo import places
-from nextstop.models._evaluation.events import rank_events
-from nextstop.models._recommenders.habit_scorer import log_distances
+from nextstop.models.data.geo import places
+from nextstop.models.evaluation.events import rank_events
+from nextstop.models.recommenders.places.habit.habits import Habits
+from nextstop.models.recommenders.places.habit.scorer import log_distances
 
 
 def plain_features(events, row, item):
@@ -80,7 +81,7 @@ def test_the_features_equal_a_plain_count_over_the_whole_history(seed):
     timeline, rows = Timeline(events), torch.arange(191)
     row, pair, item = timeline.visits.pairs(torch.tensor(events.sequence), rows + 1, slice(0, 6))
     fast = torch.stack(
-        timeline.habits.features(pair, row, transitions=True, clock=True, rhythm=True), 1
+        Habits.of(timeline).features(pair, row, transitions=True, clock=True, rhythm=True), 1
     )
     plain = [plain_features(events, r, i) for r, i in zip(row.tolist(), item.tolist(), strict=True)]
     assert len(plain) > 1000
@@ -88,7 +89,7 @@ def test_the_features_equal_a_plain_count_over_the_whole_history(seed):
 
 
 def test_the_favourite_is_the_most_visited_so_far_and_the_latest_wins_a_tie():
-    favourite = Timeline(make_log([[4, 4, 2, 2, 3, 4], [], [1, 0, 1]])).habits.favourite
+    favourite = Habits.of(Timeline(make_log([[4, 4, 2, 2, 3, 4], [], [1, 0, 1]]))).favourite
     assert favourite.tolist() == [4, 4, 4, 2, 2, 4, 1, 0, 1]
 
 

@@ -21,8 +21,8 @@ from nextstop.models import (
     top_k,
     train,
 )
-from nextstop.models._evaluation.events import rank_events
-from nextstop.models._evaluation.queries import score_blocks
+from nextstop.models.evaluation.events import rank_events
+from nextstop.models.evaluation.queries import score_blocks
 
 every_model = pytest.mark.parametrize("variant", VARIANTS)
 every_network = pytest.mark.parametrize("variant", NETWORKS)

@@ -8,7 +8,7 @@ import torch
 from support import VARIANTS, log_for, small
 
 from nextstop.models import SAMPLERS, Catalogue, Recipe, Timeline, Training, top_k, train
-from nextstop.models._data.geo import pairwise_km, places
+from nextstop.models.data.geo import pairwise_km, places
 
 KM = 180 / np.pi / 6371  # in degrees of the equator
 CASES = [(name, "uniform") for name in VARIANTS if small(name).uses_positions(set())]

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from support import constant_scorer, make_log, whole_histories
 
 from nextstop.models import SAMPLERS, Epoch, SettingError
-from nextstop.models._samplers.dop import positiveness
+from nextstop.models.samplers.dop import positiveness
 
 KM = 180 / (math.pi * 6371)  # degrees along the equator
 
@@ -170,6 +170,6 @@ def test_impossible_settings_are_refused(name, settings, message):
 
 @pytest.mark.parametrize("name", ["gdns", "nearest"])
 def test_a_table_past_its_limit_is_refused(name, monkeypatch):
-    monkeypatch.setattr("nextstop.models._limits.MAX_CELLS", 3)
+    monkeypatch.setattr("nextstop.models.core.limits.MAX_CELLS", 3)
     with pytest.raises(SettingError, match="past the limit"):
         Scene([0.5, 0.5], [1, 2]).sampler(name)

@@ -18,11 +18,11 @@ from nextstop.models import (
     Training,
     train,
 )
-from nextstop.models._evaluation.evaluator import validation_rows
-from nextstop.models._recommenders import item_knn
-from nextstop.models._scoring import tables
-from nextstop.models._training.optimizer import LazyAdamW
-from nextstop.models._training.step import Step
+from nextstop.models.evaluation.evaluator import validation_rows
+from nextstop.models.kernels import tables
+from nextstop.models.kernels.optimizer import LazyAdamW
+from nextstop.models.recommenders.classic import item_knn
+from nextstop.models.training.step import Step
 
 
 def gradients(model, sampler):
@@ -102,7 +102,7 @@ def test_a_table_past_the_limit_is_refused(name):
 
 
 def test_a_full_softmax_that_holds_all_its_logits_is_refused_past_the_limit(monkeypatch):
-    monkeypatch.setattr("nextstop.models._limits.MAX_CELLS", 1000)
+    monkeypatch.setattr("nextstop.models.core.limits.MAX_CELLS", 1000)
     recipe = Recipe(small("habit"), SAMPLERS["full"](), "softmax", Training(min_steps=1))
     with pytest.raises(SettingError, match="use a sampler such as familiar"):
         train(recipe, random_log())

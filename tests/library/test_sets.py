@@ -21,9 +21,9 @@ from nextstop.models import (
     top_k,
     train,
 )
-from nextstop.models._evaluation.metrics import criterion, figures, terms
-from nextstop.models._evaluation.ranks import Ranked
-from nextstop.models._evaluation.sets import rank_sets
+from nextstop.models.evaluation.metrics import criterion, figures, terms
+from nextstop.models.evaluation.ranks import Ranked
+from nextstop.models.evaluation.sets import rank_sets
 
 T, V, X = Part.TRAIN, Part.VALID, Part.TEST
 

@@ -6,7 +6,7 @@ import torch
 from support import StopError, make_log, random_log, same_weights, small, stop_at
 
 from nextstop.models import MODELS, SAMPLERS, Fitted, NextstopError, Part, Recipe, Training, train
-from nextstop.models._files import read_manifest
+from nextstop.models.core.files import read_manifest
 
 
 def recipe(sampler="dop", model="sasrec", **training):
@@ -20,7 +20,7 @@ def fit(recipe, log=None, **options):
 
 def script_validation(monkeypatch, values):
     monkeypatch.setattr(
-        "nextstop.models._training.trainer._Loop._validate",
+        "nextstop.models.training.trainer._Loop._validate",
         lambda loop: (values[len(loop.epochs)], None),
     )
 
@@ -115,7 +115,7 @@ def test_validation_of_revisits_alone_names_the_setting():
 
 def test_a_checkpoint_of_a_newer_format_is_refused(tmp_path, monkeypatch):
     with monkeypatch.context() as later:
-        later.setattr("nextstop.models._training.checkpoints.FORMAT_VERSION", 2)
+        later.setattr("nextstop.models.training.checkpoints.FORMAT_VERSION", 2)
         fit(recipe(), checkpoint=tmp_path / "state")
     with pytest.raises(NextstopError, match="state has format version 2"):
         fit(recipe(), checkpoint=tmp_path / "state")

@@ -8,10 +8,10 @@ import torch
 from support import FixedScores, StopError, make_log, random_log, same_weights, small, stop_at
 
 from nextstop.models import SAMPLERS, Part, Recipe, SettingError, Timeline, Training, top_k, train
-from nextstop.models._evaluation.events import rank_events
-from nextstop.models._evaluation.metrics import list_figures
-from nextstop.models._training.guidance import Guidance
-from nextstop.models._training.step import Step
+from nextstop.models.evaluation.events import rank_events
+from nextstop.models.evaluation.metrics import list_figures
+from nextstop.models.training.guidance import Guidance
+from nextstop.models.training.step import Step
 
 LOG = random_log(sources=15, held_out=(4, 3))
 

@@ -17,7 +17,7 @@ from stand_ins import write_stand_in
 from nextstop.assets._presets import Preset
 from nextstop.assets._settings.study import Study
 from nextstop.models.__main__ import main as run_pack
-from nextstop.models._training.trainer import _Loop
+from nextstop.models.training.trainer import _Loop
 
 # extending.md has a test of its own.
 WITH_COMMANDS = [
@@ -33,7 +33,7 @@ def hurried(monkeypatch, tmp_path):
     monkeypatch.delenv("NEXTSTOP_HOME")
     monkeypatch.setattr(_Loop, "_finished", lambda loop: bool(loop.epochs))
     monkeypatch.setattr(Preset, "fetch", lambda *_: write_stand_in("checkins.csv").resolve())
-    monkeypatch.setattr("nextstop.models._evaluation.bootstrap.RESAMPLES", 250)
+    monkeypatch.setattr("nextstop.models.evaluation.bootstrap.RESAMPLES", 250)
     grid = Study.grid
     monkeypatch.setattr(Study, "grid", lambda *given: grid(*given)[:2])
 

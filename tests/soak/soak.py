@@ -25,7 +25,7 @@ from town import GOOD_ROW, Town
 
 from nextstop.assets import Workspace
 from nextstop.assets._stages import TRAINED_MODEL
-from nextstop.models._pack import run_pack
+from nextstop.models.training.pack import run_pack
 
 SIZE = "@width=8@feed_forward=8@window=16@min_steps=2@patience=0"
 # A sampler with a memory after a warm-up, averaged weights, and a model that only counts.

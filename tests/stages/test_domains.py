@@ -9,7 +9,7 @@ from nextstop.assets import Database, add_dataset, recommend
 from nextstop.assets import _stages as stages
 from nextstop.assets._stage import Task
 from nextstop.models import NextstopError
-from nextstop.models._pack import run_pack
+from nextstop.models.training.pack import run_pack
 
 # Item x is in both domains, and bob has no kitchen event.
 SHOP = """user_id,item_id,domain,position

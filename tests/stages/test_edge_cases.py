@@ -16,10 +16,10 @@ from nextstop.assets._stages.cutting import assign_parts
 from nextstop.assets._stages.leakage import NoLeakage
 from nextstop.assets._stages.ordering import in_order
 from nextstop.models import SAMPLERS, Catalogue, Log, NextstopError, Part, Recipe, Timeline
-from nextstop.models._evaluation.events import rank_events
-from nextstop.models._evaluation.queries import score_blocks
-from nextstop.models._evaluation.sets import rank_sets
-from nextstop.models._training.step import Step
+from nextstop.models.evaluation.events import rank_events
+from nextstop.models.evaluation.queries import score_blocks
+from nextstop.models.evaluation.sets import rank_sets
+from nextstop.models.training.step import Step
 
 DAY = 86_400
 ALL = {"filter.core": 0, "filter.min_length": 0}

@@ -1,1 +1,0 @@
-"""Logs as arrays, and the indexes and batches that are made of them."""

@@ -1,1 +1,0 @@
-"""Scores of encoded batches, and the fast paths that compute them."""

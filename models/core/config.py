@@ -1,0 +1,77 @@
+"""The one way to declare settings: those of models and samplers, and of every settings file."""
+
+from collections.abc import Mapping
+from dataclasses import MISSING, asdict, dataclass, field, fields
+from math import inf
+from typing import Any, ClassVar, Literal, TypeVar, get_args, get_origin
+
+from .errors import SettingError
+
+Need = Literal[
+    "an order", "times", "coordinates", "categories", "two domains", "behaviours", "content"
+]
+Domain = Literal["target", "source", "both"]
+Number = TypeVar("Number", int, float, None)
+
+
+def bounded(default: Number, low: float, high: float = inf) -> Number:
+    """A numeric setting that must lie in [low, high]."""
+    return field(default=default, metadata={"bounds": (low, high)})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config:
+    """Frozen settings that check their bounds and `Literal` choices when they are built."""
+
+    def __post_init__(self) -> None:
+        for setting in fields(self):
+            value = getattr(self, setting.name)
+            if get_origin(setting.type) is Literal and value not in get_args(setting.type):
+                choices = ", ".join(get_args(setting.type))
+                raise SettingError(f"{setting.name} must be one of {choices}, not {value!r}.")
+            if "bounds" in setting.metadata and value is not None:
+                low, high = setting.metadata["bounds"]
+                if not (low <= value <= high and value < inf):
+                    span = f"at least {low}" if high == inf else f"between {low} and {high}"
+                    raise SettingError(f"{setting.name} must be {span}, not {value}.")
+
+    def changes(self) -> dict[str, Any]:
+        """The settings that differ from their defaults.
+
+        Fingerprints are made of these, so adding a setting leaves stored results fresh.
+        """
+        changed = {}
+        for setting in fields(self):
+            value, made = getattr(self, setting.name), setting.default_factory
+            if value != (setting.default if made is MISSING else made()):
+                changed[setting.name] = value.changes() if isinstance(value, Config) else value
+        return changed
+
+    def table(self) -> dict[str, Any]:
+        """Every setting that has a value, as a settings file would hold it."""
+        return asdict(self, dict_factory=lambda own: {k: v for k, v in own if v is not None})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Component(Config):
+    """The settings of a model or a sampler.
+
+    Attributes:
+        name: What experiments call it.
+        version: Raised when the same settings give other results, as when a default changes.
+        training_defaults: Its own defaults for `Training`.
+        pairwise_defaults: Other defaults of its settings, for the datasets whose loss is BPR.
+    """
+
+    name: ClassVar[str]
+    version: ClassVar[int] = 1
+    training_defaults: ClassVar[Mapping[str, Any]] = {}
+    pairwise_defaults: ClassVar[Mapping[str, Any]] = {}
+
+    def needs(self) -> set[Need]:
+        """What a dataset must have to serve these settings."""
+        return set()
+
+    def uses_positions(self, offered: set[Need]) -> bool:
+        """Whether it reads coordinates, if a dataset has them beside all else that is `offered`."""
+        return "coordinates" in self.needs()

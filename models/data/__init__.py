@@ -1,0 +1,19 @@
+"""Logs as arrays, and the indexes, batches and queries that are made of them."""
+
+from .geo import EARTH_RADIUS_KM, distance_km, farthest_km, pairwise_km, places
+from .log import (
+    MAX_BEHAVIOURS,
+    UNKNOWN_USER,
+    Arrays,
+    Catalogue,
+    Features,
+    Floats,
+    HeldOut,
+    Ints,
+    Log,
+    Part,
+)
+from .noise import with_false_pairs
+from .timeline import Batch, Targets, Timeline
+from .visits import Visited
+from .windows import pair_windows, query_windows, training_windows, with_targets

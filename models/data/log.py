@@ -1,0 +1,247 @@
+"""The arrays that the library learns from. Users, items and categories are numbered from 0."""
+
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from typing import Any, Literal, Self, get_args
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+from ..core import Domain, Need, NextstopError
+
+Ints = NDArray[np.int64]
+Floats = NDArray[np.float64]
+Features = NDArray[np.float32]
+Arrays = dict[str, NDArray[Any]]
+# What is ranked: each held-out event in its turn, or else one set of items for each user.
+HeldOut = Literal["events", "sets", "cold-items", "cold-users"]
+
+UNKNOWN_USER = -1
+MAX_BEHAVIOURS = 16
+
+
+class Part(IntEnum):
+    """What an event is used for. `HISTORY` rows are only ever input."""
+
+    TRAIN = 0
+    VALID = 1
+    TEST = 2
+    HISTORY = 3
+
+
+@dataclass(frozen=True)
+class Catalogue:
+    """What a model is sized by.
+
+    Attributes:
+        items: The number of items, V.
+        users: The number of users who have training rows.
+        coordinates: [V, 2] latitude and longitude in degrees, or NaN where they are unknown.
+        category: [V] each item's category.
+        source_items: How many items, the last ones, are the source domain's. The others are the
+            target's, and only they are recommended. With one domain, all are the target's.
+        behaviours: How many kinds of action there are, K, from the weakest to the strongest.
+        auxiliary: How many of them, the first ones, are not what a recommendation is for.
+        content: [V, C] each item's features, all zero where nothing is known of it.
+        user_width: How many features a user has. See `Log.user_content`.
+    """
+
+    items: int
+    users: int
+    coordinates: Floats | None = None
+    category: Ints | None = None
+    source_items: int = 0
+    behaviours: int = 0
+    auxiliary: int = 0
+    content: Features | None = None
+    user_width: int = 0
+
+    @property
+    def target_items(self) -> int:
+        return self.items - self.source_items
+
+    @property
+    def placed(self) -> NDArray[np.bool_]:
+        """[V] which items have a known position."""
+        if self.coordinates is None:
+            return np.zeros(self.items, bool)
+        return np.asarray(np.isfinite(self.coordinates).all(1))
+
+    def span(self, domain: Domain) -> slice:
+        """The numbers of a domain's items."""
+        start = self.target_items if domain == "source" else 0
+        return slice(start, self.target_items if domain == "target" else self.items)
+
+    def arrays(self) -> Arrays:
+        """A form that safetensors can store."""
+        sizes = np.array([self.items, self.users, self.source_items])
+        kinds = np.array([self.behaviours, self.auxiliary]) if self.behaviours else None
+        return _present(
+            sizes=sizes,
+            coordinates=self.coordinates,
+            category=self.category,
+            kinds=kinds,
+            content=self.content,
+            user_width=np.array([self.user_width]) if self.user_width else None,
+        )
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays) -> Self:
+        items, users, source_items = arrays["sizes"].tolist()
+        places, category = arrays.get("coordinates"), arrays.get("category")
+        kinds, auxiliary = arrays["kinds"].tolist() if "kinds" in arrays else (0, 0)
+        features = arrays.get("content"), int(arrays.get("user_width", [0])[0])
+        return cls(items, users, places, category, source_items, kinds, auxiliary, *features)
+
+
+@dataclass(frozen=True)
+class Log:
+    """S histories laid end to end, N events in all, each history in time order.
+
+    With two domains, a history holds the events of both.
+
+    Attributes:
+        offsets: [S + 1] history s is rows offsets[s] to offsets[s + 1]. It may be empty.
+        user: [S] whose history it is, or `UNKNOWN_USER` for someone without training rows.
+        item: [N].
+        part: [N] each event's `Part`.
+        time: [N] seconds since 1970, UTC.
+        hour: [N] the local hour of the week, 0 for Monday's first, up to 167.
+        repeats: Whether a visited item may be recommended again.
+        behaviour: [N] the set of what was done with the item: bit k stands for behaviour k.
+        ordered: Whether the order of a history's events means anything.
+        held_out: How the held-out rows are ranked. Cold users are those who are `UNKNOWN_USER`.
+        item_part: [V] for `cold-items`, the `Part` that each item was dealt to. `TRAIN` is warm.
+        user_content: [S, C] the features of each history's user, all zero where nothing is known.
+    """
+
+    catalogue: Catalogue
+    offsets: Ints
+    user: Ints
+    item: Ints
+    part: Ints
+    time: Ints | None = None
+    hour: Ints | None = None
+    repeats: bool = True
+    behaviour: Ints | None = None
+    ordered: bool = True
+    held_out: HeldOut = "events"
+    item_part: Ints | None = None
+    user_content: Features | None = None
+
+    def __post_init__(self) -> None:
+        sizes = {len(column) for column in self.columns().values()}
+        if sizes != {self.offsets[-1]} or len(self.offsets) != len(self.user) + 1:
+            raise NextstopError("A log needs one value per event, and one user per history.")
+        if np.any((self.item < 0) | (self.item >= self.catalogue.items)):
+            raise NextstopError(f"Items must be numbered from 0 to {self.catalogue.items - 1}.")
+        if np.any((self.user < UNKNOWN_USER) | (self.user >= self.catalogue.users)):
+            most = self.catalogue.users - 1
+            raise NextstopError(f"Users must be numbered from 0 to {most}, or be UNKNOWN_USER.")
+        if np.any(self.within("source") & np.isin(self.part, [Part.VALID, Part.TEST])):
+            raise NextstopError("Source events are never scored: mark held-out ones as HISTORY.")
+        kinds = self.catalogue.behaviours
+        if self.behaviour is not None and np.any((self.behaviour < 1) | (self.behaviour >> kinds)):
+            raise NextstopError(f"Each set must hold some of the catalogue's {kinds} behaviours.")
+        if (self.held_out == "cold-items") != (self.item_part is not None):
+            raise NextstopError('item_part and held_out = "cold-items" go together.')
+        if self.held_out != "events" and self.catalogue.source_items:
+            raise NextstopError("Two domains are cut in order, so their held-out rows are events.")
+        shape = (len(self.user), 0) if self.user_content is None else self.user_content.shape
+        if shape != (len(self.user), self.catalogue.user_width):
+            raise NextstopError("user_content needs the catalogue's user_width for each history.")
+
+    def columns(self) -> dict[str, Ints]:
+        """The arrays that it has with one value per event."""
+        return {name: a for name in _PER_EVENT if (a := getattr(self, name)) is not None}
+
+    @property
+    def sequence(self) -> Ints:
+        """[N] the history that each event belongs to."""
+        return np.repeat(np.arange(len(self.user)), np.diff(self.offsets))
+
+    def offers(self) -> set[Need]:
+        held: dict[Need, object] = {
+            "an order": self.ordered or None,
+            "times": self.time,
+            "coordinates": self.catalogue.coordinates,
+            "categories": self.catalogue.category,
+            "two domains": self.catalogue.source_items or None,
+            "behaviours": self.behaviour,
+            "content": self.catalogue.content if self.user_content is None else self.user_content,
+        }
+        return {need for need, array in held.items() if array is not None}
+
+    def rows(self, part: Part) -> Ints:
+        return np.flatnonzero(self.part == part)
+
+    def warm_items(self) -> Ints | None:
+        """The only items that training may see, if others have been held out as cold."""
+        return None if self.item_part is None else np.flatnonzero(self.item_part == Part.TRAIN)
+
+    def counts(self) -> Ints:
+        """[V] how many events each item has."""
+        return np.bincount(self.item, minlength=self.catalogue.items)
+
+    def visitors(self) -> Ints:
+        """[V] how many histories each item is in."""
+        items = self.catalogue.items
+        return np.bincount(np.unique(self.pairs()) % items, minlength=items)
+
+    def pairs(self) -> Ints:
+        """[N] a number that the events of one history at one item share."""
+        return self.sequence * self.catalogue.items + self.item
+
+    def matrix(self) -> csr_array:
+        """[S, V] 1 where the history has the item."""
+        cells = np.divmod(np.unique(self.pairs()), self.catalogue.items)
+        shape = len(self.user), self.catalogue.items
+        return csr_array((np.ones(len(cells[0]), np.float32), cells), shape=shape)
+
+    def within(self, domain: Domain) -> NDArray[np.bool_]:
+        """[N] which events are in `domain`."""
+        span = self.catalogue.span(domain)
+        return np.asarray((self.item >= span.start) & (self.item < span.stop))
+
+    def only(self, domain: Domain) -> Self:
+        """Every history, with one domain's events alone."""
+        return self.where(self.within(domain))
+
+    def where(self, kept: NDArray[np.bool_]) -> Self:
+        """Every history, with only the events that are `kept` [N]."""
+        rows = np.flatnonzero(kept)
+        return self._select(rows, np.searchsorted(rows, self.offsets), np.arange(len(self.user)))
+
+    def training(self) -> Self:
+        """The training rows alone, without the histories that have none."""
+        rows = self.rows(Part.TRAIN)
+        kept, lengths = np.unique(self.sequence[rows], return_counts=True)
+        return self._select(rows, np.concatenate([[0], np.cumsum(lengths)]), kept)
+
+    def _select(self, rows: Ints, offsets: Ints, histories: Ints) -> Self:
+        columns: dict[str, Any] = {name: a[rows] for name, a in self.columns().items()}
+        if self.user_content is not None:
+            columns["user_content"] = self.user_content[histories]
+        return replace(self, offsets=offsets, user=self.user[histories], **columns)
+
+    def arrays(self) -> Arrays:
+        """A form that safetensors can store."""
+        own = {name: getattr(self, name) for name in _LOG_ARRAYS}
+        rules = [self.repeats, self.ordered, get_args(HeldOut).index(self.held_out)]
+        return self.catalogue.arrays() | _present(**own, rules=np.array(rules))
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays) -> Self:
+        own: dict[str, Any] = {name: arrays[name] for name in _LOG_ARRAYS if name in arrays}
+        repeats, ordered, held_out = arrays["rules"].tolist()
+        own |= {"repeats": bool(repeats), "ordered": bool(ordered)}
+        return cls(Catalogue.from_arrays(arrays), **own, held_out=get_args(HeldOut)[held_out])
+
+
+_PER_EVENT = ("item", "part", "time", "hour", "behaviour")
+_LOG_ARRAYS = ("offsets", "user", "item_part", "user_content", *_PER_EVENT)
+
+
+def _present(**arrays: NDArray[Any] | None) -> Arrays:
+    return {name: np.ascontiguousarray(a) for name, a in arrays.items() if a is not None}

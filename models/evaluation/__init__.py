@@ -1,0 +1,25 @@
+"""The one evaluator: ranks, metrics, top-k lists and intervals."""
+
+from .bootstrap import Interval, holm_intervals, interval, resampled_means
+from .evaluator import Evaluator, evaluate, held_out_ranks, validation_rows
+from .events import CUTOFFS, EVENT_SLICES
+from .lists import Lists, latest_lists, top_k
+from .metrics import (
+    BY_BEHAVIOUR,
+    LIST_METRICS,
+    METRICS,
+    POPULARITY_SLICES,
+    Figure,
+    Measure,
+    behaviour_figures,
+    criterion,
+    figures,
+    headline,
+    list_figures,
+    popularity_figures,
+    terms,
+)
+from .outputs import load_lists, load_ranks, save_outputs
+from .queries import item_vectors, query_vectors, score_blocks
+from .ranks import Ranks
+from .sets import COLD_SLICES, FIRST_SLICES, SET_SLICES

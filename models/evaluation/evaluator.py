@@ -1,0 +1,53 @@
+"""What the trainer, the pipeline and a notebook all ask: how well does a model rank a part?"""
+
+from functools import cached_property
+
+import numpy as np
+import torch
+
+from ..core import SettingError
+from ..data import Ints, Log, Part, Timeline
+from ..recommenders import Model
+from .events import rank_events
+from .metrics import Figure, figures
+from .ranks import Ranks
+from .sets import rank_sets
+
+HELD_OUT = {"valid": Part.VALID, "test": Part.TEST}
+
+
+class Evaluator:
+    """Ranks a log's held-out rows among all of the target's items."""
+
+    def __init__(self, log: Log, device: torch.device) -> None:
+        self.log, self.device = log, device
+
+    def rank(self, model: Model, rows: Ints, *, brief: bool = False) -> Ranks:
+        """`rows` are of one part. A `brief` ranking has only the slices that may pick an epoch."""
+        if self.log.held_out == "events":
+            return rank_events(model, self._timeline, rows)
+        return rank_sets(model, self.log, rows, first_items=not brief)
+
+    @cached_property
+    def _timeline(self) -> Timeline:
+        return Timeline(self.log, self.device)
+
+
+def evaluate(model: Model, log: Log, part: Part = Part.TEST) -> list[Figure]:
+    """Every metric of the log's validation or test rows, at every cutoff and in every slice."""
+    if part not in HELD_OUT.values():
+        raise SettingError("Only Part.VALID and Part.TEST are ranked.")
+    return list(figures(Evaluator(log, model.popularity.device).rank(model, log.rows(part))))
+
+
+def held_out_ranks(model: Model, log: Log) -> dict[str, Ranks]:
+    """The ranks of the parts `valid` and `test`."""
+    evaluator = Evaluator(log, model.popularity.device)
+    return {name: evaluator.rank(model, log.rows(part)) for name, part in HELD_OUT.items()}
+
+
+def validation_rows(log: Log, most: int) -> Ints:
+    """At `most` validation rows. They come by whole histories, whose queries share windows."""
+    rows = log.rows(Part.VALID)
+    turn = np.random.default_rng(0).permutation(len(log.user))[log.sequence[rows]]
+    return np.sort(rows[np.argsort(turn, kind="stable")[:most]])

@@ -1,0 +1,158 @@
+"""Metrics of ranks, and the slices that they are averaged over."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from ..data import Floats, HeldOut, Ints, Log, Part
+from .events import CUTOFFS
+from .lists import Lists
+from .ranks import Ranked, Ranks
+
+METRICS: dict[str, Callable[[Floats], Floats]] = {
+    "hr": np.ones_like,
+    "ndcg": lambda rank: 1 / np.log2(rank + 1),
+    "mrr": lambda rank: 1 / rank,
+    "recall": np.ones_like,  # where a query has one target, this is HR under its other name
+}
+BY_BEHAVIOUR = "behaviour:"
+# Fifths of the items by their training events, from the tail to the head.
+POPULARITY_SLICES = tuple(f"popularity:{group}" for group in range(1, 6))
+LIST_METRICS = ("iou", "coverage")
+
+
+class Figure(NamedTuple):
+    """A `metric` at the cutoff `k`, as the mean over the `n` queries of a `slice`."""
+
+    slice: str
+    metric: str
+    k: int
+    value: float
+    n: int
+
+
+class Measure(NamedTuple):
+    """A metric at a cutoff, in one slice or as the mean over several."""
+
+    metric: str
+    k: int
+    slices: tuple[str, ...]
+
+    def __str__(self) -> str:
+        return f"{'Recall' if self.metric == 'recall' else self.metric.upper()}@{self.k}"
+
+    def of(self, ranks: Ranks) -> float | None:
+        """Over those of its slices that have targets, if any has."""
+        each = (terms(ranks.of(name), self.metric, self.k).value for name in self.slices)
+        means = [values.mean() for values in each if len(values)]
+        return float(np.mean(means)) if means else None
+
+
+class Terms(NamedTuple):
+    """What a figure is the mean of: a `value` for each event or each user, and a `row` of it."""
+
+    row: Ints
+    value: Floats
+
+
+def headline(repeats: bool, held_out: HeldOut = "events") -> str:
+    """The slice that stands for the whole."""
+    if held_out.startswith("cold"):
+        return "mixed"
+    return "all" if repeats and held_out == "events" else "unseen"
+
+
+def criterion(repeats: bool, held_out: HeldOut = "events") -> Measure:
+    """What picks the epoch and the winner."""
+    if held_out.startswith("cold"):
+        return Measure("recall", 100, ("warm", "cold"))
+    return Measure("ndcg", 10, (headline(repeats, held_out),))
+
+
+def gains(rank: Floats, metric: str = "ndcg", k: int = 10) -> Floats:
+    """What each event adds to the metric: its gain if rank ≤ k, else 0."""
+    return np.where(rank <= k, METRICS[metric](rank), 0.0)
+
+
+def terms(ranked: Ranked, metric: str, k: int) -> Terms:
+    """Each query's figure. HR and MRR go by its best target."""
+    starts, sizes = _queries(ranked)
+    each = gains(ranked.rank, metric, k)
+    if metric in ("hr", "mrr"):
+        return Terms(ranked.row[starts], np.maximum.reduceat(each, starts))
+    ideal = np.cumsum(METRICS["ndcg"](np.arange(1.0, k + 1)))[np.minimum(sizes, k) - 1]
+    value = np.add.reduceat(each, starts) / (ideal if metric == "ndcg" else sizes)
+    # More than k tied targets may share a rank within k, and only then outweigh the ideal list.
+    crowded = np.add.reduceat((ranked.rank <= k).astype(np.int64), starts) > k
+    return Terms(ranked.row[starts], _rounded(np.where(crowded, np.minimum(value, 1), value)))
+
+
+def _rounded(shares: Floats) -> Floats:
+    """Takes off the rounding error of a sum that should be 1. A real excess is left to be found."""
+    return np.where((shares > 1) & (shares < 1 + 1e-9), 1.0, shares)
+
+
+def _queries(ranked: Ranked) -> tuple[Ints, Ints]:
+    """Where each query's targets start, and how many they are."""
+    starts = np.flatnonzero(np.diff(ranked.query, prepend=-1))
+    return starts, np.diff(starts, append=len(ranked.query))
+
+
+def figures(ranks: Ranks) -> Iterator[Figure]:
+    """Every metric at every cutoff, in each slice that has targets."""
+    for name in ranks.slices:
+        if len((ranked := ranks.of(name)).row):
+            for metric, k in product(METRICS, ranks.cutoffs):
+                values = terms(ranked, metric, k).value
+                yield Figure(name, metric, k, float(values.mean()), len(values))
+
+
+def behaviour_figures(ranks: Ranks, log: Log, names: Sequence[str]) -> Iterator[Figure]:
+    """The headline slice's figures over the events with each target behaviour, of all `names`."""
+    if log.behaviour is None or not names:
+        return
+    for kind, metric, k in product(range(log.catalogue.auxiliary, len(names)), METRICS, CUTOFFS):
+        row, value = terms(ranks.of(headline(log.repeats)), metric, k)
+        if len(values := value[log.behaviour[row] >> kind & 1 == 1]):
+            yield Figure(BY_BEHAVIOUR + names[kind], metric, k, float(values.mean()), len(values))
+
+
+def popularity_figures(ranks: Ranks, log: Log) -> Iterator[Figure]:
+    """What each of the `POPULARITY_SLICES` adds to the headline recall. They sum to it."""
+    name, groups = headline(log.repeats, log.held_out), len(POPULARITY_SLICES)
+    group = groups - 1 - groups * _places(log) // log.catalogue.target_items
+    ranked = ranks.of(name)
+    count = len(sizes := _queries(ranked)[1])
+    for k in CUTOFFS:
+        shares = gains(ranked.rank, "recall", k) / np.repeat(sizes, sizes)
+        sums = np.bincount(group[log.item[ranked.row]], shares, groups)
+        for label, share in zip(POPULARITY_SLICES, sums / count, strict=True) if count else ():
+            yield Figure(label, "recall", k, float(_rounded(share)), count)
+
+
+def _places(log: Log) -> Ints:
+    """[V] each target item's place by its training events, from 0. Equal ones go by number."""
+    counts = log.training().counts()[: log.catalogue.target_items]
+    return np.argsort(np.argsort(-counts, kind="stable"))
+
+
+def list_figures(lists: Lists, log: Log) -> Iterator[Figure]:
+    """How the latest `lists` of the users with test events lean towards popular items.
+
+    `iou` is a list's overlap with the k target items that have the most training events,
+    |R ∩ Pop| / |R ∪ Pop|, averaged over the users. `coverage` is the share of the target's items
+    that are in some list.
+    """
+    items, histories = log.catalogue.target_items, len(log.user)
+    place, tested = _places(log), np.unique(log.sequence[log.rows(Part.TEST)])
+    name = headline(log.repeats, log.held_out)
+    theirs = np.isin(lists.sequence, tested)
+    for k in CUTOFFS:
+        shown = theirs & (lists.rank <= k)
+        sequence, item = lists.sequence[shown], lists.item[shown]
+        both = np.bincount(sequence, place[item] < k, histories)[tested]
+        either = np.bincount(sequence, minlength=histories)[tested] + min(k, items) - both
+        yield Figure(name, "iou", k, float((both / either).mean()), len(tested))
+        yield Figure(name, "coverage", k, len(np.unique(item)) / items, len(tested))

@@ -1,0 +1,112 @@
+"""Layers that several encoders share."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from ...core import SettingError, require_size
+from ...kernels import rows_of
+
+_SMALLER = "Lower the model's width, or raise filter.core."
+_SPLIT = (2, 0, 3, 1, 4)  # from [B, L, 3, heads, ·] to [3, B, heads, L, ·]
+
+
+class Dropout(nn.Module):
+    """Dropout that cuts four 16-bit draws from each random word.
+
+    torch's own draws one number per element, which on a CPU costs as much as the layers around it.
+    """
+
+    def __init__(self, rate: float) -> None:
+        super().__init__()
+        dropped = round(rate * 2**16)
+        self.threshold = dropped - 2**15
+        self.scale = 2**16 / (2**16 - dropped)
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not self.training or self.scale == 1:
+            return x
+        words = torch.empty(-(-x.numel() // 4), dtype=torch.int64, device=x.device)
+        draws = words.random_(-(2**63), None).view(torch.int16)[: x.numel()].view(x.shape)
+        return x * draws.ge_(self.threshold).to(x.dtype).mul_(self.scale)
+
+
+class SelfAttention(nn.Module):
+    """Multi-head attention over [B, L, width]. If `causal`, a slot sees no later one."""
+
+    def __init__(self, width: int, heads: int, *, causal: bool = True) -> None:
+        super().__init__()
+        self.heads, self.causal = heads, causal
+        self.project = nn.Linear(width, 3 * width)
+        self.merge = nn.Linear(width, width)
+
+    def forward(self, x: Tensor) -> Tensor:
+        query, key, value = self.project(x).unflatten(-1, (3, self.heads, -1)).permute(_SPLIT)
+        mixed = attention(query, key, value, query.shape[-1] ** -0.5, causal=self.causal)
+        merged: Tensor = self.merge(mixed.transpose(1, 2).flatten(2))
+        return merged
+
+
+def attention(query: Tensor, key: Tensor, value: Tensor, scale: float, *, causal: bool) -> Tensor:
+    """Scaled dot-product attention over [B, heads, L, ·].
+
+    On a CPU in bfloat16, torch's fused kernel is several times as slow as the plain products.
+    """
+    if not query.is_cpu or query.dtype != torch.bfloat16:
+        return F.scaled_dot_product_attention(query, key, value, is_causal=causal, scale=scale)
+    later = query.new_full((query.shape[2],) * 2, -torch.inf if causal else 0).triu_(1)
+    logits = later.baddbmm(query.flatten(0, 1), key.flatten(0, 1).mT, alpha=scale)
+    return (logits.softmax(-1) @ value.flatten(0, 1)).view(value.shape)
+
+
+def require_heads(width: int, heads: int) -> None:
+    if width % heads:
+        raise SettingError(f"width ({width}) must be a multiple of heads ({heads}).")
+
+
+def embedding(rows: int, width: int, std: float = 0.02) -> nn.Embedding:
+    """A table that starts small, so that first logits are near zero."""
+    require_size("An embedding table", rows, width, _SMALLER)
+    table = _Embedding(rows, width)
+    nn.init.normal_(table.weight, std=std)
+    return table
+
+
+class _Embedding(nn.Embedding):
+    def forward(self, input: Tensor) -> Tensor:
+        return rows_of(self.weight, input)
+
+
+class UserEmbedding(nn.Module):
+    """One vector for each user. Someone who was not in training gets the mean of them all."""
+
+    def __init__(self, users: int, width: int, std: float = 0.02, mean: float = 0.0) -> None:
+        super().__init__()
+        require_size("A table of users", users, width, _SMALLER)
+        self.weight = nn.Parameter(torch.randn(users, width) * std + mean)
+
+    def forward(self, user: Tensor) -> Tensor:
+        """[B, 1, width] from `user` [B], ready to broadcast over slots."""
+        vectors = rows_of(self.weight, user.clamp(min=0))
+        if not self.training:
+            vectors = torch.where(user.unsqueeze(1) < 0, self.weight.mean(0), vectors)
+        return vectors.unsqueeze(1)
+
+
+def causal(slots: Tensor) -> Tensor:
+    """[L, L] true where slot t (a row) may see slot j (a column), for a tensor [B, L, ...]."""
+    length = slots.shape[1]
+    return torch.ones(length, length, dtype=torch.bool, device=slots.device).tril()
+
+
+def attend(logits: Tensor, visible: Tensor, values: Tensor) -> Tensor:
+    """[B, L, D] the softmax-weighted mean of the `visible` `values`, or zero if there are none.
+
+    `logits` and `visible` broadcast to [B, L, L].
+    """
+    return (torch.where(visible, logits, -1e30).softmax(-1) * visible) @ values
+
+
+def mean_of(visible: Tensor, values: Tensor) -> Tensor:
+    """[B, L, D] each slot's mean of the `values` that are `visible` [B, L, L] to it."""
+    return visible.to(values.dtype) @ values / visible.sum(-1, keepdim=True)

@@ -1,0 +1,184 @@
+"""What every model offers to the trainer and the evaluator."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal, Self
+
+import torch
+from torch import Tensor, nn
+
+from ...core import Component, Domain, bounded
+from ...data import Batch, Catalogue, Log, Targets, Timeline
+from ...scoring import LossName, Ranker, Scorer, Shifted, Vectors
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelConfig(Component, ABC):
+    """A model's settings, and the way to build it.
+
+    Attributes:
+        trains: Whether the trainer takes it through epochs. Otherwise it fits itself.
+        default_sampler: The sampler of the experiment `MODEL` alone. None: it takes no sampler.
+        sampler_defaults: That sampler's settings in that experiment.
+        default_loss: The loss of that experiment, if it is not the usual one.
+        default_teacher: The experiment that it learns from unless told, if it learns from one.
+        sequential: Whether it needs an order. It then learns each next event, and else each pair.
+        baseline: Whether leaderboards show it first, as what a trained model has to beat.
+        joint: With two domains, whether it learns both at once instead of being pretrained.
+        oracle: Whether it is told something of the held-out event, so that it can never win.
+        suits_bfloat16: Otherwise it trains in float32 at any `Training.precision`. A recurrent
+            layer does not: cuDNN would take float16, in which its small gradients underflow.
+        reads: With two domains, whether its input is the `target`'s events or those of `both`.
+    """
+
+    trains: ClassVar[bool] = False
+    default_sampler: ClassVar[str | None] = None
+    sampler_defaults: ClassVar[Mapping[str, Any]] = {}
+    default_loss: ClassVar[LossName | None] = None
+    default_teacher: ClassVar[str | None] = None
+    sequential: ClassVar[bool] = False
+    baseline: ClassVar[bool] = False
+    joint: ClassVar[bool] = False
+    oracle: ClassVar[bool] = False
+    suits_bfloat16: ClassVar[bool] = True
+
+    reads: Literal["target", "both"] = "target"
+
+    @property
+    def has_vectors(self) -> bool:
+        """Whether its training scores are dot products, as a teacher and some samplers need."""
+        return self.trains
+
+    @property
+    def takes_request(self) -> bool:
+        """Whether its lists follow `Timeline.request`."""
+        return False
+
+    @property
+    def draws_maps(self) -> bool:
+        """Whether the model has both `attention_maps`."""
+        return False
+
+    @property
+    def variant(self) -> str | None:
+        """A few words beside its name in every table, where the name alone could mislead."""
+        return None
+
+    def encoder(self) -> "ModelConfig":
+        """What is pretrained for it on two domains: as a rule, itself."""
+        return self
+
+    @abstractmethod
+    def build(self, catalogue: Catalogue) -> "Model":
+        """An untrained model."""
+
+    def notes(self, catalogue: Catalogue) -> list[str]:
+        """What a reader of its results must know, such as a substitute for missing data."""
+        return []
+
+
+class Model(nn.Module, ABC):
+    """A recommender. All that it learns lives in its `state_dict`.
+
+    Attributes:
+        window: The most events that it encodes at once.
+        reads: The domain whose events are its input.
+        popularity: [V] training counts, which rank for a user with no history.
+    """
+
+    window = 100
+    reads: Domain = "target"
+    popularity: Tensor
+
+    def __init__(self, catalogue: Catalogue) -> None:
+        super().__init__()
+        self.catalogue = catalogue
+        self.register_buffer("popularity", torch.zeros(catalogue.items, dtype=torch.int64))
+
+    def fit(self, train: Log) -> None:
+        """Take from the training rows whatever needs no gradient: counts, graphs and scales."""
+        self.popularity.copy_(torch.tensor(train.counts()))
+
+    def learn_from(self, teacher: Vectors, train: Log) -> None:
+        """After `fit`, take a teacher's vectors: one for each history of `train`, and each item."""
+
+    def meet(self, log: Log, first_new: int) -> None:
+        """Read the first events of the items from `first_new` on, which came after training."""
+
+    def frozen(self) -> Self:
+        """Itself, ready to score many batches while its weights stand still."""
+        return self.eval()
+
+    @abstractmethod
+    def encode(self, batch: Batch) -> Ranker:
+        """Read a batch once. A slot's scores must not depend on later slots or other windows."""
+
+    def without_history(self, timeline: Timeline, sequence: Tensor) -> Tensor:
+        """[Q, V] the scores for the histories `sequence` [Q] before any event that it reads."""
+        return self.popularity.double().repeat(len(sequence), 1)
+
+    def attention_maps(self, batch: Batch) -> dict[str, Tensor]:
+        """What it can show of how it read the batch: `events` [B, L, L], `behaviours` [B, L, K]."""
+        return {}
+
+
+class Learner(Model):
+    """A model that is trained by gradient descent.
+
+    On CUDA a training step is captured, so all that it calls must keep its shapes fixed and never
+    read a tensor's value on the host.
+    """
+
+    @abstractmethod
+    def encode(self, batch: Batch) -> Scorer: ...
+
+    def start_from(self, encoders: Mapping[str, Model]) -> None:
+        """Take over what was pretrained on two domains. See `Recipe.encoders` for the names."""
+        self.load_state_dict(encoders["merged"].state_dict())
+
+    def start_epoch(self) -> None:
+        """Draw whatever lasts for one epoch, into buffers that change in place."""
+
+    def diagnostics(self) -> dict[str, float]:
+        """Shares of its own for the epoch's log, by name."""
+        return {}
+
+    def own_loss(self, targets: Targets) -> Tensor | float:
+        """A term of its own, summed over the real targets. Without a sampler it is all the loss."""
+        return 0.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class NetworkConfig(ModelConfig):
+    """The settings of a model that learns each next event, against a sampler's negatives.
+
+    Attributes:
+        window: The most events that it encodes at once.
+        offset: Where the one learned number that is added to every logit starts. BCE wants nearly
+            all logits far below 0, and a model that starts at 0 spends its first epochs pushing
+            every item's vector the same way. It changes no ranking by itself.
+    """
+
+    trains: ClassVar[bool] = True
+    default_sampler: ClassVar[str | None] = "full"
+    sequential: ClassVar[bool] = True
+
+    window: int = bounded(100, 1, 1024)
+    offset: float = bounded(-4.0, -100, 100)
+
+
+class Network(Learner):
+    """An encoder of windows."""
+
+    def __init__(self, config: NetworkConfig, catalogue: Catalogue) -> None:
+        super().__init__(catalogue)
+        self.window = config.window
+        self.offset = nn.Parameter(torch.tensor(float(config.offset)))
+
+    @abstractmethod
+    def forward(self, batch: Batch) -> Scorer:
+        """The architecture itself."""
+
+    def encode(self, batch: Batch) -> Scorer:
+        return Shifted(self(batch), self.offset)

@@ -1,0 +1,98 @@
+"""Behaviour sets as a model's input: those of its events, and what it is told of the next."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ...core import Need, bounded
+from ...data import Batch, Catalogue, Log
+from ..base import NetworkConfig
+
+
+@dataclass(frozen=True, kw_only=True)
+class SetsConfig(NetworkConfig):
+    """The settings of a model that reads behaviour sets. See `NextSet`.
+
+    EIDP and its controls share the window, the sampler and the training, so that only the
+    architecture differs.
+
+    Attributes:
+        hint: In training, the chance that each behaviour of the next event is named. An oracle is
+            told them all.
+    """
+
+    default_sampler = "familiar"
+    sampler_defaults = {"negatives": 256, "own": 0}
+    training_defaults = {
+        "batch_size": 128,
+        "learning_rate": 8e-3,
+        "weight_decay": 0.2,
+        "averaging": 0.8,
+        "patience": 5,
+    }
+
+    window: int = bounded(50, 1, 1024)
+    hint: float = bounded(0.3, 0, 1)
+
+    def needs(self) -> set[Need]:
+        return {"behaviours"}
+
+    @property
+    def takes_request(self) -> bool:
+        return self.oracle or self.hint > 0
+
+    def notes(self, catalogue: Catalogue) -> list[str]:
+        told = (
+            "An oracle: it is told each held-out event's true behaviours, which no live "
+            "recommender knows. It is never named the winner."
+        )
+        return [told] * self.oracle
+
+
+def flags(sets: Tensor, kinds: int) -> Tensor:
+    """[..., K] ones and zeros from `sets` [...], which are bits."""
+    return (sets.unsqueeze(-1) >> torch.arange(kinds, device=sets.device) & 1).float()
+
+
+class NextSet(nn.Module):
+    """What a model is told of the event that it predicts.
+
+    An oracle gets that event's K flags. Past a history's end it gets the request's, or else those
+    of the commonest set with a target behaviour.
+
+    Any other model is asked a question, as K flags for behaviours that the event must have, and one
+    for whether it has some target behaviour. Training asks questions that fit the true next event.
+    Evaluation always asks the same one, so it tells nothing of a held-out event.
+
+    Attributes:
+        size: The number of flags.
+    """
+
+    usual: Tensor
+
+    def __init__(self, config: SetsConfig, catalogue: Catalogue) -> None:
+        super().__init__()
+        self.oracle, self.hint = config.oracle, config.hint
+        self.kinds, self.auxiliary = catalogue.behaviours, catalogue.auxiliary
+        self.size = self.kinds + (not self.oracle)
+        self.register_buffer("usual", torch.tensor(1 << self.kinds - 1))
+
+    def fit(self, train: Log) -> None:
+        assert train.behaviour is not None
+        if len(wanted := train.behaviour[train.behaviour >> self.auxiliary > 0]):
+            self.usual.fill_(int(np.bincount(wanted).argmax()))
+
+    def forward(self, batch: Batch) -> Tensor:
+        """[B, L, size]."""
+        request = batch.timeline.request
+        if self.oracle:
+            true = batch.next_behaviour
+            return flags(torch.where(true > 0, true, request or self.usual), self.kinds)
+        sets = batch.next_behaviour if self.training else torch.full_like(batch.rows, request)
+        named = flags(sets, self.kinds)
+        if self.training:
+            named = named * (torch.rand_like(named) < self.hint)
+        wanted = (sets >> self.auxiliary > 0) | (sets == 0)
+        return torch.cat([named, wanted.unsqueeze(-1)], -1)

@@ -1,0 +1,105 @@
+"""Item neighbours: what else was visited by those who visited the same items."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Literal
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ...core import SettingError, bounded, require_size
+from ...data import Batch, Catalogue, Log
+from ...scoring import Ranker
+from ..base import Model, ModelConfig
+from .counting import visited_up_to
+
+MAX_PAIRS = 1 << 32
+_BLOCK_CELLS = _USUAL_CELLS = 1 << 24
+
+
+@dataclass(frozen=True, kw_only=True)
+class ItemKNNConfig(ModelConfig):
+    """Shrunk cosine neighbours of the user's items, recent ones weighing more.
+
+    sim(i, j) = |U_i ∩ U_j| / √((|U_i| + shrink)(|U_j| + shrink)), over training users U. With two
+    domains, the items of both have neighbours, and those are all in the target.
+
+    Attributes:
+        neighbours: How many are kept for each item. An item is its own neighbour. By default,
+            1,000 in a catalogue of up to 16,777 items, and fewer in a larger one, down to 200.
+        decay: A visited item weighs decay^(events since its last visit), if the log has an order.
+    """
+
+    name = "item-knn"
+    version = 2
+    baseline = True
+
+    reads: Literal["target", "both"] = "both"
+    neighbours: int | None = bounded(None, 1, 10_000)
+    shrink: float = bounded(5.0, 0)
+    decay: float = bounded(0.7, 0, 1)
+
+    def build(self, catalogue: Catalogue) -> Model:
+        return ItemKNN(self, catalogue)
+
+
+class ItemKNN(Model):
+    neighbour: Tensor  # [V, K]
+    similarity: Tensor  # [V, K], 0 where an item has fewer than K neighbours
+
+    def __init__(self, config: ItemKNNConfig, catalogue: Catalogue) -> None:
+        super().__init__(catalogue)
+        self.config = config
+        usual = min(max(_USUAL_CELLS // catalogue.items, 200), 1000)
+        shape = (catalogue.items, min(config.neighbours or usual, catalogue.items))
+        require_size("item-knn", *shape, "Lower model.neighbours.")
+        self.register_buffer("neighbour", torch.zeros(shape, dtype=torch.int32))
+        self.register_buffer("similarity", torch.zeros(shape))
+
+    def fit(self, train: Log) -> None:
+        super().fit(train)
+        items, kept = self.neighbour.shape
+        visitors = train.matrix().T.tocsr()
+        counts = np.diff(visitors.indptr)
+        visitors.data = 1 / np.sqrt(np.repeat(counts, counts) + self.config.shrink)
+        visited = visitors[: train.catalogue.target_items].T.tocsr()
+        pairs = np.cumsum(visitors.sign() @ np.diff(visited.indptr))
+        if pairs[-1] > MAX_PAIRS:
+            raise SettingError(
+                f"item-knn would count {pairs[-1]:,.0f} pairs of items that share a user, past its "
+                f"limit of {MAX_PAIRS:,}. Remove the users with the longest histories."
+            )
+        starts = np.flatnonzero(np.diff(pairs // (_BLOCK_CELLS // 4), prepend=-1))
+        for start, stop in pairwise([*starts, items]):
+            cosines = (visitors[start:stop] @ visited).tocoo()
+            order = np.lexsort((cosines.col, -cosines.data, cosines.row))
+            row = cosines.row[order]
+            place = np.arange(len(row)) - np.searchsorted(row, row)
+            best = place < kept
+            where = (torch.tensor(row[best] + start).long(), torch.tensor(place[best]))
+            self.neighbour[where] = torch.tensor(cosines.col[order[best]]).to(self.neighbour)
+            self.similarity[where] = torch.tensor(cosines.data[order[best]]).to(self.similarity)
+
+    def encode(self, batch: Batch) -> Ranker:
+        return _Neighbours(self, batch)
+
+
+@dataclass(frozen=True)
+class _Neighbours(Ranker):
+    model: ItemKNN
+    batch: Batch
+
+    def catalogue(self, slots: Tensor) -> Tensor:
+        items, kept = self.model.neighbour.shape
+        visited = visited_up_to(self.batch, slots)
+        decay = self.model.config.decay if self.batch.timeline.log.ordered else 1
+        recency = decay ** visited.steps_since.double()
+        scores = recency.new_zeros(len(slots) * items)
+        entries = torch.arange(len(recency), device=slots.device)
+        for block in entries.split(max(_BLOCK_CELLS // 8 // kept, 1)):
+            item = visited.item[block]
+            cells = visited.query[block, None] * items + self.model.neighbour[item]
+            votes = recency[block, None] * self.model.similarity[item]
+            scores.index_add_(0, cells.flatten(), votes.flatten())
+        return scores.view(len(slots), items)

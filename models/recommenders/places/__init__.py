@@ -1,0 +1,9 @@
+"""Models of the next place, which also read positions and times."""
+
+from .catdm import CatDMConfig
+from .geosan import GeoSANConfig
+from .habit import HabitConfig, Habits
+from .nearest_popular import NearestPopularConfig
+from .plspl import PLSPLConfig
+from .stan import STANConfig
+from .stkgrec import STKGRecConfig

@@ -1,0 +1,137 @@
+"""The scores of `habit`: one formula for the user's own items, and another for all the rest."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from ....core import require_size
+from ....data import EARTH_RADIUS_KM, Batch
+from ....kernels import add_weighted
+from ....scoring import Scorer, per_slot
+
+# Distances from the last place, and from the favourite one, are told apart from these km upwards.
+REACHES = ((0.02, 1.0), (0.5,))
+_FEWER = "Lower training.batch_size, or use a sampler with fewer candidates, such as familiar."
+
+
+def log_distances(anchors: Tensor, places: Tensor) -> list[Tensor]:
+    """ln(1 + (chord / reach)²) from unit vectors `anchors` [3, 2, ...] to `places` [3, ...]."""
+    columns, one = [], places.new_ones(())
+    for anchor, reaches in zip(anchors.unbind(1), REACHES, strict=True):
+        squares = (anchor[0] - places[0]).square_()
+        step = torch.empty_like(squares)
+        for axis in (1, 2):
+            torch.sub(anchor[axis], places[axis], out=step)
+            squares.addcmul_(step, step)
+        scales = ((EARTH_RADIUS_KM / km) ** 2 for km in reaches)
+        columns += [torch.add(one, squares, alpha=scale).log_() for scale in scales]
+    return columns
+
+
+@dataclass(frozen=True)
+class WithCategories(Scorer):
+    """An item's score by `items`, plus that of its `category` [V] by `categories`."""
+
+    items: Scorer
+    categories: Scorer
+    category: Tensor
+
+    def catalogue(self, slots: Tensor) -> Tensor:
+        return self.among(slots, slice(None))
+
+    def among(self, slots: Tensor, items: slice) -> Tensor:
+        kinds = self.categories.catalogue(slots).index_select(1, self.category[items])
+        return self.items.among(slots, items).add_(kinds)
+
+    def candidates(self, items: Tensor) -> Tensor:
+        return self.items.candidates(items) + self.categories.candidates(self.category[items])
+
+    def shared(self, items: Tensor) -> Tensor:
+        return self.items.shared(items) + self.categories.shared(self.category[items])
+
+    def pool(self, items: Tensor) -> Tensor:
+        return self.items.pool(items) + self.categories.pool(self.category[items])
+
+
+@dataclass(frozen=True)
+class HabitScorer(Scorer):
+    """An unvisited item scores the `dot` product, plus weighted terms for fame and distance.
+
+    Attributes:
+        weights: [B, L, ·] each slot's weights of `fame` [V] and of the `log_distances`.
+        places: [3, V] unit vectors.
+        anchors: [3, 2, B, L] those of each slot's last item, and of its favourite.
+        own: The scores [E] of visited items, from their slots, pairs and numbers [E].
+        blend: How much of the other score a visited item gets besides.
+    """
+
+    dot: Scorer
+    batch: Batch
+    weights: Tensor
+    fame: Tensor
+    places: Tensor | None
+    anchors: Tensor | None
+    own: Callable[[Tensor, Tensor, Tensor], Tensor] | None
+    blend: float
+
+    def catalogue(self, slots: Tensor) -> Tensor:
+        return self.among(slots, slice(0, len(self.fame)))
+
+    def among(self, slots: Tensor, items: slice) -> Tensor:
+        batch = self.batch
+        anchors = None if self.anchors is None else self.anchors.flatten(2)[:, :, slots]
+        weights = self.weights.flatten(0, 1)[slots]
+        scores = self._as_unvisited(self.dot.among(slots, items), weights, anchors, items)
+        if self.own is None:
+            return scores
+        sequence, row = batch.sequence[slots // batch.rows.shape[1]], batch.rows.flatten()[slots]
+        query, pair, item = batch.timeline.visits.pairs(sequence, row + 1, items)
+        cells = query, item - items.start
+        own = self.own(slots[query], pair, item)
+        return scores.index_put_(cells, own + self.blend * scores[cells])
+
+    def candidates(self, items: Tensor) -> Tensor:
+        return self._complete(self.dot.candidates(items), items)
+
+    def shared(self, items: Tensor) -> Tensor:
+        return self._complete(self.dot.shared(items), items.unsqueeze(1))
+
+    def pool(self, items: Tensor) -> Tensor:
+        return self._complete(self.dot.pool(items), items)
+
+    def _as_unvisited(
+        self, dots: Tensor, weights: Tensor, anchors: Tensor | None, items: Tensor | slice
+    ) -> Tensor:
+        """Add to `dots` [..., K] the terms that every item has, seen from `anchors` [3, 2, ...]."""
+        columns = [self.fame[items]]
+        if self.places is not None and anchors is not None:
+            columns += log_distances(anchors.unsqueeze(-1), self.places[:, items])
+        return add_weighted(dots.float(), weights, columns)
+
+    def _complete(self, dots: Tensor, items: Tensor) -> Tensor:
+        """`items` are each slot's own [B, L, K], each window's [B, 1, K], or pools [G, K]."""
+        batch, (_, length, count) = self.batch, dots.shape
+        scores = self._as_unvisited(dots, self.weights, self.anchors, per_slot(items, length))
+        if self.own is None:
+            return scores
+        pair, first = batch.timeline.visits.find(batch.sequence[:, None, None], items)
+        visited = per_slot(first, length).mT <= batch.rows.where(batch.mask, -1).unsqueeze(1)
+        # An item's slots stand together, so that its searches take one path through the tallies.
+        # Only a captured step needs fixed shapes. A CPU scores the visited cells alone.
+        if dots.is_cpu:
+            window, place, step = visited.nonzero(as_tuple=True)
+        else:
+            require_size("habit off a CPU", len(visited) * length, count, _FEWER, tables=16)
+            axes = (torch.arange(size, device=dots.device) for size in visited.shape)
+            window, place, step = (each.flatten() for each in torch.meshgrid(*axes, indexing="ij"))
+        slot, rows = step.add(window, alpha=length), pair.shape[1]
+        source = place.add(window if rows == 1 else window * rows + step % rows, alpha=count)
+        pair, item = (t.expand_as(pair).flatten().index_select(0, source) for t in (pair, items))
+        own, cell = self.own(slot, pair, item), place.add(slot, alpha=count)
+        if self.blend or not dots.is_cpu:
+            other = scores.flatten().index_select(0, cell)
+            own = own + self.blend * other
+            own = own if dots.is_cpu else own.where(visited.flatten(), other)
+        return scores.flatten().scatter(0, cell, own).view_as(dots)

@@ -1,0 +1,114 @@
+"""STAN: "Spatio-Temporal Attention Network for Next Location Recommendation", in causal form."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from ...core import Need, bounded
+from ...data import Batch, Catalogue, Log, farthest_km, pairwise_km, places
+from ...scoring import AttentiveScorer, DotScorer, Scorer
+from ..base import Dropout, Model, Network, NetworkConfig, UserEmbedding, attend, causal, embedding
+
+
+@dataclass(frozen=True, kw_only=True)
+class STANConfig(NetworkConfig):
+    """Attention with gaps in space and time, then a match of each candidate with each check-in."""
+
+    name = "stan"
+    training_defaults = {"learning_rate": 1e-2}
+
+    width: int = bounded(50, 1, 4096)
+    dropout: float = bounded(0.3, 0, 0.99)
+
+    @property
+    def has_vectors(self) -> bool:
+        return False
+
+    def needs(self) -> set[Need]:
+        return {"times", "coordinates"}
+
+    def build(self, catalogue: Catalogue) -> Model:
+        return STAN(self, catalogue)
+
+
+class STAN(Network):
+    """s_t(v) = Σ_{i≤t} w_i (p_v · z_i) φ(D(v_i, v), τ_t − τ_i).
+
+    The paper's interpolated interval embeddings, once summed, are the affine φ = aΔs + bΔτ + c.
+    """
+
+    points: Tensor
+    longest: Tensor  # the largest gaps of training: [km, seconds]
+
+    def __init__(self, config: STANConfig, catalogue: Catalogue) -> None:
+        super().__init__(config, catalogue)
+        self.register_buffer("points", places(catalogue), persistent=False)
+        self.register_buffer("longest", torch.ones(2))
+        self.places = embedding(catalogue.items, config.width, std=0.1)
+        self.users = UserEmbedding(catalogue.users, config.width, std=0.1)
+        self.hours = embedding(168, config.width, std=0.1)
+        self.dropout = Dropout(config.dropout)
+        self.project = nn.Linear(config.width, 3 * config.width, bias=False)
+        self.interval = nn.Parameter(torch.tensor([0.0, 0.0, 1.0]))
+        self.position = nn.Parameter(torch.ones(config.window, 1))
+
+    def fit(self, train: Log) -> None:
+        super().fit(train)
+        assert train.time is not None
+        km = farthest_km(places(self.catalogue)[np.unique(train.item)]).max()
+        seconds = (train.time[train.offsets[1:] - 1] - train.time[train.offsets[:-1]]).max()
+        self.longest.copy_(torch.tensor([float(km), float(seconds)]).clamp(min=1e-3))
+
+    def forward(self, batch: Batch) -> Scorer:
+        inputs = self.places(batch.item) + self.users(batch.user) + self.hours(batch.hour)
+        query, key, value = self.project(self.dropout(inputs)).chunk(3, -1)
+        per_km, per_second = self.interval[:2] / self.longest
+        here, time, visible = self.points[batch.item], batch.time, causal(inputs)
+        timing = per_second * (time.unsqueeze(2) - time.unsqueeze(1)) + self.interval[2]
+        states = attend(query @ key.mT + per_km * pairwise_km(here, here) + timing, visible, value)
+        states = states * self.position[: inputs.shape[1]] / self.window**0.5
+        # The terms in time do not depend on the candidate, so they fold into one query.
+        by_time = DotScorer((timing * visible) @ states, self.places.weight)
+        return _Match(by_time, per_km * states, here, self.points)
+
+
+@dataclass(frozen=True)
+class _Match(AttentiveScorer):
+    by_time: DotScorer
+    by_distance: Tensor  # [B, L, D] a·w_i·z_i
+    here: Tensor  # [B, L, 3]
+    points: Tensor  # [V, 3]
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return len(self.here), self.here.shape[1], len(self.points)
+
+    def cut(self, window: int, length: int) -> Self:
+        part = (slice(window, window + 1), slice(length))
+        by_time = replace(self.by_time, query=self.by_time.query[part])
+        return type(self)(by_time, self.by_distance[part], self.here[part], self.points)
+
+    def at_every_slot(self, items: Tensor) -> Tensor:
+        shared = items.unsqueeze(0)
+        return self.by_time.pool(shared) + self._terms(shared).cumsum(1)
+
+    def pool(self, items: Tensor) -> Tensor:
+        """Only the terms in distance are needed at every slot; their sums are not."""
+        logits, so_far = self.by_time.pool(items), causal(self.here).float()
+        for number, pool in enumerate(items.split(1)):
+            own = slice(number, None, len(items))
+            logits[:, own] += so_far[own] @ self._terms(pool)
+        return logits
+
+    def candidates(self, items: Tensor) -> Tensor:
+        terms: Tensor = self._terms(items.flatten(1)).unflatten(2, items.shape[1:])
+        return self.by_time.candidates(items) + (terms * causal(items).T.unsqueeze(-1)).sum(1)
+
+    def _terms(self, items: Tensor) -> Tensor:
+        """[B, L, M] what check-in i adds to the score of `items` [B or 1, M] by distance."""
+        km = pairwise_km(self.here, F.embedding(items, self.points))
+        return self.by_distance @ F.embedding(items, self.by_time.table).mT * km

@@ -1,0 +1,60 @@
+"""Every model that ships with nextstop, by the name that experiments use."""
+
+from ..core import Registry
+from .base import ModelConfig
+from .behaviours import EIDPConfig, EIDPOracleConfig, SASRecSetsConfig, SASRecSetsOracleConfig
+from .classic import EASEConfig, ItemKNNConfig, MostVisitedConfig, PopularConfig, WMFConfig
+from .cold_start import (
+    ContentKNNConfig,
+    DeepMusicConfig,
+    DropoutNetConfig,
+    DropoutNetPlusConfig,
+    HeaterConfig,
+    LinearMapConfig,
+)
+from .graphs import BPRMFConfig, CGIConfig, CGIPaperConfig, LightGCNConfig, SGLConfig, XSimGCLConfig
+from .places import (
+    CatDMConfig,
+    GeoSANConfig,
+    HabitConfig,
+    NearestPopularConfig,
+    PLSPLConfig,
+    STANConfig,
+    STKGRecConfig,
+)
+from .sequential import GRU4RecConfig, SASRecConfig, TriCDRConfig
+
+_REGISTERED: list[type[ModelConfig]] = [
+    PopularConfig,
+    MostVisitedConfig,
+    NearestPopularConfig,
+    ItemKNNConfig,
+    ContentKNNConfig,
+    HabitConfig,
+    SASRecConfig,
+    GRU4RecConfig,
+    PLSPLConfig,
+    CatDMConfig,
+    STANConfig,
+    GeoSANConfig,
+    STKGRecConfig,
+    TriCDRConfig,
+    EIDPConfig,
+    EIDPOracleConfig,
+    SASRecSetsConfig,
+    SASRecSetsOracleConfig,
+    WMFConfig,
+    DropoutNetConfig,
+    DropoutNetPlusConfig,
+    DeepMusicConfig,
+    HeaterConfig,
+    LinearMapConfig,
+    BPRMFConfig,
+    LightGCNConfig,
+    SGLConfig,
+    XSimGCLConfig,
+    CGIConfig,
+    CGIPaperConfig,
+    EASEConfig,
+]
+MODELS = Registry("model", ModelConfig, _REGISTERED)

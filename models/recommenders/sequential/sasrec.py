@@ -1,0 +1,78 @@
+"""SASRec (Kang and McAuley, ICDM 2018), with pre-norm blocks."""
+
+from dataclasses import dataclass
+
+from torch import Tensor, nn
+
+from ...core import bounded
+from ...data import Batch, Catalogue
+from ...scoring import DotScorer
+from ..base import Dropout, Model, Network, NetworkConfig, SelfAttention, embedding, require_heads
+
+
+@dataclass(frozen=True, kw_only=True)
+class SASRecConfig(NetworkConfig):
+    """A causal Transformer over the user's items, scored against its own item table."""
+
+    name = "sasrec"
+
+    width: int = bounded(64, 1, 4096)
+    blocks: int = bounded(2, 1, 64)
+    heads: int = bounded(2, 1)
+    feed_forward: int = bounded(128, 1, 16_384)
+    dropout: float = bounded(0.3, 0, 0.99)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_heads(self.width, self.heads)
+
+    def build(self, catalogue: Catalogue) -> Model:
+        return SASRec(self, catalogue)
+
+
+class SASRec(Network):
+    def __init__(self, config: SASRecConfig, catalogue: Catalogue) -> None:
+        super().__init__(config, catalogue)
+        self.items = embedding(catalogue.items, config.width)
+        self.positions = embedding(config.window, config.width)
+        self.layers = transformer(config)
+
+    def forward(self, batch: Batch) -> DotScorer:
+        return DotScorer(self.states(batch.item), self.items.weight)
+
+    def states(self, items: Tensor) -> Tensor:
+        """[B, L, width] after each of `items` [B, L]."""
+        states: Tensor = self.layers(self.items(items) + self.positions.weight[: items.shape[1]])
+        return states
+
+
+def transformer(config: SASRecConfig) -> nn.Module:
+    """Causal layers from embeddings [B, L, width] to states."""
+    return nn.Sequential(
+        nn.LayerNorm(config.width),
+        Dropout(config.dropout),
+        *(_Block(config) for _ in range(config.blocks)),
+        nn.LayerNorm(config.width),
+    )
+
+
+class _Block(nn.Module):
+    def __init__(self, config: SASRecConfig) -> None:
+        super().__init__()
+        self.attend = nn.Sequential(
+            nn.LayerNorm(config.width),
+            SelfAttention(config.width, config.heads),
+            Dropout(config.dropout),
+        )
+        self.transform = nn.Sequential(
+            nn.LayerNorm(config.width),
+            nn.Linear(config.width, config.feed_forward),
+            nn.ReLU(),
+            nn.Linear(config.feed_forward, config.width),
+            Dropout(config.dropout),
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = x + self.attend(x)
+        out: Tensor = x + self.transform(x)
+        return out

@@ -1,0 +1,189 @@
+"""What every sampler offers to the trainer."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Literal, NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from ..core import Component, bounded
+from ..data import Batch, Targets, Timeline
+from ..kernels import largest
+from ..scoring import LossName, Scorer, Vectors, per_slot
+
+Exclusion = Literal["prefix", "train", "none"]
+
+
+class Negatives(NamedTuple):
+    """A sampler's choice.
+
+    Attributes:
+        items: [B, L, n], or [B, 1, n] if a window's slots share them.
+        weight: [B, L, n] in the loss: 1 as a rule, 0 for an empty slot.
+        mix: [B, L, 1] for synthetic negatives, the positive's share in each.
+    """
+
+    items: Tensor
+    weight: Tensor
+    mix: Tensor | None = None
+
+
+@dataclass(frozen=True)
+class Epoch:
+    """What a sampler may learn of the training as an epoch starts.
+
+    Attributes:
+        losses: The mean loss of each epoch so far.
+        latest_scores: Yields blocks of (histories [Q], logits [Q, V]): what the model now
+            predicts after each history's last training event.
+        guide: Encodes a batch with the frozen pretrained model, if the recipe has one.
+        latest_vectors: The queries behind `latest_scores`, one for each history.
+        source_vectors: The frozen source encoder's query before each row of the training
+            timeline [N], and then after each history [S]. It has read source events only.
+    """
+
+    losses: Sequence[float]
+    latest_scores: Callable[[], Iterator[tuple[Tensor, Tensor]]]
+    guide: Callable[[Batch], Scorer] | None = None
+    latest_vectors: Callable[[], Vectors] | None = None
+    source_vectors: Callable[[], Vectors] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class SamplerConfig(Component, ABC):
+    """A sampler's settings, and the way to build it.
+
+    Attributes:
+        default_loss: The loss of an experiment that names none, if it is not the usual one.
+        guided: Whether it needs a pretrained model as `Epoch.guide`.
+        reads_vectors: Whether it needs `Scorer.vectors` or `Epoch.latest_vectors`.
+        any_domain: Whether it also serves where a source domain's events are predicted.
+    """
+
+    default_loss: ClassVar[LossName | None] = None
+    guided: ClassVar[bool] = False
+    reads_vectors: ClassVar[bool] = False
+    any_domain: ClassVar[bool] = False
+
+    @property
+    def reads_source(self) -> bool:
+        """Whether it needs `Epoch.source_vectors`."""
+        return False
+
+    @abstractmethod
+    def build(self, train: Timeline) -> "Sampler | None":
+        """The sampler, or None where the whole catalogue serves as negatives."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class DrawConfig(SamplerConfig):
+    """The settings of every sampler that draws.
+
+    Attributes:
+        negatives: How many for each positive.
+        exclude: What is never drawn besides the positive: what the user visited before it
+            (`prefix`), anywhere in their training rows (`train`), or nothing (`none`). For a model
+            without order, the first two are the same.
+    """
+
+    pairwise_defaults = {"negatives": 1}
+
+    negatives: int = bounded(10, 1, 1024)
+    exclude: Exclusion = "prefix"
+
+
+class Sampler(nn.Module, ABC):
+    """Chooses negatives. State that outlives an epoch goes in buffers, which are checkpointed.
+
+    On CUDA `draw` is captured with the step: its shapes stay fixed, it reads no value on the host,
+    and buffers change in place. Diagnostics call it in eval mode, where it must change no state.
+    """
+
+    shuffled: Tensor
+
+    def __init__(self, config: DrawConfig, train: Timeline) -> None:
+        super().__init__()
+        self.negatives, self.exclude = config.negatives, config.exclude
+        self.visits = train.visits
+        self.among = train.predicted
+        self._drawable = train.drawable()
+        self.register_buffer("shuffled", self._drawable.clone(), persistent=False)
+
+    def allocate(self, width: int) -> None:
+        """If it `reads_vectors`: register the buffers whose size follows their width."""
+
+    def start_epoch(self, epoch: Epoch) -> None:
+        self.shuffled.copy_(self._drawable[torch.randperm(len(self.shuffled))])
+
+    def schedule(self) -> dict[str, float]:
+        """The shares that it has set for this epoch, for the diagnostics."""
+        return {}
+
+    @abstractmethod
+    def draw(self, scorer: Scorer, targets: Targets) -> Negatives:
+        """Choose negatives for every slot. It is called without gradients."""
+
+    def draw_pools(self, count: int, size: int) -> Tensor:
+        """[count, M] pools of distinct uniform items, or of the whole catalogue if it is smaller.
+
+        They are stretches of the epoch's shuffled catalogue, so their cost does not grow with V.
+        """
+        items, device = len(self.shuffled), self.shuffled.device
+        size = min(size, items)
+        steps = torch.arange(count * size, device=device).view(count, size)
+        return self.shuffled[(torch.randint(items, (1,), device=device) + steps) % items]
+
+    def scored_pools(self, scorer: Scorer, targets: Targets, size: int) -> tuple[Tensor, Tensor]:
+        """Uniform pools and their `eligible_scores`. A window's slots take a few in turn [G, M].
+
+        Without an order a window is one pair, and has a pool of its own [B, 1, M].
+        """
+        if targets.in_order:
+            pools = self.draw_pools(scorer.pools, size)
+            return pools, self.eligible_scores(scorer.pool(pools), targets, pools)
+        pools = self.draw_pools(len(targets.item), size).unsqueeze(1)
+        return pools, self.eligible_scores(scorer.candidates(pools), targets, pools)
+
+    def excluded(self, targets: Targets, items: Tensor) -> Tensor:
+        """[B, L, K] which of `items` may not be negatives.
+
+        They are each slot's own [B, L, K], each window's [B, 1, K], or pools [G, K].
+        """
+        if self.exclude == "none":
+            return _compared(torch.eq, items, targets.item)
+        first = self.visits.first_rows(targets.batch.sequence, items)
+        # The positive's own first visit is at its row or before.
+        so_far = self.exclude == "prefix" and targets.in_order
+        until = targets.rows if so_far else self.visits.events - 1
+        return _compared(torch.le, first, torch.zeros_like(targets.rows) + until)
+
+    def eligible_scores(self, scores: Tensor, targets: Targets, pools: Tensor) -> Tensor:
+        """`scores` [B, L, M] of `pools` [G, M], set to −∞ in place where an item is excluded."""
+        return scores.float().masked_fill_(self.excluded(targets, pools), -torch.inf)
+
+
+def _compared(compare: Callable[[Tensor, Tensor], Tensor], pools: Tensor, own: Tensor) -> Tensor:
+    """[B, L, K] `pools` [..., G, K] against each slot's `own` [B, L], without a copy for each."""
+    count, length = pools.shape[-2], own.shape[1]
+    slots = F.pad(own, (0, -length % count)).view(len(own), -1, count, 1)
+    return compare(pools.unsqueeze(-3), slots).flatten(1, 2)[:, :length]
+
+
+def best(keys: Tensor, items: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """The `count` largest `keys` [B, L, K] and their `items`, [B, L, K] or pools [G, K]."""
+    where = largest(keys, count)
+    return keys.gather(-1, where), per_slot(items, keys.shape[1]).expand_as(keys).gather(-1, where)
+
+
+def top_negatives(keys: Tensor, items: Tensor, count: int) -> Negatives:
+    """The `best` items as negatives. A key of −∞ leaves its slot empty."""
+    values, chosen = best(keys, items, count)
+    return Negatives(chosen, (values > -torch.inf).float())
+
+
+def gumbel(like: Tensor) -> Tensor:
+    """Noise with which the largest keys are a draw without replacement, ∝ exp(key)."""
+    return torch.empty_like(like).exponential_().clamp_(min=1e-20).log_().neg_()

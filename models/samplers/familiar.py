@@ -1,0 +1,86 @@
+"""A sample that stands for the whole catalogue, and holds the items that matter most."""
+
+from dataclasses import dataclass
+
+import torch
+from scipy.spatial import KDTree
+from torch import Tensor
+
+from ..core import Need, bounded
+from ..data import Targets, Timeline, places
+from ..scoring import Scorer
+from .base import DrawConfig, Exclusion, Negatives, Sampler
+
+_BESIDE = 16
+
+
+@dataclass(frozen=True, kw_only=True)
+class FamiliarConfig(DrawConfig):
+    """The user's own items, places near them, and uniform ones, shared by a window's slots.
+
+    Each is weighted by how many items it stands for. So the sampled softmax's normaliser is an
+    unbiased estimate of the full one's, at a cost that does not grow with the catalogue.
+
+    Attributes:
+        negatives: How many are uniform.
+        own: How many of the user's training items, at most.
+        nearby: How many places near the window's, where there are coordinates.
+    """
+
+    name = "familiar"
+    any_domain = True
+    default_loss = "softmax"
+    pairwise_defaults = {"negatives": 512}
+
+    negatives: int = bounded(128, 1, 8192)
+    exclude: Exclusion = "none"
+    own: int = bounded(128, 0, 8192)
+    nearby: int = bounded(64, 0, 1024)
+
+    def uses_positions(self, offered: set[Need]) -> bool:
+        return self.nearby > 0
+
+    def build(self, train: Timeline) -> Sampler:
+        return Familiar(self, train)
+
+
+class Familiar(Sampler):
+    tour: Tensor  # the places in an order that keeps near ones together
+    stop: Tensor  # [V] where each is on it
+
+    def __init__(self, config: FamiliarConfig, train: Timeline) -> None:
+        super().__init__(config, train)
+        self.own = min(config.own, train.visits.most)
+        self.nearby = config.nearby * (train.catalogue.coordinates is not None)
+        if self.nearby:
+            items = torch.arange(train.catalogue.items)
+            on_tour = items if train.warm is None else train.drawable()
+            tour = on_tour[KDTree(places(train.catalogue)[on_tour].numpy(), leafsize=4).indices]
+            stop = torch.zeros_like(items).index_copy_(0, tour, items[: len(tour)])
+            self.register_buffer("tour", tour, persistent=False)
+            self.register_buffer("stop", stop, persistent=False)
+
+    def draw(self, scorer: Scorer, targets: Targets) -> Negatives:
+        sequence = targets.batch.sequence
+        uniform = self.draw_pools(len(sequence), self.negatives)
+        items, weight = uniform, torch.full_like(uniform, len(self.shuffled)) / uniform.shape[1]
+        if self.nearby:
+            near = self._near(targets.batch.item)
+            again = (uniform.unsqueeze(2) == near.unsqueeze(1)).any(2)
+            distinct = near.diff(prepend=torch.full_like(near[:, :1], -1)) != 0
+            items, weight = torch.cat([items, near], 1), torch.cat([weight * ~again, distinct], 1)
+        if self.own:
+            own, share = self.visits.sample(sequence, self.own)
+            own = own.where(share > 0, uniform[:, :1])  # a model may spend more on a visited item
+            strange = self.visits.first_row(sequence.unsqueeze(1), items) == self.visits.events
+            items, weight = torch.cat([items, own], 1), torch.cat([weight * strange, share], 1)
+        weight = weight * (items >= self.among.start) * (items < self.among.stop)
+        items = items.unsqueeze(1)
+        return Negatives(items, weight.unsqueeze(1) * ~self.excluded(targets, items))
+
+    def _near(self, items: Tensor) -> Tensor:
+        """[B, nearby] sorted neighbours on the tour of some of each window's `items` [B, L]."""
+        shape, device = (len(items), self.nearby), items.device
+        anchors = items.gather(1, torch.randint(items.shape[1], shape, device=device))
+        stops = self.stop[anchors] + torch.randint(-_BESIDE, _BESIDE + 1, shape, device=device)
+        return self.tour[stops % len(self.tour)].sort().values

@@ -1,0 +1,74 @@
+"""GeoSAN's sampler (KDD 2020): places near the positive, with importance weights."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import torch
+from scipy.spatial import KDTree
+from torch import Tensor
+
+from ..core import Need, bounded, require_size
+from ..data import Targets, Timeline, places
+from ..scoring import Scorer
+from .base import DrawConfig, Negatives, Sampler
+from .uniform import take_uniform
+
+_SPARE = 4  # draws for each negative, so that exclusions seldom leave a slot empty
+
+
+@dataclass(frozen=True, kw_only=True)
+class NearestConfig(DrawConfig):
+    """Drawn with replacement from the positive's neighbours, and weighted by softmax(s/T − ln q).
+
+    Attributes:
+        neighbours: How many of the nearest places are drawn from, K.
+        proposal: q is `uniform`, or by `popularity`: ln(1 + training count).
+        temperature: T.
+    """
+
+    name = "nearest"
+
+    neighbours: int = bounded(2000, 1)
+    proposal: Literal["uniform", "popularity"] = "uniform"
+    temperature: float = bounded(1.0, 1e-6)
+
+    def needs(self) -> set[Need]:
+        return {"coordinates"}
+
+    def build(self, train: Timeline) -> Sampler:
+        return Nearest(self, train)
+
+
+class Nearest(Sampler):
+    neighbour: Tensor  # [V, K + 1], the place itself included
+    proposal: Tensor  # [V]
+    cumulative: Tensor  # [V·(K + 1)]; place v's own distribution runs from v to v + 1
+
+    def __init__(self, config: NearestConfig, train: Timeline) -> None:
+        super().__init__(config, train)
+        self.temperature, items = config.temperature, train.catalogue.items
+        drawable = train.drawable().numpy()
+        count = min(config.neighbours + 1, len(drawable))
+        require_size("nearest", items, count, "Lower sampler.neighbours.", tables=2)
+        points = places(train.catalogue).numpy()
+        nearest = drawable[KDTree(points[drawable]).query(points, count)[1]]
+        neighbour = torch.tensor(np.reshape(nearest, (items, count)))
+        proposal = torch.ones(items, dtype=torch.float64)
+        if config.proposal == "popularity":
+            proposal = torch.tensor(train.log.counts()).double().log1p().clamp(min=1e-9)
+        cumulative = proposal[neighbour].cumsum_(1)
+        cumulative.div_(cumulative[:, -1:].clone()).add_(torch.arange(items).unsqueeze(1))
+        self.register_buffer("neighbour", neighbour.int(), persistent=False)
+        self.register_buffer("proposal", proposal.float(), persistent=False)
+        self.register_buffer("cumulative", cumulative.flatten(), persistent=False)
+
+    def draw(self, scorer: Scorer, targets: Targets) -> Negatives:
+        chances = self.cumulative.new_empty(*targets.item.shape, _SPARE * self.negatives).uniform_()
+        cells = torch.searchsorted(
+            self.cumulative, targets.item.unsqueeze(-1) + chances, right=True
+        )
+        drawn = self.neighbour.flatten()[cells.clamp_(max=len(self.cumulative) - 1)].long()
+        items, filled, _ = take_uniform(drawn, ~self.excluded(targets, drawn), self.negatives)
+        logits = scorer.candidates(items).float() / self.temperature - self.proposal[items].log()
+        return Negatives(items, logits.masked_fill(filled == 0, -1e30).softmax(-1) * filled)

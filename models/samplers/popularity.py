@@ -1,0 +1,42 @@
+"""Negatives in proportion to a power of their popularity."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from ..core import bounded
+from ..data import Targets, Timeline
+from ..scoring import Scorer
+from .base import DrawConfig, Negatives, Sampler
+from .uniform import ample, take_uniform
+
+
+@dataclass(frozen=True, kw_only=True)
+class PopularityConfig(DrawConfig):
+    """Drawn with replacement, P(j) ∝ (training count of j)^power."""
+
+    name = "popularity"
+
+    power: float = bounded(0.75, 0, 10)
+
+    def build(self, train: Timeline) -> Sampler:
+        return Popularity(self, train)
+
+
+class Popularity(Sampler):
+    cumulative: Tensor
+    item: Tensor  # those that may be drawn, one for each entry of `cumulative`
+
+    def __init__(self, config: PopularityConfig, train: Timeline) -> None:
+        super().__init__(config, train)
+        counts = torch.tensor(train.log.counts()).double()[train.drawable()]
+        cumulative = (counts**config.power).cumsum(0)
+        self.register_buffer("cumulative", cumulative / cumulative[-1], persistent=False)
+        self.register_buffer("item", train.drawable(), persistent=False)
+
+    def draw(self, scorer: Scorer, targets: Targets) -> Negatives:
+        shape = (len(targets.item), 1, ample(targets, self.negatives))
+        chances = self.cumulative.new_empty(shape).uniform_()
+        pool = self.item[torch.searchsorted(self.cumulative, chances, right=True)]
+        return take_uniform(pool, ~self.excluded(targets, pool), self.negatives)

@@ -1,0 +1,98 @@
+"""SRNS: "Simplify and Robustify Negative Sampling for Implicit Collaborative Filtering" (2020)."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from ..core import bounded
+from ..data import Targets, Timeline
+from ..scoring import DotScorer, Scorer
+from .base import DrawConfig, Epoch, Negatives, gumbel, top_negatives
+from .memory import EMPTY, empty_memory, remember
+from .uniform import Uniform, topped_up
+
+_SNAPSHOTS = 5
+
+
+@dataclass(frozen=True, kw_only=True)
+class SRNSConfig(DrawConfig):
+    """From a memory of hard items for each user, those whose score has also been unsteady.
+
+    With P = σ(s⁻ − s⁺), the largest P + `alpha`·min(1, epoch / `ramp`)·std P are taken. The
+    deviation is over the last five epochs, for the user's last training query.
+
+    Attributes:
+        memory: How many items a user's holds, S₁, or `negatives` if that is more.
+        fresh: How many uniform items compete for it at each step, S₂.
+        temperature: It is redrawn in proportion to exp(score / temperature).
+    """
+
+    name = "srns"
+    reads_vectors = True
+
+    memory: int = bounded(8, 1, 4096)
+    fresh: int = bounded(64, 1, 32_768)
+    temperature: float = bounded(10.0, 1e-6)
+    alpha: float = bounded(5.0, 0)
+    ramp: int = bounded(50, 1)
+
+    def build(self, train: Timeline) -> Uniform:
+        return SRNS(self, train)
+
+
+class SRNS(Uniform):
+    held: Tensor  # [S + 1, S₁]
+    queries: Tensor  # [snapshots, S, D]
+    tables: Tensor  # [snapshots, V, D]
+    shares: Tensor  # [snapshots] equal among those that have been taken
+    strength: Tensor
+
+    def __init__(self, config: SRNSConfig, train: Timeline) -> None:
+        super().__init__(config, train)
+        self.config, self.sizes = config, (len(train.user), train.catalogue.items)
+        size = max(config.memory, config.negatives)
+        self.register_buffer("held", empty_memory("srns", train, size))
+        self.register_buffer("shares", torch.zeros(_SNAPSHOTS))
+        self.register_buffer("strength", torch.tensor(0.0))
+
+    def allocate(self, width: int) -> None:
+        for name, rows in zip(("queries", "tables"), self.sizes, strict=True):
+            self.register_buffer(name, torch.zeros(_SNAPSHOTS, rows, width))
+
+    def start_epoch(self, epoch: Epoch) -> None:
+        super().start_epoch(epoch)
+        self.strength.fill_(self.config.alpha * min((len(epoch.losses) + 1) / self.config.ramp, 1))
+        if ended := len(epoch.losses):
+            assert epoch.latest_vectors is not None
+            oldest, taken = (ended - 1) % _SNAPSHOTS, min(ended, _SNAPSHOTS)
+            self.queries[oldest], self.tables[oldest] = epoch.latest_vectors()
+            self.shares[:taken] = 1 / taken
+        else:
+            first = self.draw_pools(*self.held.shape)
+            self.held.fill_(EMPTY)[:, : first.shape[1]] = first
+
+    def draw(self, scorer: Scorer, targets: Targets) -> Negatives:
+        vectors, held = scorer.vectors(), self.held[targets.batch.sequence].long()
+        items = held.clamp(min=0).unsqueeze(1)
+        positive = vectors.candidates(targets.item.unsqueeze(-1))
+        hardness = (vectors.query @ vectors.table[items[:, 0]].mT - positive).float().sigmoid()
+        keys = hardness + self.strength * self._deviation(targets, items)
+        barred = self.excluded(targets, items) | (held == EMPTY).unsqueeze(1)
+        chosen = top_negatives(keys.masked_fill_(barred, -torch.inf), items, self.negatives)
+        if self.training:
+            self._redraw(vectors, targets, held)
+        return topped_up(chosen, super().draw(scorer, targets))
+
+    def _deviation(self, targets: Targets, items: Tensor) -> Tensor:
+        """[B, L, S₁] the population deviation of P over the snapshots."""
+        queries = self.queries[:, targets.batch.sequence].unsqueeze(2)
+        negative = (self.tables[:, items[:, 0]] * queries).sum(-1).unsqueeze(2)
+        positive = (self.tables[:, targets.item] * queries).sum(-1).unsqueeze(3)
+        chances, shares = (negative - positive).sigmoid(), self.shares.view(-1, 1, 1, 1)
+        return ((chances - (chances * shares).sum(0)).square() * shares).sum(0).sqrt()
+
+    def _redraw(self, vectors: DotScorer, targets: Targets, held: Tensor) -> None:
+        items = torch.cat([held, self.draw_pools(len(held), self.config.fresh)], 1)
+        keys = vectors.overall(items.clamp(min=0), targets.mask) / self.config.temperature
+        remember(self.held, targets, items, keys + gumbel(keys))

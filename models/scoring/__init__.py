@@ -1,0 +1,4 @@
+"""What an encoded batch offers to samplers and to the evaluator: scores, and losses of them."""
+
+from .losses import LOSSES, LossName
+from .scorers import AttentiveScorer, DotScorer, Ranker, Scorer, Shifted, Vectors, per_slot

@@ -1,0 +1,214 @@
+"""What a model returns for an encoded batch: an object that scores items."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ..core import require_size
+from ..data import Targets
+from ..kernels import candidate_logits, rows_of, softmax_loss
+
+
+class Vectors(NamedTuple):
+    """Copies of some `queries` [Q, D] and of the item `table` [V, D]."""
+
+    queries: Tensor
+    table: Tensor
+
+
+class Ranker(ABC):
+    """Scores the whole catalogue. That is all that a model which fits itself has to offer."""
+
+    @abstractmethod
+    def catalogue(self, slots: Tensor) -> Tensor:
+        """[Q, V] finite scores at `slots` [Q], which count through the batch as b·L + t."""
+
+    def among(self, slots: Tensor, items: slice) -> Tensor:
+        """Some columns of `catalogue`."""
+        return self.catalogue(slots)[:, items]
+
+
+class Scorer(Ranker):
+    """Also scores chosen items, as logits with gradients. All forms agree."""
+
+    @property
+    def pools(self) -> int:
+        """How many different pools it scores at little cost.
+
+        With one, a window would push the same few items down at every slot, and that noise costs
+        hard negatives most of their gain.
+        """
+        return 10
+
+    @abstractmethod
+    def candidates(self, items: Tensor) -> Tensor:
+        """[B, L, K] logits of a few `items` [B, L, K] that are each slot's own."""
+
+    @abstractmethod
+    def shared(self, items: Tensor) -> Tensor:
+        """[B, L, K] logits of `items` [B, K] that all of a window's slots share."""
+
+    @abstractmethod
+    def pool(self, items: Tensor) -> Tensor:
+        """[B, L, M] logits of G pools, `items` [G, M]. In every window, slot t has pool t mod G."""
+
+    def softmax_loss(self, targets: Targets) -> Tensor:
+        """The cross-entropy over all `targets.competitors`, summed over the real targets."""
+        items = torch.arange(targets.among.stop, device=targets.item.device)
+        everything = items[targets.competitors].unsqueeze(0)
+        remedy = "Lower training.batch_size, or use a sampler such as familiar."
+        require_size("This model's full softmax", targets.item.numel(), everything.numel(), remedy)
+        logits = self.pool(everything).flatten(0, 1).float()
+        losses = F.cross_entropy(logits, targets.numbers(), reduction="none")
+        return (losses * targets.mask.flatten()).sum()
+
+    def vectors(self) -> "DotScorer":
+        """The queries and item vectors, without the offset, of a model that `has_vectors`."""
+        raise NotImplementedError
+
+    def heads(self) -> Sequence["Scorer"]:
+        """The parts of its score that each take the loss by themselves. As a rule it is one."""
+        return [self]
+
+    def penalty(self, targets: Targets, negatives: Tensor | None) -> Tensor | float:
+        """A loss term that comes of the same pass, summed over the real targets."""
+        return 0.0
+
+
+class AttentiveScorer(Scorer):
+    """A scorer in which each candidate looks back over the window.
+
+    An item costs as much to score at one slot of a window as at all of them.
+    """
+
+    @property
+    def pools(self) -> int:
+        return 4
+
+    @property
+    @abstractmethod
+    def shape(self) -> tuple[int, int, int]:
+        """(B, L, V)."""
+
+    @abstractmethod
+    def cut(self, window: int, length: int) -> Self:
+        """The scorer of one window's first slots."""
+
+    @abstractmethod
+    def at_every_slot(self, items: Tensor) -> Tensor:
+        """[B, L, M] logits of `items` [M]."""
+
+    def shared(self, items: Tensor) -> Tensor:
+        length = self.shape[1]
+        return torch.cat([self.cut(n, length).at_every_slot(own) for n, own in enumerate(items)])
+
+    def pool(self, items: Tensor) -> Tensor:
+        logits = self.at_every_slot(items[0])
+        for number in range(1, len(items)):
+            own = slice(number, None, len(items))
+            logits[:, own] = self.at_every_slot(items[number])[:, own]
+        return logits
+
+    def catalogue(self, slots: Tensor) -> Tensor:
+        _, width, items = self.shape
+        everything = torch.arange(items, device=slots.device)
+        ordered, order = slots.sort()
+        windows, counts = (ordered // width).unique_consecutive(return_counts=True)
+        rows = [
+            self.cut(window, int(own[-1]) + 1).at_every_slot(everything)[0, own]
+            for window, own in zip(
+                windows.tolist(), (ordered % width).split(counts.tolist()), strict=True
+            )
+        ]
+        return torch.cat(rows)[order.argsort()]
+
+
+@dataclass(frozen=True)
+class DotScorer(Scorer):
+    """s(t, v) = query[t] · table[v]. For a bias, give the query a 1 and the table a column.
+
+    Attributes:
+        query: [B, L, D].
+        table: [V, D].
+    """
+
+    query: Tensor
+    table: Tensor
+
+    def catalogue(self, slots: Tensor) -> Tensor:
+        return self.among(slots, slice(None))
+
+    def among(self, slots: Tensor, items: slice) -> Tensor:
+        return self.query.flatten(0, 1).index_select(0, slots) @ self.table[items].T
+
+    def candidates(self, items: Tensor) -> Tensor:
+        query = self.query.flatten(0, 1)
+        return candidate_logits(query, self.table, items.flatten(0, 1)).view(items.shape)
+
+    def shared(self, items: Tensor) -> Tensor:
+        return self.query @ rows_of(self.table, items).mT
+
+    def pool(self, items: Tensor) -> Tensor:
+        windows, length, width = self.query.shape
+        pools, size = items.shape
+        query = F.pad(self.query, (0, 0, 0, -length % pools)).view(-1, pools, width)
+        logits = query.transpose(0, 1) @ rows_of(self.table, items).mT
+        return logits.transpose(0, 1).reshape(windows, -1, size)[:, :length]
+
+    def softmax_loss(self, targets: Targets) -> Tensor:
+        query, mask = self.query.flatten(0, 1), targets.mask.flatten()
+        return softmax_loss(query, self.table[targets.competitors], targets.numbers(), mask)
+
+    def vectors(self) -> Self:
+        return self
+
+    def overall(self, items: Tensor, mask: Tensor) -> Tensor:
+        """[B, K] the mean logit of each window's `items` [B, K] over its slots in `mask` [B, L]."""
+        query = (self.query * mask.unsqueeze(-1)).sum(1) / mask.sum(1, keepdim=True).clamp(min=1)
+        return candidate_logits(query, self.table, items).float()
+
+
+@dataclass(frozen=True)
+class Shifted(Scorer):
+    """Another scorer's logits plus one number, which a softmax does not notice."""
+
+    inner: Scorer
+    offset: Tensor
+
+    @property
+    def pools(self) -> int:
+        return self.inner.pools
+
+    def catalogue(self, slots: Tensor) -> Tensor:
+        return self.inner.catalogue(slots).add_(self.offset)
+
+    def among(self, slots: Tensor, items: slice) -> Tensor:
+        return self.inner.among(slots, items).add_(self.offset)
+
+    def candidates(self, items: Tensor) -> Tensor:
+        return self.inner.candidates(items).float() + self.offset
+
+    def shared(self, items: Tensor) -> Tensor:
+        return self.inner.shared(items).float() + self.offset
+
+    def pool(self, items: Tensor) -> Tensor:
+        return self.inner.pool(items).float().add_(self.offset)
+
+    def softmax_loss(self, targets: Targets) -> Tensor:
+        return self.inner.softmax_loss(targets)
+
+    def vectors(self) -> DotScorer:
+        return self.inner.vectors()
+
+
+def per_slot(pools: Tensor, length: int) -> Tensor:
+    """`pools` [..., G, M] as each of `length` slots has them, in a form that broadcasts."""
+    count = pools.shape[-2]
+    if count in (1, length):
+        return pools
+    return pools.index_select(-2, torch.arange(length, device=pools.device) % count)

@@ -1,0 +1,19 @@
+"""Recipes, the one trainer, the folder that stores a trained model, and packs for a GPU host."""
+
+from .checkpoints import usable
+from .defaults import TABLES, Choices, Shape, parse_value, shape_of
+from .fitted import EAGER, MANIFEST, WEIGHTS, EpochLog, Fitted, load_encoders
+from .pack import (
+    Job,
+    finished_result,
+    mark_finished,
+    read_jobs,
+    result_folder,
+    run_pack,
+    write_pack,
+)
+from .plugins import register
+from .recipe import MERGED, MODEL, SOURCE, TARGET, TEACHER, WARMUP, Recipe
+from .refitting import all_training, refit
+from .settings import Training
+from .trainer import train

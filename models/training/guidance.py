@@ -1,0 +1,44 @@
+"""What the trainer tells a sampler as an epoch starts, so that no sampler holds a model."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+
+import numpy as np
+from torch import Tensor
+
+from ..data import Log, Timeline
+from ..evaluation import query_vectors, score_blocks
+from ..recommenders import Learner, Model
+from ..samplers import Epoch
+from ..scoring import Vectors
+from .recipe import MERGED, SOURCE, WARMUP
+from .step import Step
+
+
+class Guidance:
+    """Answers from training rows alone, and works out only what a sampler asks for."""
+
+    def __init__(self, step: Step, log: Log, encoders: Mapping[str, Model]) -> None:
+        self.model, self.train, self.encoders = step.model, step.train, encoders
+        self.rows = log.training()
+        self.ends = np.arange(len(self.rows.user)), self.train.log.offsets[1:]
+
+    def epoch(self, losses: Sequence[float]) -> Epoch:
+        warmup = self.encoders.get(WARMUP)
+        guide = warmup.encode if isinstance(warmup, Learner) else None
+        return Epoch(losses, self._latest_scores, guide, self._latest_vectors, lambda: self._source)
+
+    def _latest_scores(self) -> Iterator[tuple[Tensor, Tensor]]:
+        return score_blocks(self.model, self.train, *self.ends)
+
+    def _latest_vectors(self) -> Vectors:
+        return query_vectors(self.model, self.train, *self.ends)
+
+    @cached_property
+    def _source(self) -> Vectors:
+        merged, encoder = self.rows, self.encoders.get(SOURCE, self.encoders[MERGED])
+        own = np.flatnonzero(merged.within(self.model.reads))
+        sequence = np.concatenate([merged.sequence[own], self.ends[0]])
+        row = np.concatenate([own, merged.offsets[1:]])
+        source, row = Timeline(merged, self.train.device).view("source", row)
+        return query_vectors(encoder, source, sequence, row)

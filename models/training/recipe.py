@@ -1,0 +1,290 @@
+"""An experiment's settings: model × sampler × loss, and how long to train."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
+
+from ..core import C, Component, Config, Domain, Need, Registry, SettingError, unknown
+from ..data import Catalogue, Log
+from ..recommenders import MODELS, Model, ModelConfig
+from ..samplers import SAMPLERS, DrawConfig, SamplerConfig, UniformConfig
+from ..scoring import LOSSES, LossName
+from .defaults import TABLES, Choices, Shape, shape_of, takes_no_sampler
+from .settings import Training
+
+# What is trained before a recipe's own model. See `Recipe.encoders`.
+MERGED, SOURCE, TARGET, WARMUP, TEACHER = "merged", "source", "target", "warmup", "teacher"
+# The role of the recipe's own model, beside those.
+MODEL = "model"
+_INHERITED = (
+    "pretrain_epochs",
+    "batch_size",
+    "min_steps",
+    "learning_rate",
+    "weight_decay",
+    "precision",
+    "valid_queries",
+)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All that decides a trained model, besides the data and the seed.
+
+    A model that fits itself has no sampler, and takes no loss or training settings. One with
+    an objective of its own takes training settings alone. A `teacher` is trained first, for a model
+    that learns from one.
+
+    The constructor takes its settings exactly as given. `resolve` fills in the defaults that the
+    pipeline trains with.
+    """
+
+    model: ModelConfig
+    sampler: SamplerConfig | None = None
+    loss: LossName = "bce"
+    training: Training = Training()
+    teacher: Self | None = None
+
+    def __post_init__(self) -> None:
+        name = self.model.name
+        if self.loss not in LOSSES:
+            raise unknown("loss", self.loss, LOSSES)
+        self._require_teacher()
+        plain = not (self.model.sequential or self.teacher or self.training.needs())
+        if self.training.false_pairs and not plain:
+            raise SettingError("false_pairs is for a graph model, such as lightgcn, on one domain.")
+        if self.model.default_sampler is None:
+            pretrained = self.training.warmup_epochs or self.training.needs()
+            spare = pretrained if self.model.trains else self.training.changes()
+            if self.sampler or self.loss != "bce" or spare:
+                raise takes_no_sampler(self.model)
+        elif self.sampler is None:
+            raise SettingError(f"{name} needs a sampler, such as {self.model.default_sampler}.")
+        elif not isinstance(self.sampler, DrawConfig) and self.loss != "softmax":
+            raise SettingError(f"{self.sampler.name} takes the loss softmax, not {self.loss}.")
+        else:
+            self._require_support(self.sampler)
+
+    @classmethod
+    def resolve(
+        cls,
+        model: str | ModelConfig,
+        log: Log | None = None,
+        *,
+        sampler: str | SamplerConfig | None = None,
+        loss: LossName | None = None,
+        training: Mapping[str, Any] | None = None,
+        teacher: Self | None = None,
+    ) -> Self:
+        """The recipe that the pipeline would train, with every default filled in.
+
+        Args:
+            model: An experiment's name, such as `habit` or `sasrec+dop@negatives=5`, or a model's
+                settings.
+            log: The data. Two domains, and events without an order, have defaults of their own.
+                Without it, the defaults are those for sequences.
+            sampler: Its name or its settings, in place of the model's usual one.
+            training: Settings of `Training` that take the place of the defaults.
+        """
+        shape: Shape = "sequences"
+        if log is not None:
+            shape = shape_of(two_domains="two domains" in log.offers(), ordered=log.ordered)
+        if isinstance(model, str):
+            name, *overrides = model.split("@")
+            choices = Choices.named(name)
+        else:
+            choices, overrides = Choices({table: {} for table in TABLES}), []
+            choices.choose("model", model)
+        if isinstance(sampler, str):
+            choices.choose_sampler(sampler)
+        elif sampler is not None:
+            choices.choose("sampler", sampler)
+        for override in overrides:
+            choices.override(override)
+        choices.tables["loss"] |= {"name": loss} if loss else {}
+        choices.tables["training"] |= training or {}
+        if teacher is None and (usual := choices.teacher or choices.model.default_teacher):
+            teacher = cls.resolve(usual, log)
+        return cls.from_choices(choices, shape, teacher, _built)
+
+    @classmethod
+    def from_choices(
+        cls, choices: Choices, shape: Shape, teacher: Self | None, build: Callable[..., Any]
+    ) -> Self:
+        """`build` makes settings from their class, their values and the name of their table."""
+        tables = choices.completed(shape)
+
+        def component(kind: type[Component], table: str) -> Any:
+            return build(kind, {k: v for k, v in tables[table].items() if k != "name"}, table)
+
+        model, sampler, loss = component(choices.model, "model"), None, cls.loss
+        if "sampler" in tables:
+            sampler = component(choices.sampler, "sampler")
+            loss = build(_Loss, tables["loss"], "loss").name
+        return cls(model, sampler, loss, build(Training, tables["training"], "training"), teacher)
+
+    def _require_teacher(self) -> None:
+        name, usual, teacher = self.model.name, self.model.default_teacher, self.teacher
+        if usual and not teacher:
+            raise SettingError(f"{name} needs a teacher, such as {usual}.")
+        if teacher and not usual:
+            raise SettingError(f"{name} takes no teacher.")
+        if teacher and (teacher.teacher or not teacher.model.has_vectors or teacher.model.oracle):
+            raise SettingError(
+                f"{teacher.model.name} cannot teach. A teacher scores by the dot product of two "
+                f"vectors, and has no teacher itself: take {usual} or sasrec."
+            )
+
+    def _require_support(self, sampler: SamplerConfig) -> None:
+        name, training = sampler.name, self.training
+        if sampler.guided and not training.warmup_epochs:
+            raise SettingError(f"{name} needs training.warmup_epochs of 1 or more.")
+        if sampler.reads_vectors and not self.model.has_vectors:
+            raise SettingError(f"{name} needs dot-product scores, which {self.model.name} lacks.")
+        if training.predicts != "target" and not sampler.any_domain:
+            raise SettingError(f"{name} draws from the target alone: leave training.predicts out.")
+
+    def needs(self) -> set[Need]:
+        return {need for needs in self._needs().values() for need in needs}
+
+    def uses_positions(self, offered: set[Need]) -> bool:
+        """Whether its model, its sampler or its teacher reads the coordinates of such a dataset."""
+        own = any(component.uses_positions(offered) for component in self._components().values())
+        return own or bool(self.teacher and self.teacher.uses_positions(offered))
+
+    def draws_negatives(self) -> bool:
+        """Whether it, or its teacher, learns by ranking positives above other items."""
+        return bool(self.sampler or (self.teacher and self.teacher.draws_negatives()))
+
+    def _needs(self) -> dict[str, set[Need]]:
+        parts = {component.name: component.needs() for component in self._components().values()}
+        if self.model.sequential:
+            parts[self.model.name] |= {"an order"}
+        if self.teacher:
+            parts[f"the teacher {self.teacher.model.name}"] = self.teacher.needs()
+        return parts | {"pretraining": self.training.needs()}
+
+    def require(self, offered: set[Need]) -> None:
+        """Refuse a dataset that lacks something which the model, sampler or training needs."""
+        for name, needs in self._needs().items():
+            if missing := " and ".join(sorted(needs - offered)):
+                raise SettingError(f"{name} needs {missing}, which this dataset lacks.")
+        if self.teacher and "two domains" in offered:
+            raise SettingError(f"{self.model.name} serves one domain, and this dataset has two.")
+        guided = self.training.source_epochs or (self.sampler and self.sampler.reads_source)
+        if guided and not self.training.pretrain_epochs:
+            raise SettingError("a source encoder needs training.pretrain_epochs of 1 or more.")
+
+    @property
+    def reads(self) -> Domain:
+        """The domain whose events are the model's input."""
+        return self.model.reads if self.training.predicts == "target" else self.training.predicts
+
+    def build(self, catalogue: Catalogue) -> Model:
+        """An untrained model."""
+        model = self.model.build(catalogue)
+        model.reads = self.reads
+        return model
+
+    def encoders(self) -> dict[str, Self]:
+        """All that is trained first, in order. Each one's own encoders are among those before it.
+
+        merged: On both domains' merged timeline.
+        source: That, continued on source events. Where it is absent, `merged` serves.
+        target: For a model that is built of encoders, `merged` fine-tuned on the target.
+        warmup: The model itself, with uniform negatives on the target.
+        teacher: The model that this one learns from.
+
+        Recipes that differ in the sampler alone share them. After pretraining, so do those that
+        differ in the loss or in their own epochs.
+        """
+        training = self.training
+        if self.teacher:
+            return {TEACHER: self.teacher}
+        if not training.pretrain_epochs:
+            return {WARMUP: self._warmup()} if training.warmup_epochs else {}
+        encoder, most = self.model.encoder(), training.pretrain_epochs
+        merged = replace(encoder, reads="target")
+        found = {MERGED: self._shared(merged, most, predicts="both", pretrain_epochs=0)}
+        if training.source_epochs:
+            epochs = training.source_epochs
+            found[SOURCE] = self._shared(merged, epochs, predicts="source", patience=0, keep="last")
+        if encoder != self.model:
+            found[TARGET] = self._shared(encoder, most)
+        if training.warmup_epochs:
+            built_of = {"source_epochs": training.source_epochs} if encoder != self.model else {}
+            found[WARMUP] = self._shared(self.model, training.warmup_epochs, **built_of)
+        return found
+
+    def _shared(self, model: ModelConfig, epochs: int, **settings: Any) -> Self:
+        own = {name: getattr(self.training, name) for name in _INHERITED}
+        training = Training(epochs=epochs, **own | settings)
+        return type(self)(model, UniformConfig(negatives=1, exclude="none"), "bpr", training)
+
+    def _warmup(self) -> Self:
+        uniform = UniformConfig(exclude="none")
+        if isinstance(self.sampler, DrawConfig):
+            uniform = UniformConfig(negatives=self.sampler.negatives, exclude=self.sampler.exclude)
+        training = replace(
+            self.training,
+            epochs=self.training.warmup_epochs,
+            patience=0,
+            keep="last",
+            warmup_epochs=0,
+            warm_start=True,
+        )
+        return replace(self, sampler=uniform, training=training)
+
+    def identity(self) -> dict[str, Any]:
+        """What its fingerprint is made of."""
+        parts = {role: [c.name, c.version, c.changes()] for role, c in self._components().items()}
+        teacher = {TEACHER: self.teacher.identity()} if self.teacher else {}
+        return {**parts, "loss": self.loss, "training": self.training.changes(), **teacher}
+
+    def tables(self) -> dict[str, dict[str, Any]]:
+        """Every setting, laid out as in an experiment's file."""
+        tables = {role: {"name": c.name, **c.table()} for role, c in self._components().items()}
+        if self.sampler:
+            tables["loss"] = {"name": self.loss}
+        if self.model.trains:
+            tables["training"] = self.training.table()
+        if self.teacher:
+            tables[TEACHER] = self.teacher.tables()
+        return tables
+
+    @classmethod
+    def from_tables(cls, tables: Mapping[str, Mapping[str, Any]]) -> Self:
+        """The inverse of `tables`."""
+        return cls(
+            _component(MODELS, **tables["model"]),
+            _component(SAMPLERS, **tables["sampler"]) if "sampler" in tables else None,
+            tables["loss"]["name"] if "loss" in tables else cls.loss,
+            Training(**tables.get("training", {})),
+            cls.from_tables(tables[TEACHER]) if TEACHER in tables else None,
+        )
+
+    def _components(self) -> dict[str, Component]:
+        parts: dict[str, Component] = {"model": self.model}
+        return parts | ({"sampler": self.sampler} if self.sampler else {})
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Loss(Config):
+    name: LossName
+
+
+def _built(kind: type[Config], values: Mapping[str, Any], table: str) -> Config:
+    known = [f"{table}.{each.name}" for each in fields(kind)]
+    for key in values:
+        if f"{table}.{key}" not in known:
+            raise unknown("setting", f"{table}.{key}", known)
+    try:
+        return kind(**values)
+    except TypeError as error:
+        raise SettingError(f"{table}: a setting has a value of the wrong type ({error}).") from None
+
+
+def _component(registry: Registry[C], /, name: str, **settings: Any) -> C:
+    # JSON has turned tuples into lists.
+    own = {key: tuple(v) if isinstance(v, list) else v for key, v in settings.items()}
+    return registry.named(name)(**own)

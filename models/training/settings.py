@@ -1,0 +1,55 @@
+"""The trainer's settings."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from ..core import Config, Domain, Need, bounded
+
+
+@dataclass(frozen=True, kw_only=True)
+class Training(Config):
+    """The trainer's settings. The optimiser is AdamW.
+
+    Attributes:
+        epochs: The most epochs, after any warm-up.
+        patience: Stop after this many epochs without a better validation figure. 0: never.
+        keep: Keep the weights of the `best` epoch on validation, or of the `last`.
+        predicts: With two domains, whose events are learnt. The target's alone are evaluated.
+        pretrain_epochs: The most epochs on both domains' merged timeline, which come first.
+        source_epochs: Epochs that continue that encoder on source events alone.
+        warmup_epochs: Epochs with uniform negatives on the target. After pretraining they are
+            the most, and validation picks among them.
+        warm_start: Whether training continues from that encoder, or only the sampler uses it.
+        batch_size: Windows in a batch, or pairs for a model without order, at most.
+        min_steps: On a small log, batches shrink so that an epoch has about this many.
+        averaging: What is validated and kept is a moving average of the weights at the epochs'
+            ends. This is the old average's share in the new one.
+        precision: That of a step's matrix products. `auto` is bfloat16 on CUDA, and for the full
+            softmax on a CPU with AVX-512 BF16. Elsewhere it is float32, as it always is on a GPU
+            before Ampere.
+        valid_queries: The most validation events that an epoch is judged by. They are
+            those of the same users in every epoch and experiment.
+        false_pairs: For a graph model, the share of random pairs that is added to the training
+            rows, as a test of how it bears noise.
+    """
+
+    epochs: int = bounded(100, 1)
+    patience: int = bounded(10, 0)
+    keep: Literal["best", "last"] = "best"
+    predicts: Domain = "target"
+    pretrain_epochs: int = bounded(0, 0)
+    source_epochs: int = bounded(0, 0)
+    warmup_epochs: int = bounded(0, 0)
+    warm_start: bool = True
+    batch_size: int = bounded(32, 1, 65_536)
+    min_steps: int = bounded(24, 1)
+    learning_rate: float = bounded(2e-3, 0)
+    weight_decay: float = bounded(0.01, 0)
+    averaging: float = bounded(0.0, 0, 0.999)
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    valid_queries: int = bounded(20_000, 1)
+    false_pairs: float = bounded(0.0, 0, 1)
+
+    def needs(self) -> set[Need]:
+        crosses = self.pretrain_epochs or self.source_epochs or self.predicts != "target"
+        return {"two domains"} if crosses else set()

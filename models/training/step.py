@@ -1,0 +1,163 @@
+"""One training step, from window numbers to updated weights."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..core import NextstopError
+from ..data import Ints, Log, Targets, Timeline, pair_windows, training_windows, with_targets
+from ..evaluation import item_vectors
+from ..kernels import LazyAdamW, has_bfloat16
+from ..recommenders import Learner
+from ..samplers import Negatives
+from ..scoring import LOSSES, Scorer
+from .recipe import Recipe
+
+_SHORTEST_PIECE = 8
+
+
+class Step:
+    """Holds all that training changes, and takes steps.
+
+    A step has fixed shapes and reads nothing on the host, batch assembly and sampling included.
+    So on CUDA it can be captured as one graph.
+    """
+
+    def __init__(self, recipe: Recipe, model: Learner, train: Timeline) -> None:
+        self.model, self.train, self.loss = model, train, LOSSES[recipe.loss]
+        self.ranks, self.ahead = recipe.sampler is not None, int(recipe.model.sequential)
+        windows, self.targets_per_epoch = _windows(recipe, model, train.log)
+        self.width = int(windows[:, 2].max())
+        self.in_pieces = train.device.type == "cpu" and windows[:, 2].mean() < self.width / 2
+        self.sampler = recipe.sampler.build(train) if recipe.sampler else None
+        if recipe.sampler and self.sampler is not None:
+            if recipe.sampler.reads_vectors:
+                self.sampler.allocate(item_vectors(model, train).shape[1])
+            self.sampler.to(train.device)
+        # One more, empty window fills up the last batches.
+        self.windows = torch.tensor(np.pad(windows, ((0, 1), (0, 0))), device=train.device)
+        settings = recipe.training
+        steps = max(-(-len(windows) // settings.batch_size), settings.min_steps)
+        # A model of pairs may normalise over the batch, which takes two.
+        self.batch_size = max(-(-len(windows) // steps), 2 - self.ahead)
+        self.on_gpu = train.device.type == "cuda"
+        self.precision = _precision(recipe, train.device, self.ranks and self.sampler is None)
+        self.optimizer = LazyAdamW(
+            model.parameters(),
+            lr=settings.learning_rate,
+            weight_decay=settings.weight_decay,
+            fused=True,
+            capturable=self.on_gpu,
+        )
+
+    def shuffled_batches(self) -> Tensor:
+        """[steps, B] window numbers for one epoch. Each batch has at least one real window."""
+        count = len(self.windows) - 1
+        steps = -(-count // self.batch_size)
+        order = torch.full((steps * self.batch_size,), count)
+        order[:count] = torch.randperm(count)
+        return order.view(self.batch_size, steps).T.contiguous().to(self.train.device)
+
+    def targets(self, numbers: Tensor) -> Targets:
+        return Targets.after(self.train.batch(self.windows[numbers], self.width), self.ahead)
+
+    def pieces(self, numbers: Tensor) -> list[Targets]:
+        """A batch, whole or by length: a CPU pays for padding, and needs no fixed shapes."""
+        if not self.in_pieces:
+            return [self.targets(numbers)]
+        windows = self.windows[numbers]
+        windows = windows[windows[:, 2] > 0]
+        size = windows[:, 2].clamp(min=_SHORTEST_PIECE).log2().ceil()
+        groups = (windows[size == each] for each in size.unique())
+        return [Targets.after(self.train.batch(own, int(own[:, 2].max()))) for own in groups]
+
+    def total_loss(self, targets: Targets) -> Tensor:
+        """The loss summed over the real targets."""
+        if not self.ranks:
+            return torch.as_tensor(self.model.own_loss(targets))
+        scorer = self.model.encode(targets.batch)
+        with torch.no_grad():
+            negatives = None if self.sampler is None else self.sampler.draw(scorer, targets)
+            if negatives and self.train.warm is not None:  # a plug-in may draw in its own way
+                weight = negatives.weight * self.train.is_warm(negatives.items)
+                negatives = negatives._replace(weight=weight)
+        total = torch.stack([self._ranking(head, targets, negatives) for head in scorer.heads()])
+        drawn = negatives.items if negatives else None
+        return total.sum() + scorer.penalty(targets, drawn) + self.model.own_loss(targets)
+
+    def _ranking(self, scorer: Scorer, targets: Targets, negatives: Negatives | None) -> Tensor:
+        if negatives is None:
+            return scorer.softmax_loss(targets)
+        positive, negative = _logits(scorer, targets.item.unsqueeze(-1), negatives.items)
+        if negatives.mix is not None:
+            negative = negative.lerp(positive, negatives.mix)
+        return (self.loss(positive[..., 0], negative, negatives.weight) * targets.mask).sum()
+
+    def __call__(self, numbers: Tensor) -> Tensor:
+        """Learn from the windows `numbers` [B], and return their summed loss."""
+        self.optimizer.zero_grad()
+        pieces = self.pieces(numbers)
+        mixed = self.precision == "bfloat16"
+        with torch.autocast(numbers.device.type, torch.bfloat16, mixed, cache_enabled=False):
+            total = torch.stack([self.total_loss(targets) for targets in pieces]).sum()
+        count = torch.stack([targets.mask.sum() for targets in pieces]).sum()
+        (total / count.clamp(min=1)).backward()
+        self.optimizer.update()
+        return total.detach()
+
+    def state(self) -> dict[str, Tensor]:
+        """The live tensors of the model, the sampler and the optimiser."""
+        tensors = self.model.state_dict(prefix="model.")
+        if self.sampler is not None:
+            tensors |= self.sampler.state_dict(prefix="sampler.")
+        for number, moments in self.optimizer.state_dict()["state"].items():
+            tensors |= {f"optimizer.{number}.{name}": value for name, value in moments.items()}
+        return tensors
+
+    def restore(self, saved: dict[str, Tensor]) -> None:
+        """Return to a `state`. Call it before a capture: it replaces the optimiser's tensors."""
+        moments: dict[int, dict[str, Tensor]] = {}
+        for key, value in saved.items():
+            if key.startswith("optimizer."):
+                _, number, name = key.split(".")
+                moments.setdefault(int(number), {})[name] = value
+        self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": moments})
+        self.overwrite(saved)
+
+    def overwrite(self, saved: dict[str, Tensor]) -> None:
+        """Copy `saved` into the live tensors. Moments that it lacks start from zero."""
+        for name, tensor in self.state().items():
+            tensor.copy_(saved[name] if name in saved else torch.zeros_like(tensor))
+
+
+def _precision(recipe: Recipe, device: torch.device, full_softmax: bool) -> str:
+    """What `Training.precision` comes to for this model on this device."""
+    asked, on_gpu = recipe.training.precision, device.type == "cuda"
+    if asked == "auto":
+        # On a CPU, only the full softmax spends enough of its time on matrix products.
+        mixed = (on_gpu or full_softmax) and has_bfloat16(device)
+    else:
+        # Any CPU can emulate bfloat16, but some of CUDA's kernels refuse to.
+        mixed = asked == "bfloat16" and (not on_gpu or has_bfloat16(device))
+    return "bfloat16" if mixed and recipe.model.suits_bfloat16 else "float32"
+
+
+def _windows(recipe: Recipe, model: Learner, log: Log) -> tuple[Ints, int]:
+    """An epoch's windows, and how many targets they have."""
+    if not recipe.model.sequential:
+        return (pairs := pair_windows(log)), len(pairs)
+    predicted = log.within(recipe.training.predicts)
+    windows, targets = with_targets(training_windows(log, model.window), predicted)
+    if not targets:
+        raise NextstopError(
+            "No user has two training events to learn from, so there is no next one to predict."
+        )
+    return windows, targets
+
+
+def _logits(scorer: Scorer, positives: Tensor, negatives: Tensor) -> tuple[Tensor, Tensor]:
+    """Those of `positives` [B, L, 1] and of `negatives` [B, L or 1, n]."""
+    if negatives.shape[1] < positives.shape[1]:
+        return scorer.candidates(positives).float(), scorer.shared(negatives[:, 0]).float()
+    logits = scorer.candidates(torch.cat([positives, negatives], -1)).float()
+    return logits[..., :1], logits[..., 1:]

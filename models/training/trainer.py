@@ -1,0 +1,227 @@
+"""From a recipe and a log to a fitted model: epochs, validation and checkpoints."""
+
+from collections.abc import Callable, Mapping
+from copy import deepcopy
+from pathlib import Path
+from time import perf_counter
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..core import NextstopError
+from ..data import Log, Timeline, with_false_pairs
+from ..evaluation import Evaluator, Measure, criterion, headline, query_vectors, validation_rows
+from ..kernels import choose_device, out_of_memory_explained, seeded, tuned_for_steps
+from ..recommenders import Learner, Model
+from ..scoring import Vectors
+from .capture import Learn, captured_or_eager
+from .checkpoints import load_checkpoint, save_checkpoint
+from .diagnostics import Probe
+from .fitted import EpochLog, Fitted
+from .guidance import Guidance
+from .recipe import TEACHER, WARMUP, Recipe
+from .step import Step
+
+OnEpoch = Callable[[EpochLog], None]
+
+# The random streams of one seed.
+_WEIGHTS, _EPOCH, _PROBE = range(3)
+
+
+@out_of_memory_explained()
+def train(
+    recipe: Recipe,
+    log: Log,
+    *,
+    seed: int = 0,
+    device: str = "auto",
+    pretrained: Mapping[str, Fitted] | None = None,
+    checkpoint: str | Path | None = None,
+    on_epoch: OnEpoch | None = None,
+) -> Fitted:
+    """Fit a model to the log's training rows, picking the epoch on its validation rows.
+
+    Args:
+        pretrained: The results of `recipe.encoders()`. Any that is not given is trained.
+        checkpoint: A file that is written after each epoch, and resumed from if it exists.
+            It must belong to this recipe, log and seed.
+        on_epoch: Called after each epoch has been saved. It may raise to stop the training.
+    """
+    recipe.require(log.offers())
+    chosen, rows = choose_device(device), log.training()
+    if not len(rows.item):
+        raise NextstopError("There are no training rows. Give the training part a larger share.")
+    if log.catalogue.source_items and len(np.unique(rows.within("target"))) < 2:
+        raise NextstopError("Only one of the two domains has training rows. Change the split.")
+    trained = {name: fit for name, fit in (pretrained or {}).items() if name in recipe.encoders()}
+    for name, first in recipe.encoders().items():
+        if name not in trained:
+            trained[name] = train(
+                first, log, seed=seed, device=device, pretrained=trained, on_epoch=on_epoch
+            )
+    if recipe.training.false_pairs:
+        rows = with_false_pairs(rows, recipe.training.false_pairs, seed)
+    with seeded(chosen, seed, _WEIGHTS):
+        model = recipe.build(log.catalogue)
+        model.fit(rows)
+    encoders = {name: fit.model.to(chosen).eval() for name, fit in trained.items()}
+    for encoder in encoders.values():
+        _require_same_catalogue(encoder, model)
+    if TEACHER in encoders:
+        model.learn_from(_lesson(encoders.pop(TEACHER), rows), rows)
+    model.to(chosen)
+    if not isinstance(model, Learner):
+        return Fitted(recipe, seed, chosen.type, model.eval(), [], 0)
+    if recipe.training.warm_start and WARMUP in encoders:
+        model.load_state_dict(encoders[WARMUP].state_dict())
+    elif recipe.training.warm_start and encoders:
+        model.start_from(encoders)
+    step = Step(recipe, model, Timeline(rows.only(model.reads), chosen, recipe.training.predicts))
+    loop = _Loop(recipe, step, log, seed, encoders)
+    with tuned_for_steps():
+        loop.run(Path(checkpoint) if checkpoint else None, on_epoch)
+    return Fitted(recipe, seed, chosen.type, model.eval(), loop.epochs, loop.best_epoch())
+
+
+class _Loop:
+    """Epochs, validation, early stopping and checkpoints."""
+
+    def __init__(
+        self, recipe: Recipe, step: Step, log: Log, seed: int, encoders: Mapping[str, Model]
+    ) -> None:
+        self.settings, self.step, self.seed = recipe.training, step, seed
+        self.guidance = Guidance(step, log, encoders)
+        self.device = step.train.device
+        self.evaluator = Evaluator(log, self.device)
+        self.queries = validation_rows(log, self.settings.valid_queries)
+        self.epochs: list[EpochLog] = []
+        self.best: dict[str, Tensor] = {}
+        self.average = deepcopy(step.model) if self.settings.averaging else step.model
+        self.learn: Learn | None = None
+        with seeded(self.device, seed, _PROBE):
+            self.probe = Probe(step)
+
+    def run(self, checkpoint: Path | None, on_epoch: OnEpoch | None) -> None:
+        """Train until done, and leave the kept epoch's weights in the model."""
+        if checkpoint and checkpoint.exists():
+            self._resume(checkpoint)
+        while not self._finished():
+            self.epochs.append(self._epoch(len(self.epochs) + 1))
+            if self.best_epoch() == len(self.epochs):
+                self.best = {k: v.clone() for k, v in self.average.state_dict().items()}
+            if checkpoint:
+                self._save(checkpoint)
+            if on_epoch:
+                on_epoch(self.epochs[-1])
+        self.step.model.load_state_dict(self.best)
+
+    def best_epoch(self) -> int:
+        return len(self.epochs) if self.settings.keep == "last" else self._peak()
+
+    def _peak(self) -> int:
+        return max(self.epochs, key=lambda epoch: epoch.merit or 0).epoch
+
+    def _finished(self) -> bool:
+        done, patience = len(self.epochs), self.settings.patience
+        return done >= self.settings.epochs or bool(done and 0 < patience <= done - self._peak())
+
+    def _epoch(self, number: int) -> EpochLog:
+        # Counting the encoders' epochs keeps these draws apart from those that they made.
+        stream = number + self.settings.warmup_epochs + self.settings.pretrain_epochs
+        started = perf_counter()
+        with seeded(self.device, self.seed, _EPOCH, stream):
+            learn = self._prepare()
+            losses = torch.stack([learn(batch) for batch in self.step.shuffled_batches()]).cpu()
+        seconds = perf_counter() - started
+        if not losses.isfinite().all():
+            at = int(losses.isfinite().int().argmin()) + 1
+            raise NextstopError(
+                f"The loss is not finite at epoch {number}, step {at}. "
+                "Lower training.learning_rate."
+            )
+        self._update_average(number)
+        valid_ndcg, valid_recall = self._validate()
+        with seeded(self.device, self.seed, _PROBE, stream):
+            diagnostics = self.probe.measure()
+        targets = self.step.targets_per_epoch
+        loss = float(losses.double().sum()) / targets
+        figures = loss, valid_ndcg, seconds, targets, diagnostics, valid_recall
+        captured = learn is not self.step
+        return EpochLog(number, *figures, self.device.type, self.step.precision, captured)
+
+    def _prepare(self) -> Learn:
+        """Tell the sampler and the model that an epoch starts. Returns what takes its steps."""
+        step = self.step
+        if step.sampler is not None:
+            losses = [epoch.loss for epoch in self.epochs]
+            step.sampler.train().start_epoch(self.guidance.epoch(losses))
+        step.model.train().start_epoch()
+        if self.learn is None:
+            with seeded(self.device, self.seed):
+                self.learn = captured_or_eager(step) if step.on_gpu else step
+        return self.learn
+
+    @torch.no_grad()
+    def _update_average(self, number: int) -> None:
+        """Early epochs are forgotten sooner, since the weights still move far in them."""
+        if old := self.settings.averaging:
+            both = zip(self.average.parameters(), self.step.model.parameters(), strict=True)
+            for mean, weight in both:
+                mean.lerp_(weight, 1 - min(old, (number - 1) / (number + 2)))
+            for old_buffer, buffer in zip(
+                self.average.buffers(), self.step.model.buffers(), strict=True
+            ):
+                old_buffer.copy_(buffer)
+
+    def _validate(self) -> tuple[float | None, float | None]:
+        """NDCG@10, and the figure that picks the epoch if that is another."""
+        log = self.evaluator.log
+        ranks = self.evaluator.rank(self.average, self.queries, brief=True)
+        name = headline(log.repeats, log.held_out)
+        usual, picking = Measure("ndcg", 10, (name,)), criterion(log.repeats, log.held_out)
+        ndcg = usual.of(ranks)
+        if ndcg is None and (self.settings.keep == "best" or self.settings.patience):
+            remedy = 'Enlarge that part, or set training.keep = "last" and patience = 0.'
+            if len(self.queries):
+                remedy = (
+                    "Each is at an item that its user had before. Set repeats = true, or "
+                    "behaviours.merge_minutes if one visit has several rows."
+                )
+            raise NextstopError(
+                f"There are no validation events in the slice {name!r} to pick an epoch with. "
+                + remedy
+            )
+        return ndcg, None if picking == usual else picking.of(ranks)
+
+    def _save(self, path: Path) -> None:
+        tensors = self.step.state() | {f"best.{name}": t for name, t in self.best.items()}
+        if self.settings.averaging:
+            tensors |= self.average.state_dict(prefix="average.")
+        save_checkpoint(path, tensors, self.epochs)
+
+    def _resume(self, path: Path) -> None:
+        tensors, self.epochs = load_checkpoint(path)
+        self.step.restore(tensors)
+        self.best = _under("best.", tensors)
+        if self.settings.averaging:
+            self.average.load_state_dict(_under("average.", tensors))
+
+
+def _under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    return {k.removeprefix(prefix): t for k, t in tensors.items() if k.startswith(prefix)}
+
+
+def _lesson(teacher: Model, train: Log) -> Vectors:
+    """Its vectors after each training history, and of the items. One it never saw has zero."""
+    timeline = Timeline(train, teacher.popularity.device)
+    users, items = query_vectors(teacher, timeline, np.arange(len(train.user)), train.offsets[1:])
+    return Vectors(users, items * (teacher.popularity > 0).unsqueeze(1))
+
+
+def _require_same_catalogue(pretrained: Model, model: Model) -> None:
+    if not torch.equal(pretrained.popularity.cpu(), model.popularity.cpu()):
+        raise NextstopError(
+            "The pretrained encoder was built on other training rows or another numbering of the "
+            "items. Pretrain it again on this log."
+        )
