@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..kernels import needs_fixed_shapes
 from .log import Ints, Log
 
 
@@ -63,7 +64,7 @@ class Visits:
 
         Pools hold more items than most histories, so a CPU looks the histories up in the pools.
         """
-        if items.dim() > 2 or not items.is_cpu or self.most > items.numel():
+        if items.dim() > 2 or needs_fixed_shapes(items.device) or self.most > items.numel():
             return self.first_row(sequence[:, None, None], items)
         pooled, place = items.unique(return_inverse=True)
         ends = torch.full_like(sequence, self.events)

@@ -8,11 +8,9 @@ from torch import Tensor
 
 from ..core import NextstopError
 from ..data import Ints, Timeline, query_windows
+from ..kernels import block_cells
 from ..recommenders import Model
 from ..scoring import Ranker, Scorer, Vectors
-
-_CPU_BLOCK_CELLS = 1 << 20
-_GPU_BLOCK_CELLS = 1 << 26
 
 
 def _encoded(
@@ -47,9 +45,8 @@ def score_blocks(
     """
     device, items, model = timeline.device, timeline.catalogue.span("target"), model.frozen()
     histories = torch.tensor(sequence, device=device)
-    cells = _CPU_BLOCK_CELLS if device.type == "cpu" else _GPU_BLOCK_CELLS
     for ranker, pairs in _encoded(model, timeline, sequence, row, batch_size):
-        for pair in _blocks(pairs, max(cells // items.stop, 16), device):
+        for pair in _blocks(pairs, max(block_cells(device) // items.stop, 16), device):
             if ranker is None:
                 scores = model.without_history(timeline, histories[pair[:, 0]])[:, items]
             else:

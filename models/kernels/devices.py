@@ -37,6 +37,18 @@ def has_bfloat16(device: torch.device) -> bool:
     return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
+def choose_precision(asked: str, device: torch.device, *, full_softmax: bool) -> str:
+    """What the setting `precision` comes to on this device."""
+    on_gpu = device.type == "cuda"
+    if asked == "auto":
+        # On a CPU, only the full softmax spends enough of its time on matrix products.
+        mixed = (on_gpu or full_softmax) and has_bfloat16(device)
+    else:
+        # Any CPU can emulate bfloat16, but some of CUDA's kernels refuse to.
+        mixed = asked == "bfloat16" and (not on_gpu or has_bfloat16(device))
+    return "bfloat16" if mixed else "float32"
+
+
 @contextmanager
 def out_of_memory_explained() -> Iterator[None]:
     try:

@@ -1,5 +1,4 @@
 """The models, by family. A new one is a file in its family and a line in `registry.py`."""
 
 from .base import Learner, Model, ModelConfig, Network, NetworkConfig
-from .places import Habits
 from .registry import MODELS

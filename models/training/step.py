@@ -7,7 +7,7 @@ from torch import Tensor
 from ..core import NextstopError
 from ..data import Ints, Log, Targets, Timeline, pair_windows, training_windows, with_targets
 from ..evaluation import item_vectors
-from ..kernels import LazyAdamW, has_bfloat16
+from ..kernels import LazyAdamW, choose_precision, needs_fixed_shapes
 from ..recommenders import Learner
 from ..samplers import Negatives
 from ..scoring import LOSSES, Scorer
@@ -28,7 +28,8 @@ class Step:
         self.ranks, self.ahead = recipe.sampler is not None, int(recipe.model.sequential)
         windows, self.targets_per_epoch = _windows(recipe, model, train.log)
         self.width = int(windows[:, 2].max())
-        self.in_pieces = train.device.type == "cpu" and windows[:, 2].mean() < self.width / 2
+        mostly_padding = windows[:, 2].mean() < self.width / 2
+        self.in_pieces = mostly_padding and not needs_fixed_shapes(train.device)
         self.sampler = recipe.sampler.build(train) if recipe.sampler else None
         if recipe.sampler and self.sampler is not None:
             if recipe.sampler.reads_vectors:
@@ -41,7 +42,9 @@ class Step:
         # A model of pairs may normalise over the batch, which takes two.
         self.batch_size = max(-(-len(windows) // steps), 2 - self.ahead)
         self.on_gpu = train.device.type == "cuda"
-        self.precision = _precision(recipe, train.device, self.ranks and self.sampler is None)
+        asked = settings.precision if recipe.model.suits_bfloat16 else "float32"
+        full_softmax = self.ranks and self.sampler is None
+        self.precision = choose_precision(asked, train.device, full_softmax=full_softmax)
         self.optimizer = LazyAdamW(
             model.parameters(),
             lr=settings.learning_rate,
@@ -128,18 +131,6 @@ class Step:
         """Copy `saved` into the live tensors. Moments that it lacks start from zero."""
         for name, tensor in self.state().items():
             tensor.copy_(saved[name] if name in saved else torch.zeros_like(tensor))
-
-
-def _precision(recipe: Recipe, device: torch.device, full_softmax: bool) -> str:
-    """What `Training.precision` comes to for this model on this device."""
-    asked, on_gpu = recipe.training.precision, device.type == "cuda"
-    if asked == "auto":
-        # On a CPU, only the full softmax spends enough of its time on matrix products.
-        mixed = (on_gpu or full_softmax) and has_bfloat16(device)
-    else:
-        # Any CPU can emulate bfloat16, but some of CUDA's kernels refuse to.
-        mixed = asked == "bfloat16" and (not on_gpu or has_bfloat16(device))
-    return "bfloat16" if mixed and recipe.model.suits_bfloat16 else "float32"
 
 
 def _windows(recipe: Recipe, model: Learner, log: Log) -> tuple[Ints, int]:

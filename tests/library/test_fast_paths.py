@@ -19,9 +19,10 @@ from nextstop.models.data.windows import query_windows, training_windows
 from nextstop.models.kernels import fused
 from nextstop.models.kernels.candidates import candidate_logits
 from nextstop.models.kernels.devices import tuned_for_steps
+from nextstop.models.kernels.dropout import Dropout
+from nextstop.models.kernels.self_attention import attention
 from nextstop.models.kernels.softmax import softmax_loss
 from nextstop.models.kernels.top_k import largest
-from nextstop.models.recommenders.base.layers import Dropout, attention
 from nextstop.models.recommenders.places.habit import tabulated
 
 histories = st.lists(st.lists(st.integers(0, 5), min_size=1, max_size=30), min_size=1, max_size=4)

@@ -38,10 +38,10 @@ from nextstop.models import (
 from nextstop.models.data.noise import with_false_pairs
 from nextstop.models.evaluation.metrics import Measure
 from nextstop.models.evaluation.sets import rank_sets
+from nextstop.models.kernels.contrast import Nodes, info_nce
 from nextstop.models.kernels.sparse import Sparse
 from nextstop.models.recommenders.graphs import gates
 from nextstop.models.recommenders.graphs.matrices import adjacency, surroundings
-from nextstop.models.recommenders.graphs.views import Nodes, info_nce
 from nextstop.models.training.step import Step
 
 GRAPHS = ["bpr-mf", "lightgcn", "sgl", "xsimgcl", "cgi"]

@@ -138,7 +138,7 @@ def test_too_few_users_get_no_interval_and_no_clear_difference(
 def test_the_manifest_and_the_report_name_the_device_and_the_precision(
     town, monkeypatch, without_charts
 ):
-    monkeypatch.setattr("nextstop.models.training.step.has_bfloat16", lambda device: True)
+    monkeypatch.setattr("nextstop.models.kernels.devices.has_bfloat16", lambda device: True)
     names = {f"sasrec+full{BRIEF}": "bfloat16", f"sasrec+dns{BRIEF}": "float32"}
     town.build(*names)
     page = " ".join(town.report()[1].split())

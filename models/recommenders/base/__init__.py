@@ -1,15 +1,5 @@
 """What all models share: their interface, the ways to train them, and common layers."""
 
-from .layers import (
-    Dropout,
-    SelfAttention,
-    UserEmbedding,
-    attend,
-    attention,
-    causal,
-    embedding,
-    mean_of,
-    require_heads,
-)
+from .layers import SelfAttention, UserEmbedding, attend, causal, embedding, mean_of, require_heads
 from .matching import Matcher, Users
 from .model import Learner, Model, ModelConfig, Network, NetworkConfig

@@ -1,34 +1,13 @@
 """Layers that several encoders share."""
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ...core import SettingError, require_size
-from ...kernels import rows_of
+from ...kernels import attention, rows_of
 
 _SMALLER = "Lower the model's width, or raise filter.core."
 _SPLIT = (2, 0, 3, 1, 4)  # from [B, L, 3, heads, ·] to [3, B, heads, L, ·]
-
-
-class Dropout(nn.Module):
-    """Dropout that cuts four 16-bit draws from each random word.
-
-    torch's own draws one number per element, which on a CPU costs as much as the layers around it.
-    """
-
-    def __init__(self, rate: float) -> None:
-        super().__init__()
-        dropped = round(rate * 2**16)
-        self.threshold = dropped - 2**15
-        self.scale = 2**16 / (2**16 - dropped)
-
-    def forward(self, x: Tensor) -> Tensor:
-        if not self.training or self.scale == 1:
-            return x
-        words = torch.empty(-(-x.numel() // 4), dtype=torch.int64, device=x.device)
-        draws = words.random_(-(2**63), None).view(torch.int16)[: x.numel()].view(x.shape)
-        return x * draws.ge_(self.threshold).to(x.dtype).mul_(self.scale)
 
 
 class SelfAttention(nn.Module):
@@ -45,18 +24,6 @@ class SelfAttention(nn.Module):
         mixed = attention(query, key, value, query.shape[-1] ** -0.5, causal=self.causal)
         merged: Tensor = self.merge(mixed.transpose(1, 2).flatten(2))
         return merged
-
-
-def attention(query: Tensor, key: Tensor, value: Tensor, scale: float, *, causal: bool) -> Tensor:
-    """Scaled dot-product attention over [B, heads, L, ·].
-
-    On a CPU in bfloat16, torch's fused kernel is several times as slow as the plain products.
-    """
-    if not query.is_cpu or query.dtype != torch.bfloat16:
-        return F.scaled_dot_product_attention(query, key, value, is_causal=causal, scale=scale)
-    later = query.new_full((query.shape[2],) * 2, -torch.inf if causal else 0).triu_(1)
-    logits = later.baddbmm(query.flatten(0, 1), key.flatten(0, 1).mT, alpha=scale)
-    return (logits.softmax(-1) @ value.flatten(0, 1)).view(value.shape)
 
 
 def require_heads(width: int, heads: int) -> None:

@@ -5,7 +5,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from ..base import Dropout
+from ...kernels import Dropout
 from .inputs import Standardised
 
 

@@ -10,12 +10,12 @@ from torch import Tensor, nn
 
 from ...core import bounded
 from ...data import Catalogue, Log, Part
-from ...kernels import Sparse
+from ...kernels import Nodes, Sparse, info_nce
 from ..base import Model
 from .gates import EdgeGate, NodeGate
 from .lightgcn import LARGE_BATCHES, LightGCN, LightGCNConfig
 from .matrices import surroundings
-from .views import Nodes, Views, info_nce, layers, mean
+from .views import Views, layers, mean
 
 _LEAST_CHANCE = 1e-4
 

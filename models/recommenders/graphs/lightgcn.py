@@ -10,11 +10,11 @@ from torch import Tensor, nn
 
 from ...core import bounded, require_size
 from ...data import UNKNOWN_USER, Batch, Catalogue, Log, Targets
-from ...kernels import Sparse
+from ...kernels import Nodes, Sparse
 from ...scoring import DotScorer, Scorer
 from ..base import Learner, Model, ModelConfig, Users
 from .matrices import adjacency
-from .views import Nodes, Views, layers, mean
+from .views import Views, layers, mean
 
 # A contrast compares all with all, so it takes at most this many of a batch's pairs. It is the
 # papers' batch size, and so their weights keep their meaning in a larger batch.

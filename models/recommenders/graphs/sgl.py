@@ -8,10 +8,11 @@ from torch import Tensor
 
 from ...core import bounded
 from ...data import Catalogue, Log
+from ...kernels import info_nce
 from ..base import Model
 from .lightgcn import LARGE_BATCHES, LightGCN, LightGCNConfig
 from .matrices import normalised
-from .views import Views, info_nce, mean
+from .views import Views, mean
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,29 +3,9 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-import torch
-import torch.nn.functional as F
 from torch import Tensor
 
-from ...kernels import softmax_loss
-
-_NEVER = -1e4  # a logit that a softmax does not notice
-
-
-@dataclass(frozen=True)
-class Nodes:
-    """A batch's users or its positives: `index` [B], and which are the `first` of their kind."""
-
-    index: Tensor
-    first: Tensor
-
-    @classmethod
-    def distinct(cls, index: Tensor, real: Tensor) -> "Nodes":
-        ordered = index.where(real, -1).sort().values
-        first = ordered != F.pad(ordered[:-1], (1, 0), value=-1)
-        if index.is_cpu and first.any():  # only a captured step needs fixed shapes
-            ordered, first = ordered[first], first[first]
-        return cls(ordered.clamp(min=0), first)
+from ...kernels import Nodes
 
 
 @dataclass(frozen=True)
@@ -51,18 +31,3 @@ def layers(start: Tensor, count: int, step: Callable[[int, Tensor], Tensor]) -> 
 
 def mean(tables: Sequence[Tensor]) -> Tensor:
     return sum(tables[1:], tables[0]) / len(tables)
-
-
-def info_nce(anchor: Tensor, other: Tensor, sides: Sequence[Nodes], temperature: float) -> Tensor:
-    """−mean_a ln softmax_b(cos(anchor_a, other_b) / τ)[a] over each side's nodes, summed."""
-    return torch.stack([_one_side(anchor, other, nodes, temperature) for nodes in sides]).sum()
-
-
-def _one_side(anchor: Tensor, other: Tensor, nodes: Nodes, temperature: float) -> Tensor:
-    query, table = (F.normalize(each.index_select(0, nodes.index)) for each in (anchor, other))
-    query = query / temperature
-    if not (query.is_cpu and nodes.first.all()):
-        query = F.pad(query, (0, 1), value=1.0)
-        table = torch.cat([table, _NEVER * ~nodes.first.unsqueeze(1)], 1)
-    own = torch.arange(len(query), device=query.device)
-    return softmax_loss(query, table, own, nodes.first) / nodes.first.sum().clamp(min=1)

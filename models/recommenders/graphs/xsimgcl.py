@@ -8,9 +8,10 @@ from torch import Tensor
 
 from ...core import bounded
 from ...data import Catalogue
+from ...kernels import info_nce
 from ..base import Model
 from .lightgcn import LARGE_BATCHES, LightGCN, LightGCNConfig
-from .views import Views, info_nce, layers, mean
+from .views import Views, layers, mean
 
 
 @dataclass(frozen=True, kw_only=True)

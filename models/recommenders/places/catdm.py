@@ -12,18 +12,9 @@ from torch import Tensor, nn
 
 from ...core import Need, bounded
 from ...data import Batch, Catalogue, Log, Targets, distance_km, pairwise_km, places
+from ...kernels import Dropout
 from ...scoring import DotScorer, Scorer, per_slot
-from ..base import (
-    Dropout,
-    Model,
-    Network,
-    NetworkConfig,
-    UserEmbedding,
-    attend,
-    causal,
-    embedding,
-    mean_of,
-)
+from ..base import Model, Network, NetworkConfig, UserEmbedding, attend, causal, embedding, mean_of
 from .categories import categories, substitute_notes
 
 _PERIODS = 12

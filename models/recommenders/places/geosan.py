@@ -10,8 +10,9 @@ from torch import Tensor, nn
 
 from ...core import Need, bounded
 from ...data import Batch, Catalogue, Floats, Ints
+from ...kernels import Dropout
 from ...scoring import AttentiveScorer, DotScorer, Scorer
-from ..base import Dropout, Model, Network, NetworkConfig, SelfAttention, causal, embedding
+from ..base import Model, Network, NetworkConfig, SelfAttention, causal, embedding
 
 _TILES_AT_ONCE = 1 << 15  # CUDA's attention takes a batch of at most 65,535
 _LEVEL, _GRAM = 17, 6

@@ -7,8 +7,9 @@ from torch import Tensor, nn
 
 from ...core import Need, bounded
 from ...data import Batch, Catalogue
+from ...kernels import Dropout
 from ...scoring import DotScorer
-from ..base import Dropout, Model, Network, NetworkConfig, UserEmbedding, attend, causal, embedding
+from ..base import Model, Network, NetworkConfig, UserEmbedding, attend, causal, embedding
 from .categories import categories, substitute_notes
 
 _HOUR_WIDTH, _WEEKDAY_WIDTH = 20, 7

@@ -10,8 +10,9 @@ from torch import Tensor, nn
 
 from ...core import Need, bounded
 from ...data import Batch, Catalogue, Log, farthest_km, pairwise_km, places
+from ...kernels import Dropout
 from ...scoring import AttentiveScorer, DotScorer, Scorer
-from ..base import Dropout, Model, Network, NetworkConfig, UserEmbedding, attend, causal, embedding
+from ..base import Model, Network, NetworkConfig, UserEmbedding, attend, causal, embedding
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,18 +11,9 @@ from torch import Tensor, nn
 
 from ...core import Need, bounded
 from ...data import Batch, Catalogue, Targets, distance_km, pairwise_km, places
+from ...kernels import Dropout, count_or_bound
 from ...scoring import DotScorer
-from ..base import (
-    Dropout,
-    Model,
-    Network,
-    NetworkConfig,
-    UserEmbedding,
-    attend,
-    causal,
-    embedding,
-    mean_of,
-)
+from ..base import Model, Network, NetworkConfig, UserEmbedding, attend, causal, embedding, mean_of
 from .transr import TransR
 
 _SESSION_GAP_SECONDS = 86_400
@@ -145,8 +136,8 @@ def session_gru(cell: nn.GRUCell, inputs: Tensor, parent: Tensor, depth: Tensor)
     states = torch.zeros_like(flat)
     for level in range(min(_SESSION_LENGTH, length)):
         due = depth == level
-        # A captured step needs a fixed count, and at most one slot in level + 1 is this deep.
-        count = int(due.sum()) if due.is_cpu else len(due) // (level + 1)
+        # At most one slot in level + 1 is this deep.
+        count = count_or_bound(due.sum(), len(due) // (level + 1))
         rows = (~due).byte().argsort(stable=True)[:count]
         before = states.index_select(0, parent[rows].clamp(min=0)) if level else None
         update = cell(flat.index_select(0, rows), before) * due[rows].unsqueeze(1)

@@ -6,8 +6,9 @@ from torch import nn
 
 from ...core import bounded
 from ...data import Batch, Catalogue
+from ...kernels import Dropout
 from ...scoring import DotScorer
-from ..base import Dropout, Model, Network, NetworkConfig, embedding
+from ..base import Model, Network, NetworkConfig, embedding
 
 
 @dataclass(frozen=True, kw_only=True)

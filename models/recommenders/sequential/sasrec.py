@@ -6,8 +6,9 @@ from torch import Tensor, nn
 
 from ...core import bounded
 from ...data import Batch, Catalogue
+from ...kernels import Dropout
 from ...scoring import DotScorer
-from ..base import Dropout, Model, Network, NetworkConfig, SelfAttention, embedding, require_heads
+from ..base import Model, Network, NetworkConfig, SelfAttention, embedding, require_heads
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from ...core import Need, SettingError, bounded
 from ...data import Batch, Catalogue, Targets
+from ...kernels import count_or_bound, pair_logits
 from ...scoring import DotScorer
 from ..base import Model, ModelConfig, Network, attend, causal
 from .sasrec import SASRec, SASRecConfig
@@ -126,30 +127,21 @@ class _Attention(nn.Module):
         of_state, of_query, of_product, of_gap, of_mean = self.first.weight.chunk(5, 1)
         by_state = F.linear(states, of_state - of_gap, self.first.bias)
         by_slot = F.linear(query, of_query + of_gap) + F.linear(mean, of_mean)
-        if not states.is_cpu:
-            product = F.linear(query.unsqueeze(2) * states.unsqueeze(1), of_product)
-            logits = self.rest(product + by_slot.unsqueeze(2) + by_state.unsqueeze(1))[..., 0]
-            return attend(logits, visible, states)
-        # Only a captured step needs fixed shapes. Here the pairs that are not visible are left out.
-        window, slot, state = visible.nonzero(as_tuple=True)
-        slots, seen = window * states.shape[1] + slot, window * states.shape[1] + state
-        product = F.linear(_rows(query, slots) * _rows(states, seen), of_product)
-        logits = self.rest(product + _rows(by_slot, slots) + _rows(by_state, seen))[:, 0]
-        return attend(
-            logits.new_zeros(visible.shape).masked_scatter(visible, logits), visible, states
-        )
 
+        def score(query: Tensor, by_slot: Tensor, state: Tensor, by_state: Tensor) -> Tensor:
+            hidden = F.linear(query * state, of_product) + by_slot + by_state
+            logits: Tensor = self.rest(hidden)[..., 0]
+            return logits
 
-def _rows(values: Tensor, slots: Tensor) -> Tensor:
-    return values.flatten(0, 1).index_select(0, slots)
+        logits = pair_logits(score, visible, (query, by_slot), (states, by_state))
+        return attend(logits, visible, states)
 
 
 def _latest_states(encoder: SASRec, items: Tensor, member: Tensor) -> Tensor:
     """[B, L, D] at each slot, the state after the `member` [B, L] events so far, or zero."""
     picked = items.gather(1, (~member).int().argsort(stable=True))
-    if items.is_cpu:
-        picked = picked[:, : max(int(member.sum(1).max()), 1)]
-    states = F.pad(encoder.states(picked), (0, 0, 1, 0))
+    longest = max(count_or_bound(member.sum(1).max(), items.shape[1]), 1)
+    states = F.pad(encoder.states(picked[:, :longest]), (0, 0, 1, 0))
     return states.take_along_dim(member.cumsum(1).unsqueeze(-1), 1)
 
 

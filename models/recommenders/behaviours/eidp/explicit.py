@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from ...base import Dropout, UserEmbedding, causal
+from ....kernels import Dropout
+from ...base import UserEmbedding, causal
 from .parts import FeedForward, norm, projection
 
 

@@ -4,7 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ...base import Dropout, attention, causal
+from ....kernels import Dropout, attention
+from ...base import causal
 from .parts import FeedForward, norm, projection
 
 

@@ -9,8 +9,9 @@ from torch import Tensor, nn
 
 from ....core import bounded
 from ....data import Batch, Catalogue, Log
+from ....kernels import Dropout
 from ....scoring import DotScorer
-from ...base import Dropout, Model, Network, UserEmbedding, embedding, require_heads
+from ...base import Model, Network, UserEmbedding, embedding, require_heads
 from ..sets import NextSet, SetsConfig, flags
 from .explicit import ExplicitPath, HammingAttention
 from .implicit import Fusion, ViewAttention, ViewEncoder, emphasis

@@ -2,7 +2,7 @@
 
 from torch import Tensor, nn
 
-from ...base import Dropout
+from ....kernels import Dropout
 
 
 def projection(width: int, *, bias: bool = True) -> nn.Linear:

@@ -1,4 +1,3 @@
 """The default model, `habit`, with the features that it counts from a user's visits."""
 
-from .habits import Habits
 from .model import HabitConfig

@@ -173,7 +173,7 @@ class Habit(Network):
         """[E] the scores of visited `item`s at `slot`s. A slot adds its `returning` [B·L]."""
         timeline = batch.timeline
         features: Features = partial(self._features, timeline)
-        if self.training and slot.is_cpu:
+        if self.training:
             width = len(self.scales) + 1
             timeline.cached(self, partial(tabulated, features, width, timeline))
         row = batch.rows.flatten().index_select(0, slot)

@@ -6,14 +6,12 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ....core import require_size
 from ....data import EARTH_RADIUS_KM, Batch
-from ....kernels import add_weighted
+from ....kernels import Cells, add_weighted
 from ....scoring import Scorer, per_slot
 
 # Distances from the last place, and from the favourite one, are told apart from these km upwards.
 REACHES = ((0.02, 1.0), (0.5,))
-_FEWER = "Lower training.batch_size, or use a sampler with fewer candidates, such as familiar."
 
 
 def log_distances(anchors: Tensor, places: Tensor) -> list[Tensor]:
@@ -119,19 +117,12 @@ class HabitScorer(Scorer):
         pair, first = batch.timeline.visits.find(batch.sequence[:, None, None], items)
         visited = per_slot(first, length).mT <= batch.rows.where(batch.mask, -1).unsqueeze(1)
         # An item's slots stand together, so that its searches take one path through the tallies.
-        # Only a captured step needs fixed shapes. A CPU scores the visited cells alone.
-        if dots.is_cpu:
-            window, place, step = visited.nonzero(as_tuple=True)
-        else:
-            require_size("habit off a CPU", len(visited) * length, count, _FEWER, tables=16)
-            axes = (torch.arange(size, device=dots.device) for size in visited.shape)
-            window, place, step = (each.flatten() for each in torch.meshgrid(*axes, indexing="ij"))
+        cells = Cells.of(visited, "habit")
+        window, place, step = cells.axes
         slot, rows = step.add(window, alpha=length), pair.shape[1]
         source = place.add(window if rows == 1 else window * rows + step % rows, alpha=count)
         pair, item = (t.expand_as(pair).flatten().index_select(0, source) for t in (pair, items))
         own, cell = self.own(slot, pair, item), place.add(slot, alpha=count)
-        if self.blend or not dots.is_cpu:
-            other = scores.flatten().index_select(0, cell)
-            own = own + self.blend * other
-            own = own if dots.is_cpu else own.where(visited.flatten(), other)
-        return scores.flatten().scatter(0, cell, own).view_as(dots)
+        if self.blend:
+            own = own + self.blend * scores.flatten().index_select(0, cell)
+        return cells.scatter(scores.flatten(), cell, own).view_as(dots)

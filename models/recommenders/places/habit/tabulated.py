@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from ....data import Timeline
+from ....kernels import needs_fixed_shapes
 
 # From rows, pairs and items [E] to features [E, C].
 Features = Callable[[Tensor, Tensor, Tensor], Tensor]
@@ -21,6 +22,8 @@ def tabulated(features: Features, width: int, timeline: Timeline) -> Features:
     A row's cells stand together, in the order of its history's first visits. They are held in
     float16, which is fine enough for inputs to training.
     """
+    if needs_fixed_shapes(timeline.device):  # such a step also asks about unvisited items
+        return features
     log, pair = timeline.log, timeline.visits.pair_numbers()
     firsts = np.sort(np.unique(pair, return_index=True)[1])
     before = np.searchsorted(firsts, log.offsets[log.sequence])
