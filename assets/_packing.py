@@ -31,7 +31,7 @@ def pack_tasks(folder: Path, tasks: Iterable[Task]) -> list[Job]:
     redone: list[str] = []
     for task in tasks:
         key = TRAINED_MODEL.key(task)
-        if not task.recipe.model.trains or TRAINED_MODEL.reusable(task):
+        if not task.recipe.trains or TRAINED_MODEL.reusable(task):
             continue
         with suppress(DamagedError):
             if (stored := TRAINED_MODEL.stored(task)) and stored.to_be_redone:

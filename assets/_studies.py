@@ -56,7 +56,7 @@ class StudyRun:
 
 def overridden(workspace: Workspace, experiment: str, overrides: Sequence[str]) -> str:
     """The name of `experiment` with `overrides` such as `epochs=40`, if it is one that trains."""
-    trains = overrides and workspace.experiment(experiment).recipe.model.trains
+    trains = overrides and workspace.experiment(experiment).recipe.trains
     return "@".join([experiment, *overrides]) if trains else experiment
 
 

@@ -33,7 +33,7 @@ def render(
     facts: Facts,
 ) -> str:
     entries = list(comparison.entries.values())
-    trained = [entry for entry in entries if entry.recipe.model.trains]
+    trained = [entry for entry in entries if entry.recipe.trains]
     in_studies = {arm.experiment for study in studies for arm in study.arms}
     in_studies -= set(task.dataset.settings.experiment_names())
     apart = ((e.recipe.model.name, e.name, e) for e in trained if e.name not in in_studies)
@@ -92,9 +92,7 @@ def _popularity_groups(entries: list[Entry]) -> dict[str, list[float]]:
 
 def _study(study: StudyRun, comparison: Comparison, table: pl.DataFrame) -> Facts:
     ran = ((arm, comparison.entries.get(arm.experiment)) for arm in study.arms)
-    lines = (
-        (arm.model, arm.label, entry) for arm, entry in ran if entry and entry.recipe.model.trains
-    )
+    lines = ((arm.model, arm.label, entry) for arm, entry in ran if entry and entry.recipe.trains)
     return {
         "name": study.name,
         "question": study.question,

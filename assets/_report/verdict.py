@@ -46,7 +46,7 @@ def verdict(comparison: Comparison) -> str:
     elif comparison.users < _FEW_USERS:
         sentences.append(f"With only {comparison.users} users, these intervals are too narrow.")
     finalists = (comparison.entries[leader], comparison.entries[rival])
-    if any(entry.recipe.model.trains and len(entry.seeds) == 1 for entry in finalists):
+    if any(entry.recipe.trains and len(entry.seeds) == 1 for entry in finalists):
         sentences.append("This rests on one seed; --seeds 3 shows how much training varies.")
     return " ".join(sentences)
 

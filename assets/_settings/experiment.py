@@ -57,7 +57,7 @@ def _load(name: str, folder: Path, shape: Shape, *, teaches: bool) -> Experiment
             choices, seeds = Choices.named(base, (p.stem for p in folder.glob("*.toml"))), (0,)
         for override in overrides:
             choices.override(override)
-        teacher = choices.teacher or choices.model.default_teacher
+        teacher = choices.teacher or choices.model.way.teacher
         if teacher and teaches:
             raise SettingError("it has a teacher itself, so it cannot teach.")
         first = _load(teacher, folder, shape, teaches=True).recipe if teacher else None

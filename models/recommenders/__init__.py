@@ -1,4 +1,4 @@
 """The models, by family. A new one is a file in its family and a line in `registry.py`."""
 
-from .base import Learner, Model, ModelConfig, Network, NetworkConfig
+from .base import GradientDescent, Learner, Model, ModelConfig, Network, NetworkConfig, Pairs
 from .registry import MODELS

@@ -13,7 +13,8 @@ from .pack import (
     write_pack,
 )
 from .plugins import register
-from .recipe import MERGED, MODEL, SOURCE, TARGET, TEACHER, WARMUP, Recipe
+from .prerequisites import MERGED, MODEL, SOURCE, TARGET, TEACHER, WARMUP
+from .recipe import Recipe
 from .refitting import all_training, refit
 from .settings import Training
 from .trainer import train

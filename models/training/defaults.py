@@ -9,9 +9,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal, Self
 
-from ..core import SettingError, unknown
-from ..recommenders import MODELS, ModelConfig
+from ..core import Config, SettingError, unknown
+from ..recommenders import MODELS, GradientDescent, ModelConfig, Pairs
 from ..samplers import SAMPLERS, DrawConfig, SamplerConfig
+from ..scoring import LossName
 from .settings import Training
 
 Tables = dict[str, dict[str, Any]]
@@ -35,6 +36,11 @@ def parse_value(text: str) -> Any:
         return tomllib.loads(f"value = {text}")["value"]
     except tomllib.TOMLDecodeError:
         return text
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Loss(Config):
+    name: LossName
 
 
 @dataclass
@@ -68,8 +74,14 @@ class Choices:
 
     @property
     def sampler(self) -> type[SamplerConfig]:
-        name = self.tables["sampler"].get("name", self.model.default_sampler)
+        name = self.tables["sampler"].get("name", getattr(self.model.way, "sampler", None))
         return self.classes.get("sampler") or SAMPLERS.named(name)
+
+    def kind(self, table: str) -> type[Config]:
+        """The class of a table's settings."""
+        if table in ("model", "sampler"):
+            return self.model if table == "model" else self.sampler
+        return Training if table == "training" else _Loss
 
     def choose_sampler(self, name: str) -> None:
         self.tables["sampler"]["name"] = name.removesuffix("-revisits")
@@ -102,30 +114,26 @@ class Choices:
         Sequences take BCE with ten negatives, and other data BPR with one. Two domains are also
         pretrained. A model that takes no sampler gets no tables `sampler` and `loss`.
         """
-        model, given = self.model, self.tables
+        model, way, given = self.model, self.model.way, self.tables
         defaults: Tables = {"model": {}, "training": dict(model.training_defaults)}
-        if model.default_sampler:
+        if isinstance(way, Pairs):
             sampler, pairwise = self.sampler, shape != "sequences"
             drawing = dict(sampler.pairwise_defaults) if pairwise else {}
             loss = "bpr" if pairwise else "bce"
             if "name" not in given["sampler"]:
-                drawing, loss = {**drawing, **model.sampler_defaults}, model.default_loss or loss
+                drawing, loss = {**drawing, **way.sampler_settings}, way.default_loss or loss
             defaults |= {"sampler": drawing, "loss": {"name": sampler.default_loss or loss}}
             defaults["training"] |= sampler.training_defaults
             if shape == "two domains":
-                jointly = model.joint and sampler.any_domain
+                jointly = way.joint and sampler.any_domain
                 defaults["training"] |= _JOINT if jointly else _PRETRAINED
         elif given["sampler"] or given["loss"]:
             raise takes_no_sampler(model)
         return {table: own | given[table] for table, own in defaults.items()}
 
     def _table_with(self, key: str) -> str:
-        configs: dict[str, Any] = {"model": self.model}
-        if self.model.default_sampler:
-            configs["sampler"] = self.sampler
-        if self.model.trains:
-            configs["training"] = Training
-        keys = {table: [each.name for each in fields(config)] for table, config in configs.items()}
+        tables = (table for table in self.model.way.tables if table != "loss")
+        keys = {table: [each.name for each in fields(self.kind(table))] for table in tables}
         owners = [table for table in keys if key in keys[table]]
         if not owners:
             raise unknown("setting", key, {name for names in keys.values() for name in names})
@@ -135,7 +143,7 @@ class Choices:
 
 
 def takes_no_sampler(model: ModelConfig | type[ModelConfig]) -> SettingError:
-    if model.trains:
+    if isinstance(model.way, GradientDescent):
         return SettingError(
             f"{model.name} has an objective of its own: it takes no sampler, loss or pretraining."
         )

@@ -11,7 +11,7 @@ from ..evaluation import query_vectors, score_blocks
 from ..recommenders import Learner, Model
 from ..samplers import Epoch
 from ..scoring import Vectors
-from .recipe import MERGED, SOURCE, WARMUP
+from .prerequisites import MERGED, SOURCE, WARMUP
 from .step import Step
 
 

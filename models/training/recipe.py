@@ -1,30 +1,17 @@
 """An experiment's settings: model × sampler × loss, and how long to train."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from typing import Any, Self
 
 from ..core import C, Component, Config, Domain, Need, Registry, SettingError, unknown
 from ..data import Catalogue, Log
-from ..recommenders import MODELS, Model, ModelConfig
-from ..samplers import SAMPLERS, DrawConfig, SamplerConfig, UniformConfig
+from ..recommenders import MODELS, GradientDescent, Model, ModelConfig, Pairs
+from ..samplers import SAMPLERS, DrawConfig, SamplerConfig
 from ..scoring import LOSSES, LossName
 from .defaults import TABLES, Choices, Shape, shape_of, takes_no_sampler
+from .prerequisites import TEACHER, prerequisites
 from .settings import Training
-
-# What is trained before a recipe's own model. See `Recipe.encoders`.
-MERGED, SOURCE, TARGET, WARMUP, TEACHER = "merged", "source", "target", "warmup", "teacher"
-# The role of the recipe's own model, beside those.
-MODEL = "model"
-_INHERITED = (
-    "pretrain_epochs",
-    "batch_size",
-    "min_steps",
-    "learning_rate",
-    "weight_decay",
-    "precision",
-    "valid_queries",
-)
 
 
 @dataclass(frozen=True)
@@ -46,20 +33,20 @@ class Recipe:
     teacher: Self | None = None
 
     def __post_init__(self) -> None:
-        name = self.model.name
+        name, way = self.model.name, self.model.way
         if self.loss not in LOSSES:
             raise unknown("loss", self.loss, LOSSES)
         self._require_teacher()
-        plain = not (self.model.sequential or self.teacher or self.training.needs())
+        plain = not (way.needs_order or self.teacher or self.training.needs())
         if self.training.false_pairs and not plain:
             raise SettingError("false_pairs is for a graph model, such as lightgcn, on one domain.")
-        if self.model.default_sampler is None:
+        if not isinstance(way, Pairs):
             pretrained = self.training.warmup_epochs or self.training.needs()
-            spare = pretrained if self.model.trains else self.training.changes()
+            spare = pretrained if self.trains else self.training.changes()
             if self.sampler or self.loss != "bce" or spare:
                 raise takes_no_sampler(self.model)
         elif self.sampler is None:
-            raise SettingError(f"{name} needs a sampler, such as {self.model.default_sampler}.")
+            raise SettingError(f"{name} needs a sampler, such as {way.sampler}.")
         elif not isinstance(self.sampler, DrawConfig) and self.loss != "softmax":
             raise SettingError(f"{self.sampler.name} takes the loss softmax, not {self.loss}.")
         else:
@@ -103,7 +90,7 @@ class Recipe:
             choices.override(override)
         choices.tables["loss"] |= {"name": loss} if loss else {}
         choices.tables["training"] |= training or {}
-        if teacher is None and (usual := choices.teacher or choices.model.default_teacher):
+        if teacher is None and (usual := choices.teacher or choices.model.way.teacher):
             teacher = cls.resolve(usual, log)
         return cls.from_choices(choices, shape, teacher, _built)
 
@@ -112,19 +99,16 @@ class Recipe:
         cls, choices: Choices, shape: Shape, teacher: Self | None, build: Callable[..., Any]
     ) -> Self:
         """`build` makes settings from their class, their values and the name of their table."""
-        tables = choices.completed(shape)
-
-        def component(kind: type[Component], table: str) -> Any:
-            return build(kind, {k: v for k, v in tables[table].items() if k != "name"}, table)
-
-        model, sampler, loss = component(choices.model, "model"), None, cls.loss
-        if "sampler" in tables:
-            sampler = component(choices.sampler, "sampler")
-            loss = build(_Loss, tables["loss"], "loss").name
-        return cls(model, sampler, loss, build(Training, tables["training"], "training"), teacher)
+        built = {}
+        for table, values in choices.completed(shape).items():
+            named = table in ("model", "sampler")  # their name has chosen the class already
+            settings = {key: v for key, v in values.items() if not (named and key == "name")}
+            built[table] = build(choices.kind(table), settings, table)
+        loss = built["loss"].name if "loss" in built else cls.loss
+        return cls(built["model"], built.get("sampler"), loss, built["training"], teacher)
 
     def _require_teacher(self) -> None:
-        name, usual, teacher = self.model.name, self.model.default_teacher, self.teacher
+        name, usual, teacher = self.model.name, self.model.way.teacher, self.teacher
         if usual and not teacher:
             raise SettingError(f"{name} needs a teacher, such as {usual}.")
         if teacher and not usual:
@@ -158,7 +142,7 @@ class Recipe:
 
     def _needs(self) -> dict[str, set[Need]]:
         parts = {component.name: component.needs() for component in self._components().values()}
-        if self.model.sequential:
+        if self.model.way.needs_order:
             parts[self.model.name] |= {"an order"}
         if self.teacher:
             parts[f"the teacher {self.teacher.model.name}"] = self.teacher.needs()
@@ -186,54 +170,14 @@ class Recipe:
         model.reads = self.reads
         return model
 
-    def encoders(self) -> dict[str, Self]:
-        """All that is trained first, in order. Each one's own encoders are among those before it.
+    @property
+    def trains(self) -> bool:
+        """Whether it has epochs. Otherwise the model fits itself."""
+        return isinstance(self.model.way, GradientDescent)
 
-        merged: On both domains' merged timeline.
-        source: That, continued on source events. Where it is absent, `merged` serves.
-        target: For a model that is built of encoders, `merged` fine-tuned on the target.
-        warmup: The model itself, with uniform negatives on the target.
-        teacher: The model that this one learns from.
-
-        Recipes that differ in the sampler alone share them. After pretraining, so do those that
-        differ in the loss or in their own epochs.
-        """
-        training = self.training
-        if self.teacher:
-            return {TEACHER: self.teacher}
-        if not training.pretrain_epochs:
-            return {WARMUP: self._warmup()} if training.warmup_epochs else {}
-        encoder, most = self.model.encoder(), training.pretrain_epochs
-        merged = replace(encoder, reads="target")
-        found = {MERGED: self._shared(merged, most, predicts="both", pretrain_epochs=0)}
-        if training.source_epochs:
-            epochs = training.source_epochs
-            found[SOURCE] = self._shared(merged, epochs, predicts="source", patience=0, keep="last")
-        if encoder != self.model:
-            found[TARGET] = self._shared(encoder, most)
-        if training.warmup_epochs:
-            built_of = {"source_epochs": training.source_epochs} if encoder != self.model else {}
-            found[WARMUP] = self._shared(self.model, training.warmup_epochs, **built_of)
-        return found
-
-    def _shared(self, model: ModelConfig, epochs: int, **settings: Any) -> Self:
-        own = {name: getattr(self.training, name) for name in _INHERITED}
-        training = Training(epochs=epochs, **own | settings)
-        return type(self)(model, UniformConfig(negatives=1, exclude="none"), "bpr", training)
-
-    def _warmup(self) -> Self:
-        uniform = UniformConfig(exclude="none")
-        if isinstance(self.sampler, DrawConfig):
-            uniform = UniformConfig(negatives=self.sampler.negatives, exclude=self.sampler.exclude)
-        training = replace(
-            self.training,
-            epochs=self.training.warmup_epochs,
-            patience=0,
-            keep="last",
-            warmup_epochs=0,
-            warm_start=True,
-        )
-        return replace(self, sampler=uniform, training=training)
+    def encoders(self) -> dict[str, "Recipe"]:
+        """Its `prerequisites`, by the role under which `train` takes each as `pretrained`."""
+        return {each.role: each.recipe for each in prerequisites(self)}
 
     def identity(self) -> dict[str, Any]:
         """What its fingerprint is made of."""
@@ -246,7 +190,7 @@ class Recipe:
         tables = {role: {"name": c.name, **c.table()} for role, c in self._components().items()}
         if self.sampler:
             tables["loss"] = {"name": self.loss}
-        if self.model.trains:
+        if self.trains:
             tables["training"] = self.training.table()
         if self.teacher:
             tables[TEACHER] = self.teacher.tables()
@@ -266,11 +210,6 @@ class Recipe:
     def _components(self) -> dict[str, Component]:
         parts: dict[str, Component] = {"model": self.model}
         return parts | ({"sampler": self.sampler} if self.sampler else {})
-
-
-@dataclass(frozen=True, kw_only=True)
-class _Loss(Config):
-    name: LossName
 
 
 def _built(kind: type[Config], values: Mapping[str, Any], table: str) -> Config:

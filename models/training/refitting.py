@@ -9,7 +9,8 @@ import numpy as np
 from ..data import Log, Part
 from .checkpoints import usable
 from .fitted import Fitted
-from .recipe import MODEL, Recipe
+from .prerequisites import MODEL, prerequisites
+from .recipe import Recipe
 from .trainer import OnEpoch, train
 
 
@@ -39,12 +40,12 @@ def refit(
 
     Args:
         log: It is learnt as `all_training`.
-        best_epochs: Of the model, under `MODEL`, and of each of `recipe.encoders()`.
+        best_epochs: Of the model, under `MODEL`, and of each of its `prerequisites`.
         checkpoints: A folder to resume from.
     """
     everything = all_training(log)
     fitted: dict[str, Fitted] = {}
-    for name, each in (recipe.encoders() | {MODEL: recipe}).items():
+    for name, each in [*prerequisites(recipe), (MODEL, recipe)]:
         fitted[name] = train(
             _for_just(each, best_epochs[name]),
             everything,
@@ -58,7 +59,7 @@ def refit(
 
 
 def _for_just(recipe: Recipe, epochs: int) -> Recipe:
-    if not recipe.model.trains:
+    if not recipe.trains:
         return recipe
     return replace(
         recipe, training=replace(recipe.training, epochs=epochs, patience=0, keep="last")

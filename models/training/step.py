@@ -4,11 +4,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..core import NextstopError
-from ..data import Ints, Log, Targets, Timeline, pair_windows, training_windows, with_targets
+from ..data import Targets, Timeline
 from ..evaluation import item_vectors
 from ..kernels import LazyAdamW, choose_precision, needs_fixed_shapes
-from ..recommenders import Learner
+from ..recommenders import GradientDescent, Learner
 from ..samplers import Negatives
 from ..scoring import LOSSES, Scorer
 from .recipe import Recipe
@@ -25,8 +24,10 @@ class Step:
 
     def __init__(self, recipe: Recipe, model: Learner, train: Timeline) -> None:
         self.model, self.train, self.loss = model, train, LOSSES[recipe.loss]
-        self.ranks, self.ahead = recipe.sampler is not None, int(recipe.model.sequential)
-        windows, self.targets_per_epoch = _windows(recipe, model, train.log)
+        way = recipe.model.way
+        assert isinstance(way, GradientDescent)
+        self.way, self.ranks, settings = way, recipe.sampler is not None, recipe.training
+        windows, self.targets_per_epoch = way.windows(train.log, model.window, settings.predicts)
         self.width = int(windows[:, 2].max())
         mostly_padding = windows[:, 2].mean() < self.width / 2
         self.in_pieces = mostly_padding and not needs_fixed_shapes(train.device)
@@ -37,12 +38,10 @@ class Step:
             self.sampler.to(train.device)
         # One more, empty window fills up the last batches.
         self.windows = torch.tensor(np.pad(windows, ((0, 1), (0, 0))), device=train.device)
-        settings = recipe.training
         steps = max(-(-len(windows) // settings.batch_size), settings.min_steps)
-        # A model of pairs may normalise over the batch, which takes two.
-        self.batch_size = max(-(-len(windows) // steps), 2 - self.ahead)
+        self.batch_size = max(-(-len(windows) // steps), way.smallest_batch)
         self.on_gpu = train.device.type == "cuda"
-        asked = settings.precision if recipe.model.suits_bfloat16 else "float32"
+        asked = settings.precision if way.allows_bfloat16 else "float32"
         full_softmax = self.ranks and self.sampler is None
         self.precision = choose_precision(asked, train.device, full_softmax=full_softmax)
         self.optimizer = LazyAdamW(
@@ -62,7 +61,7 @@ class Step:
         return order.view(self.batch_size, steps).T.contiguous().to(self.train.device)
 
     def targets(self, numbers: Tensor) -> Targets:
-        return Targets.after(self.train.batch(self.windows[numbers], self.width), self.ahead)
+        return self.way.targets(self.train.batch(self.windows[numbers], self.width))
 
     def pieces(self, numbers: Tensor) -> list[Targets]:
         """A batch, whole or by length: a CPU pays for padding, and needs no fixed shapes."""
@@ -72,23 +71,23 @@ class Step:
         windows = windows[windows[:, 2] > 0]
         size = windows[:, 2].clamp(min=_SHORTEST_PIECE).log2().ceil()
         groups = (windows[size == each] for each in size.unique())
-        return [Targets.after(self.train.batch(own, int(own[:, 2].max()))) for own in groups]
+        return [self.way.targets(self.train.batch(each, int(each[:, 2].max()))) for each in groups]
 
     def total_loss(self, targets: Targets) -> Tensor:
         """The loss summed over the real targets."""
-        if not self.ranks:
-            return torch.as_tensor(self.model.own_loss(targets))
-        scorer = self.model.encode(targets.batch)
+        return self.way.loss(self.model, targets, self._ranking_loss)
+
+    def _ranking_loss(self, scorer: Scorer, targets: Targets) -> Tensor:
         with torch.no_grad():
             negatives = None if self.sampler is None else self.sampler.draw(scorer, targets)
             if negatives and self.train.warm is not None:  # a plug-in may draw in its own way
                 weight = negatives.weight * self.train.is_warm(negatives.items)
                 negatives = negatives._replace(weight=weight)
-        total = torch.stack([self._ranking(head, targets, negatives) for head in scorer.heads()])
+        total = torch.stack([self._head_loss(head, targets, negatives) for head in scorer.heads()])
         drawn = negatives.items if negatives else None
-        return total.sum() + scorer.penalty(targets, drawn) + self.model.own_loss(targets)
+        return total.sum() + scorer.penalty(targets, drawn)
 
-    def _ranking(self, scorer: Scorer, targets: Targets, negatives: Negatives | None) -> Tensor:
+    def _head_loss(self, scorer: Scorer, targets: Targets, negatives: Negatives | None) -> Tensor:
         if negatives is None:
             return scorer.softmax_loss(targets)
         positive, negative = _logits(scorer, targets.item.unsqueeze(-1), negatives.items)
@@ -131,19 +130,6 @@ class Step:
         """Copy `saved` into the live tensors. Moments that it lacks start from zero."""
         for name, tensor in self.state().items():
             tensor.copy_(saved[name] if name in saved else torch.zeros_like(tensor))
-
-
-def _windows(recipe: Recipe, model: Learner, log: Log) -> tuple[Ints, int]:
-    """An epoch's windows, and how many targets they have."""
-    if not recipe.model.sequential:
-        return (pairs := pair_windows(log)), len(pairs)
-    predicted = log.within(recipe.training.predicts)
-    windows, targets = with_targets(training_windows(log, model.window), predicted)
-    if not targets:
-        raise NextstopError(
-            "No user has two training events to learn from, so there is no next one to predict."
-        )
-    return windows, targets
 
 
 def _logits(scorer: Scorer, positives: Tensor, negatives: Tensor) -> tuple[Tensor, Tensor]:

@@ -20,7 +20,8 @@ from .checkpoints import load_checkpoint, save_checkpoint
 from .diagnostics import Probe
 from .fitted import EpochLog, Fitted
 from .guidance import Guidance
-from .recipe import TEACHER, WARMUP, Recipe
+from .prerequisites import TEACHER, WARMUP, prerequisites
+from .recipe import Recipe
 from .step import Step
 
 OnEpoch = Callable[[EpochLog], None]
@@ -55,9 +56,9 @@ def train(
     if log.catalogue.source_items and len(np.unique(rows.within("target"))) < 2:
         raise NextstopError("Only one of the two domains has training rows. Change the split.")
     trained = {name: fit for name, fit in (pretrained or {}).items() if name in recipe.encoders()}
-    for name, first in recipe.encoders().items():
-        if name not in trained:
-            trained[name] = train(
+    for role, first in prerequisites(recipe):
+        if role not in trained:
+            trained[role] = train(
                 first, log, seed=seed, device=device, pretrained=trained, on_epoch=on_epoch
             )
     if recipe.training.false_pairs:

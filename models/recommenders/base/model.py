@@ -3,14 +3,16 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, Self
+from typing import ClassVar, Literal, Self
 
 import torch
 from torch import Tensor, nn
 
 from ...core import Component, Domain, bounded
 from ...data import Batch, Catalogue, Log, Targets, Timeline
-from ...scoring import LossName, Ranker, Scorer, Shifted, Vectors
+from ...scoring import Ranker, Scorer, Shifted, Vectors
+from .released import reconcile
+from .ways import ClosedForm, GradientDescent, NextEvents, Way
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,37 +20,26 @@ class ModelConfig(Component, ABC):
     """A model's settings, and the way to build it.
 
     Attributes:
-        trains: Whether the trainer takes it through epochs. Otherwise it fits itself.
-        default_sampler: The sampler of the experiment `MODEL` alone. None: it takes no sampler.
-        sampler_defaults: That sampler's settings in that experiment.
-        default_loss: The loss of that experiment, if it is not the usual one.
-        default_teacher: The experiment that it learns from unless told, if it learns from one.
-        sequential: Whether it needs an order. It then learns each next event, and else each pair.
+        way: How it is trained. See `ways.py`.
         baseline: Whether leaderboards show it first, as what a trained model has to beat.
-        joint: With two domains, whether it learns both at once instead of being pretrained.
-        oracle: Whether it is told something of the held-out event, so that it can never win.
-        suits_bfloat16: Otherwise it trains in float32 at any `Training.precision`. A recurrent
-            layer does not: cuDNN would take float16, in which its small gradients underflow.
+        oracle: Whether it is told the held-out event's behaviours, so that it can never win.
         reads: With two domains, whether its input is the `target`'s events or those of `both`.
     """
 
-    trains: ClassVar[bool] = False
-    default_sampler: ClassVar[str | None] = None
-    sampler_defaults: ClassVar[Mapping[str, Any]] = {}
-    default_loss: ClassVar[LossName | None] = None
-    default_teacher: ClassVar[str | None] = None
-    sequential: ClassVar[bool] = False
+    way: ClassVar[Way] = ClosedForm()
     baseline: ClassVar[bool] = False
-    joint: ClassVar[bool] = False
     oracle: ClassVar[bool] = False
-    suits_bfloat16: ClassVar[bool] = True
 
     reads: Literal["target", "both"] = "target"
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        reconcile(cls)
 
     @property
     def has_vectors(self) -> bool:
         """Whether its training scores are dot products, as a teacher and some samplers need."""
-        return self.trains
+        return isinstance(self.way, GradientDescent)
 
     @property
     def takes_request(self) -> bool:
@@ -134,7 +125,7 @@ class Learner(Model):
     def encode(self, batch: Batch) -> Scorer: ...
 
     def start_from(self, encoders: Mapping[str, Model]) -> None:
-        """Take over what was pretrained on two domains. See `Recipe.encoders` for the names."""
+        """Take over what was pretrained on two domains. See `prerequisites` for the names."""
         self.load_state_dict(encoders["merged"].state_dict())
 
     def start_epoch(self) -> None:
@@ -160,9 +151,7 @@ class NetworkConfig(ModelConfig):
             every item's vector the same way. It changes no ranking by itself.
     """
 
-    trains: ClassVar[bool] = True
-    default_sampler: ClassVar[str | None] = "full"
-    sequential: ClassVar[bool] = True
+    way: ClassVar[Way] = NextEvents()
 
     window: int = bounded(100, 1, 1024)
     offset: float = bounded(-4.0, -100, 100)

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from ...core import Need, bounded
 from ...data import Batch, Catalogue, Log
-from ..base import NetworkConfig
+from ..base import NetworkConfig, NextEvents
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,8 +23,7 @@ class SetsConfig(NetworkConfig):
             told them all.
     """
 
-    default_sampler = "familiar"
-    sampler_defaults = {"negatives": 256, "own": 0}
+    way = NextEvents(sampler="familiar", sampler_settings={"negatives": 256, "own": 0})
     training_defaults = {
         "batch_size": 128,
         "learning_rate": 8e-3,

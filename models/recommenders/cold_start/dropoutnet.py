@@ -11,7 +11,7 @@ from torch import Tensor
 from ...core import SettingError, bounded
 from ...data import Catalogue, Log, Targets
 from ...scoring import Vectors
-from ..base import Learner, Matcher, Model, Users
+from ..base import Learner, Matcher, Model, OwnLoss, Users
 from .inputs import balanced, item_content
 from .likeness import Likeness
 from .side import Side, TowersConfig
@@ -35,7 +35,7 @@ class DropoutNetConfig(TowersConfig):
     """
 
     name = "dropoutnet"
-    trains = True
+    way = OwnLoss(teacher="wmf")
     training_defaults = _TRAINING | {"learning_rate": 1e-3}
 
     objective: Objective = "teacher"

@@ -1,6 +1,7 @@
 """What the cold-start models read: content, and a teacher's factors."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -9,7 +10,7 @@ from torch import Tensor, nn
 from ...core import Need, bounded
 from ...data import Catalogue
 from ...scoring import Vectors
-from ..base import ModelConfig
+from ..base import ClosedForm, ModelConfig, Way
 
 _CLIP = 5.0
 
@@ -33,7 +34,7 @@ class StudentConfig(ContentConfig):
         width: The teacher's factors are turned into this many, with the same scores if it suffices.
     """
 
-    default_teacher = "wmf"
+    way: ClassVar[Way] = ClosedForm(teacher="wmf")
 
     width: int = bounded(200, 1, 2048)
 

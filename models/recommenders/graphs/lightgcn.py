@@ -12,7 +12,7 @@ from ...core import bounded, require_size
 from ...data import UNKNOWN_USER, Batch, Catalogue, Log, Targets
 from ...kernels import Nodes, Sparse
 from ...scoring import DotScorer, Scorer
-from ..base import Learner, Model, ModelConfig, Users
+from ..base import Learner, Model, ModelConfig, Pairs, Users
 from .matrices import adjacency
 from .views import Views, layers, mean
 
@@ -33,10 +33,7 @@ class LightGCNConfig(ModelConfig):
     """
 
     name = "lightgcn"
-    trains = True
-    default_sampler = "uniform"
-    sampler_defaults = {"negatives": 1}
-    default_loss = "bpr"
+    way = Pairs(sampler="uniform", sampler_settings={"negatives": 1}, default_loss="bpr")
     training_defaults = LARGE_BATCHES | {"learning_rate": 0.02, "epochs": 200}
 
     width: int = bounded(64, 1, 4096)

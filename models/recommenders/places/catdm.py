@@ -14,7 +14,17 @@ from ...core import Need, bounded
 from ...data import Batch, Catalogue, Log, Targets, distance_km, pairwise_km, places
 from ...kernels import Dropout
 from ...scoring import DotScorer, Scorer, per_slot
-from ..base import Model, Network, NetworkConfig, UserEmbedding, attend, causal, embedding, mean_of
+from ..base import (
+    Model,
+    Network,
+    NetworkConfig,
+    NextEvents,
+    UserEmbedding,
+    attend,
+    causal,
+    embedding,
+    mean_of,
+)
 from .categories import categories, substitute_notes
 
 _PERIODS = 12
@@ -35,7 +45,7 @@ class CatDMConfig(NetworkConfig):
     """
 
     name = "catdm"
-    suits_bfloat16 = False
+    way = NextEvents(allows_bfloat16=False)
     training_defaults = {"learning_rate": 1e-2}
 
     offset: float = bounded(4.0, -100, 100)

@@ -8,7 +8,7 @@ from torch import Tensor
 from ...core import Need, bounded
 from ...data import Batch, Catalogue, Log, pairwise_km, places
 from ...scoring import Ranker
-from ..base import Model, ModelConfig
+from ..base import ClosedForm, Model, ModelConfig
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,7 +17,7 @@ class NearestPopularConfig(ModelConfig):
 
     name = "nearest-popular"
     baseline = True
-    sequential = True
+    way = ClosedForm(needs_order=True)
 
     reach_km: float = bounded(0.01, 1e-3)
     power: float = bounded(1.5, 0)

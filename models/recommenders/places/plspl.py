@@ -9,7 +9,16 @@ from ...core import Need, bounded
 from ...data import Batch, Catalogue
 from ...kernels import Dropout
 from ...scoring import DotScorer
-from ..base import Model, Network, NetworkConfig, UserEmbedding, attend, causal, embedding
+from ..base import (
+    Model,
+    Network,
+    NetworkConfig,
+    NextEvents,
+    UserEmbedding,
+    attend,
+    causal,
+    embedding,
+)
 from .categories import categories, substitute_notes
 
 _HOUR_WIDTH, _WEEKDAY_WIDTH = 20, 7
@@ -20,7 +29,7 @@ class PLSPLConfig(NetworkConfig):
     """Two LSTMs, over places and over categories, mixed per user with attention over the past."""
 
     name = "plspl"
-    suits_bfloat16 = False
+    way = NextEvents(allows_bfloat16=False)
 
     place_width: int = bounded(300, 1, 4096)
     category_width: int = bounded(100, 1, 4096)

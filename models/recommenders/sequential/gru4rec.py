@@ -8,7 +8,7 @@ from ...core import bounded
 from ...data import Batch, Catalogue
 from ...kernels import Dropout
 from ...scoring import DotScorer
-from ..base import Model, Network, NetworkConfig, embedding
+from ..base import Model, Network, NetworkConfig, NextEvents, embedding
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,7 +16,7 @@ class GRU4RecConfig(NetworkConfig):
     """One GRU layer over the user's items, mapped back to the item table."""
 
     name = "gru4rec"
-    suits_bfloat16 = False
+    way = NextEvents(allows_bfloat16=False)
     training_defaults = {"learning_rate": 1e-2}
 
     width: int = bounded(64, 1, 4096)

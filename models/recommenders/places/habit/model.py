@@ -10,7 +10,7 @@ from ....core import Need, bounded
 from ....data import Batch, Catalogue, Log, Timeline, places
 from ....kernels import small_network
 from ....scoring import DotScorer, Scorer
-from ...base import Model, Network, embedding
+from ...base import Model, Network, NextEvents, embedding
 from ...sequential import SASRecConfig, transformer
 from .habits import COLUMNS, Habits
 from .scorer import REACHES, HabitScorer, WithCategories, log_distances
@@ -49,9 +49,8 @@ class HabitConfig(SASRecConfig):
 
     name = "habit"
     version = 2
-    default_sampler = "familiar"
+    way = NextEvents(sampler="familiar", joint=True)
     training_defaults = {"averaging": 0.8, "learning_rate": 0.004}
-    joint = True
 
     dropout: float = bounded(0.5, 0, 0.99)
     visits: bool = True

@@ -1,0 +1,123 @@
+"""The ways in which a model can be trained. Each model's settings name one as their `way`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Protocol
+
+import torch
+from torch import Tensor
+
+from ...core import Domain, NextstopError
+from ...data import Batch, Ints, Log, Targets, pair_windows, training_windows, with_targets
+from ...scoring import LossName, Scorer
+
+# The loss of ranking each target above its negatives, which the trainer provides.
+RankingLoss = Callable[[Scorer, Targets], Tensor]
+
+
+class Trainable(Protocol):
+    def encode(self, batch: Batch) -> Scorer: ...
+
+    def own_loss(self, targets: Targets) -> Tensor | float: ...
+
+
+@dataclass(frozen=True, kw_only=True)
+class Way:
+    """What all have in common.
+
+    Attributes:
+        tables: The tables of settings that an experiment of this kind may have.
+        teacher: The experiment that the model learns from unless told, if it learns from one.
+        needs_order: Whether the order of a user's events must mean something.
+    """
+
+    tables: ClassVar[tuple[str, ...]]
+
+    teacher: str | None = None
+    needs_order: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClosedForm(Way):
+    """The model counts or solves for its weights in `fit`. There are no epochs."""
+
+    tables = ("model",)
+
+
+@dataclass(frozen=True, kw_only=True)
+class GradientDescent(Way, ABC):
+    """The trainer takes the model through epochs of windows. By default a window is one pair.
+
+    Attributes:
+        smallest_batch: A model of pairs may normalise over its batch, which takes two.
+        allows_bfloat16: A recurrent layer does not: cuDNN would take float16 instead, in which its
+            small gradients underflow.
+    """
+
+    smallest_batch: ClassVar[int] = 2
+
+    allows_bfloat16: bool = True
+
+    def windows(self, log: Log, width: int, predicts: Domain) -> tuple[Ints, int]:
+        """An epoch's windows of up to `width` events, and how many targets they have."""
+        return (pairs := pair_windows(log)), len(pairs)
+
+    def targets(self, batch: Batch) -> Targets:
+        return Targets.after(batch, steps=0)
+
+    @abstractmethod
+    def loss(self, model: Trainable, targets: Targets, rank: RankingLoss) -> Tensor:
+        """The loss, summed over the real targets."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class OwnLoss(GradientDescent):
+    """The model's `own_loss` of each pair of a user and an item is all that is minimised."""
+
+    tables = ("model", "training")
+
+    def loss(self, model: Trainable, targets: Targets, rank: RankingLoss) -> Tensor:
+        return torch.as_tensor(model.own_loss(targets))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pairs(GradientDescent):
+    """Each of a user's items is ranked above a sampler's negatives, whatever their order.
+
+    Attributes:
+        sampler: That of the experiment which names only the model.
+        sampler_settings: Its settings in that experiment.
+        default_loss: The loss of that experiment, if it is not the usual one.
+        joint: With two domains, whether both are learnt at once, without pretraining.
+    """
+
+    tables = ("model", "sampler", "loss", "training")
+
+    sampler: str = "full"
+    sampler_settings: Mapping[str, Any] = field(default_factory=dict)
+    default_loss: LossName | None = None
+    joint: bool = False
+
+    def loss(self, model: Trainable, targets: Targets, rank: RankingLoss) -> Tensor:
+        return rank(model.encode(targets.batch), targets) + model.own_loss(targets)
+
+
+@dataclass(frozen=True, kw_only=True)
+class NextEvents(Pairs):
+    """Likewise, but each slot of a window of events predicts the event that follows it."""
+
+    smallest_batch = 1
+
+    needs_order: bool = True
+
+    def windows(self, log: Log, width: int, predicts: Domain) -> tuple[Ints, int]:
+        windows, targets = with_targets(training_windows(log, width), log.within(predicts))
+        if not targets:
+            raise NextstopError(
+                "No user has two training events to learn from, so there is no next one to predict."
+            )
+        return windows, targets
+
+    def targets(self, batch: Batch) -> Targets:
+        return Targets.after(batch)
