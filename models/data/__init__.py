@@ -14,6 +14,7 @@ from .log import (
     Part,
 )
 from .noise import with_false_pairs
+from .query import Query
 from .timeline import Batch, Targets, Timeline
 from .visits import Visited
-from .windows import pair_windows, query_windows, training_windows, with_targets
+from .windows import earlier_equals, pair_windows, query_windows, training_windows, with_targets

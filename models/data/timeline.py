@@ -1,6 +1,6 @@
 """A log on a device, and the batches that are cut from it there."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -22,7 +22,7 @@ class Timeline:
         predicted: The items whose events are training targets. Negatives come from them too.
         warm: If items are held out as cold, the rising numbers of the others. Training must not
             see a cold item, even as a negative.
-        request: The set of behaviours that lists are asked for, as bits. 0: any target behaviour.
+        request: The `Query.behaviour` that `top_k` asks for. Models do not read it.
     """
 
     def __init__(
@@ -77,7 +77,7 @@ class Timeline:
             if within.all():
                 return self, row
             earlier = np.concatenate([[0], np.cumsum(within)])
-            own = Timeline(self.log.only(domain), self.device, request=self.request)
+            own = Timeline(self.log.only(domain), self.device)
             self._views[domain] = own, earlier
         timeline, earlier = self._views[domain]
         return timeline, earlier[row]
@@ -100,12 +100,15 @@ class Batch:
         sequence: [B] the history that each window is cut from.
         rows: [B, L] each slot's row in the timeline.
         mask: [B, L] false for padding.
+        request: What is `Query.known` of the request at each slot [B, L, ...], by name, and zero
+            at a slot that nobody asks about. A batch of training windows has None.
     """
 
     timeline: Timeline
     sequence: Tensor
     rows: Tensor
     mask: Tensor
+    request: Mapping[str, Tensor] | None = None
 
     @property
     def user(self) -> Tensor:
@@ -134,7 +137,7 @@ class Batch:
 
     @property
     def next_behaviour(self) -> Tensor:
-        """[B, L] the next event's set, or 0 if none follows. Only for training, and for oracles."""
+        """[B, L] the next event's set, or 0 if none follows. It is only for training."""
         return self.timeline.columns["next_behaviour"][self.rows]
 
 

@@ -33,12 +33,22 @@ def with_targets(windows: Ints, predicted: NDArray[np.bool_]) -> tuple[Ints, int
     return windows[targets > 0], int(targets.sum())
 
 
-def query_windows(log: Log, sequence: Ints, row: Ints, width: int) -> tuple[Ints, Ints, Ints]:
+def earlier_equals(values: Ints) -> Ints:
+    """For each of `values`, how many equal ones come before it."""
+    order, earlier = np.argsort(values, kind="stable"), np.empty_like(values)
+    earlier[order] = np.arange(len(values)) - np.searchsorted(values[order], values[order])
+    return earlier
+
+
+def query_windows(
+    log: Log, sequence: Ints, row: Ints, width: int, *, apart: bool = False
+) -> tuple[Ints, Ints, Ints]:
     """Windows that answer Q queries, each of which has seen its history up to before `row`.
 
     A window starts at a multiple of half its width, so each query sees more than half a window,
     or all there is. The start depends on the query's own history length alone: a held-out event
-    and an exported list with the same history get the same input.
+    and an exported list with the same history get the same input. Equal queries share a slot,
+    unless they are kept `apart`, as they must be if their requests differ.
 
     Returns:
         The windows [W, 3], each query's window [Q], and its slot there [Q].
@@ -46,7 +56,8 @@ def query_windows(log: Log, sequence: Ints, row: Ints, width: int) -> tuple[Ints
     stride = max(width // 2, 1)
     first = log.offsets[sequence]
     start = first + -(-np.maximum(row - first - width, 0) // stride) * stride
-    starts, query, window = np.unique(start, return_index=True, return_inverse=True)
-    lengths = np.zeros_like(starts)
+    key = start + earlier_equals(row) * len(log.item) if apart else start
+    _, query, window = np.unique(key, return_index=True, return_inverse=True)
+    lengths = np.zeros_like(query)
     np.maximum.at(lengths, window, row - start)
-    return np.stack([sequence[query], starts, lengths], axis=1), window, row - start - 1
+    return np.stack([sequence[query], start[query], lengths], axis=1), window, row - start - 1

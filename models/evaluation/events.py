@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from ..data import Arrays, Floats, Ints, Log, Timeline
+from ..data import Arrays, Floats, Ints, Log, Query, Timeline
 from ..recommenders import Model
 from .queries import score_blocks
 from .ranks import Ranked, Ranks
@@ -57,10 +57,10 @@ class EventRanks(Ranks):
 def rank_events(model: Model, timeline: Timeline, rows: Ints, batch_size: int = 64) -> EventRanks:
     """Rank the events at `rows`, each given all earlier events of its history."""
     log, device, items = timeline.log, timeline.device, timeline.catalogue.target_items
-    sequence = log.sequence[rows]
-    queries = torch.tensor(np.stack([sequence, rows, log.item[rows]], axis=1), device=device)
+    query = Query.before(timeline, rows, oracle=model.oracle)
+    queries = torch.tensor(np.stack([query.sequence, rows, log.item[rows]], axis=1), device=device)
     sums = torch.zeros(len(rows), 5, dtype=torch.float64, device=device)
-    for numbers, scores in score_blocks(model, timeline, sequence, rows, batch_size):
+    for numbers, scores in score_blocks(model, query, batch_size):
         histories, before, target = queries[numbers].unbind(1)
         visited = timeline.visits.before(histories, before).below(items)
         # Summed signs are (items above − items below), which is all that a mid-rank needs.

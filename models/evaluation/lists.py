@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ..core import SettingError
-from ..data import Floats, Ints, Log, Timeline
+from ..data import Floats, Ints, Log, Query, Timeline
 from ..recommenders import Model
 from .queries import score_blocks
 
@@ -29,23 +29,33 @@ def top_k(
 
     Visited items are left out with `new_only`, and wherever the log has no `repeats`.
     """
+    wanted = np.full(len(timeline.log.user), timeline.request) if timeline.request else None
+    later = np.arange(timeline.catalogue.items) >= first if first else None
+    query = Query.latest(timeline, behaviour=wanted, candidates=later, new_only=new_only)
+    return best_items(model, query, k)
+
+
+def best_items(model: Model, query: Query, k: int) -> Lists:
+    """The k best candidates for each request. `Lists.sequence` is the request's number."""
     if k < 1:
         raise SettingError(f"k must be at least 1, not {k}.")
-    log, device = timeline.log, timeline.device
-    k, histories = min(k, log.catalogue.target_items), len(log.user)
-    ends = torch.tensor(log.offsets[1:], device=device)
-    items = torch.zeros(histories, k, dtype=torch.int64, device=device)
-    values = torch.zeros(histories, k, dtype=torch.float64, device=device)
-    for numbers, scores in score_blocks(model, timeline, np.arange(histories), log.offsets[1:]):
-        scores[:, :first] = -torch.inf
-        if new_only or not log.repeats:
-            visited = timeline.visits.before(numbers, ends[numbers]).below(scores.shape[1])
+    timeline, device = query.timeline, query.timeline.device
+    k = min(k, size := timeline.catalogue.target_items)
+    asked = torch.tensor(np.stack([query.sequence, query.end]), device=device)
+    barred = None if query.candidates is None else torch.tensor(~query.candidates, device=device)
+    items = torch.zeros(len(query.end), k, dtype=torch.int64, device=device)
+    values = torch.zeros(len(query.end), k, dtype=torch.float64, device=device)
+    for numbers, scores in score_blocks(model, query):
+        if barred is not None:
+            scores.masked_fill_(barred[:size], -torch.inf)
+        if query.new_only or not timeline.log.repeats:
+            visited = timeline.visits.before(*asked[:, numbers]).below(size)
             scores[visited.query, visited.item] = -torch.inf
         items[numbers] = _largest(scores, k)
         values[numbers] = scores.gather(1, items[numbers]).double()
     score = values.cpu().numpy()
-    sequence, place = np.nonzero(score > -np.inf)
-    return Lists(sequence, place + 1, items.cpu().numpy()[sequence, place], score[sequence, place])
+    request, place = np.nonzero(score > -np.inf)
+    return Lists(request, place + 1, items.cpu().numpy()[request, place], score[request, place])
 
 
 def _largest(scores: Tensor, k: int) -> Tensor:

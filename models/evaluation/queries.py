@@ -1,51 +1,67 @@
 """A model's scores and vectors for any queries, in blocks of bounded size."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from ..core import NextstopError
-from ..data import Ints, Timeline, query_windows
+from ..data import Batch, Ints, Query, Timeline, query_windows
 from ..kernels import block_cells
 from ..recommenders import Model
 from ..scoring import Ranker, Scorer, Vectors
 
 
-def _encoded(
-    model: Model, timeline: Timeline, sequence: Ints, row: Ints, batch_size: int
-) -> Iterator[tuple[Ranker | None, Ints]]:
-    """Batches, each with its queries [q, 2] as (number, slot). None: those with nothing to read."""
-    timeline, row = timeline.view(model.reads, row)
-    log, device = timeline.log, timeline.device
-    has_history = row > log.offsets[sequence]
+def _encoded(model: Model, query: Query, batch_size: int) -> Iterator[tuple[Ranker | None, Ints]]:
+    """Encoded batches, each with its requests [q, 2] as (number in `query`, slot in the batch).
+
+    The first is None, with the requests whose history holds nothing that the model reads.
+    """
+    timeline, end = query.timeline.view(model.reads, query.end)
+    log, device, known = timeline.log, timeline.device, query.known()
+    has_history = end > log.offsets[query.sequence]
     yield None, np.argwhere(~has_history[:, None])
     asked = np.flatnonzero(has_history)
-    windows, window, slot = query_windows(log, sequence[asked], row[asked], model.window)
+    windows, window, slot = query_windows(
+        log, query.sequence[asked], end[asked], model.window, apart=bool(known)
+    )
     by_length = np.argsort(windows[:, 2], kind="stable")  # so that batches need little padding
     place = np.argsort(by_length)[window]
     order = np.argsort(place, kind="stable")
     for start in range(0, len(windows), batch_size):
         cut = windows[by_length[start : start + batch_size]]
-        width = int(cut[:, 2].max())
-        ranker = model.encode(timeline.batch(torch.tensor(cut, device=device), width))
-        low, high = np.searchsorted(place, [start, start + batch_size], sorter=order)
-        inside = order[low:high]
-        yield ranker, np.stack([asked[inside], (place[inside] - start) * width + slot[inside]], 1)
+        batch = timeline.batch(torch.tensor(cut, device=device), width := int(cut[:, 2].max()))
+        inside = order[slice(*np.searchsorted(place, [start, start + batch_size], sorter=order))]
+        numbers, slots = asked[inside], (place[inside] - start) * width + slot[inside]
+        request = {name: _at_slots(values[numbers], slots, batch) for name, values in known.items()}
+        yield model.encode(replace(batch, request=request)), np.stack([numbers, slots], 1)
+
+
+def _at_slots(values: NDArray[Any], slots: Ints, batch: Batch) -> Tensor:
+    """[B, L, ...] `values` at their `slots`, and zero elsewhere."""
+    spread = np.zeros((batch.rows.numel(), *values.shape[1:]), values.dtype)
+    spread[slots] = values
+    return torch.tensor(spread, device=batch.timeline.device).view(
+        *batch.rows.shape, *values.shape[1:]
+    )
 
 
 @torch.no_grad()
 def score_blocks(
-    model: Model, timeline: Timeline, sequence: Ints, row: Ints, batch_size: int = 64
+    model: Model, query: Query, batch_size: int = 64
 ) -> Iterator[tuple[Tensor, Tensor]]:
-    """Score the target's items for queries that have seen their `sequence` up to before `row`.
+    """Score all of the target domain's items for each request, whatever its candidates.
 
-    Yields (query numbers [q], scores [q, V]), in blocks of bounded size and in no set order.
+    Yields (request numbers [q], scores [q, V]), in blocks of bounded size and in no set order.
     """
-    device, items, model = timeline.device, timeline.catalogue.span("target"), model.frozen()
-    histories = torch.tensor(sequence, device=device)
-    for ranker, pairs in _encoded(model, timeline, sequence, row, batch_size):
+    timeline, model = query.timeline, model.frozen()
+    device, items = timeline.device, timeline.catalogue.span("target")
+    histories = torch.tensor(query.sequence, device=device)
+    for ranker, pairs in _encoded(model, query, batch_size):
         for pair in _blocks(pairs, max(block_cells(device) // items.stop, 16), device):
             if ranker is None:
                 scores = model.without_history(timeline, histories[pair[:, 0]])[:, items]
@@ -66,13 +82,13 @@ def item_vectors(model: Model, timeline: Timeline) -> Tensor:
 
 
 @torch.no_grad()
-def query_vectors(model: Model, timeline: Timeline, sequence: Ints, row: Ints) -> Vectors:
+def query_vectors(model: Model, query: Query) -> Vectors:
     """The vectors behind `score_blocks`. A query with no history that the model reads is zero."""
-    table = item_vectors(model, timeline)
-    queries = table.new_zeros(len(row), table.shape[1])
-    for scorer, pairs in _encoded(model.frozen(), timeline, sequence, row, batch_size=256):
+    table = item_vectors(model, query.timeline)
+    queries = table.new_zeros(len(query.end), table.shape[1])
+    for scorer, pairs in _encoded(model.frozen(), query, batch_size=256):
         if isinstance(scorer, Scorer):
-            numbers, slots = torch.tensor(pairs, device=timeline.device).unbind(1)
+            numbers, slots = torch.tensor(pairs, device=table.device).unbind(1)
             queries[numbers] = scorer.vectors().query.flatten(0, 1)[slots]
     return Vectors(queries, table)
 

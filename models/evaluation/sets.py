@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from ..data import UNKNOWN_USER, Arrays, Floats, Ints, Log, Part, Timeline
+from ..data import UNKNOWN_USER, Arrays, Floats, Ints, Log, Part, Query, Timeline
 from ..recommenders import Model
 from .events import CUTOFFS
 from .queries import score_blocks
@@ -130,7 +130,7 @@ def _ahead(
     item, columns = (torch.tensor(each, device=device) for each in (log.item[rows], members))
     leads = torch.zeros(len(rows), members.shape[1], dtype=torch.float64, device=device)
     asked, weights = asked.to(device), columns.float()
-    for numbers, scores in score_blocks(model, read, users, read.log.offsets[users + 1]):
+    for numbers, scores in score_blocks(model, Query.latest(read, users)):
         sequence, end, start, size = asked[numbers].unbind(1)
         had = known.visits.before(sequence, end)
         scores[had.query, had.item] = -torch.inf

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from torch import Tensor
 
-from ..data import Log, Timeline
+from ..data import Log, Query, Timeline
 from ..evaluation import query_vectors, score_blocks
 from ..recommenders import Learner, Model
 from ..samplers import Epoch
@@ -21,7 +21,7 @@ class Guidance:
     def __init__(self, step: Step, log: Log, encoders: Mapping[str, Model]) -> None:
         self.model, self.train, self.encoders = step.model, step.train, encoders
         self.rows = log.training()
-        self.ends = np.arange(len(self.rows.user)), self.train.log.offsets[1:]
+        self.latest = Query.latest(self.train)
 
     def epoch(self, losses: Sequence[float]) -> Epoch:
         warmup = self.encoders.get(WARMUP)
@@ -29,16 +29,16 @@ class Guidance:
         return Epoch(losses, self._latest_scores, guide, self._latest_vectors, lambda: self._source)
 
     def _latest_scores(self) -> Iterator[tuple[Tensor, Tensor]]:
-        return score_blocks(self.model, self.train, *self.ends)
+        return score_blocks(self.model, self.latest)
 
     def _latest_vectors(self) -> Vectors:
-        return query_vectors(self.model, self.train, *self.ends)
+        return query_vectors(self.model, self.latest)
 
     @cached_property
     def _source(self) -> Vectors:
         merged, encoder = self.rows, self.encoders.get(SOURCE, self.encoders[MERGED])
         own = np.flatnonzero(merged.within(self.model.reads))
-        sequence = np.concatenate([merged.sequence[own], self.ends[0]])
+        sequence = np.concatenate([merged.sequence[own], self.latest.sequence])
         row = np.concatenate([own, merged.offsets[1:]])
         source, row = Timeline(merged, self.train.device).view("source", row)
-        return query_vectors(encoder, source, sequence, row)
+        return query_vectors(encoder, Query(source, sequence, row))

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from ..core import NextstopError
-from ..data import Log, Timeline, with_false_pairs
+from ..data import Log, Query, Timeline, with_false_pairs
 from ..evaluation import Evaluator, Measure, criterion, headline, query_vectors, validation_rows
 from ..kernels import choose_device, out_of_memory_explained, seeded, tuned_for_steps
 from ..recommenders import Learner, Model
@@ -215,8 +215,7 @@ def _under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
 
 def _lesson(teacher: Model, train: Log) -> Vectors:
     """Its vectors after each training history, and of the items. One it never saw has zero."""
-    timeline = Timeline(train, teacher.popularity.device)
-    users, items = query_vectors(teacher, timeline, np.arange(len(train.user)), train.offsets[1:])
+    users, items = query_vectors(teacher, Query.latest(Timeline(train, teacher.popularity.device)))
     return Vectors(users, items * (teacher.popularity > 0).unsqueeze(1))
 
 

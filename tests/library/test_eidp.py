@@ -39,8 +39,8 @@ SWITCHES = [
 ]
 
 
-def first_window(log, length=10, **options):
-    return Timeline(log, **options).batch(torch.tensor([[0, 0, length]]), length)
+def first_window(log, length=10):
+    return Timeline(log).batch(torch.tensor([[0, 0, length]]), length)
 
 
 def test_emphasis_matches_the_papers_figure():
@@ -150,17 +150,21 @@ def test_plain_tpe_reads_no_sets_and_single_reads_only_the_strongest():
         assert_close(model(first_window(log)).query, model(first_window(strongest)).query)
 
 
-def told(variant, training=False, **options):
+def told(variant, training=False, request=None):
+    """What each slot is told, in a batch of training windows or with a `request` for each."""
     log = replace(make_log([[0, 1, 2, 3]]), behaviour=np.array([3, 1, 6, 6]))
     next_set = NextSet(small(variant, hint=1.0), log.catalogue).train(training)
     next_set.fit(log)
-    return next_set(first_window(log, 4, **options))[0].int().tolist()
+    batch = first_window(log, 4)
+    if request is not None:
+        batch = replace(batch, request={"behaviour": torch.tensor(request).expand(1, 4)})
+    return next_set(batch)[0].int().tolist()
 
 
-def test_an_oracle_is_told_the_true_set_and_past_the_end_the_request():
-    true = [[1, 0, 0], [0, 1, 1], [0, 1, 1]]
-    assert told("eidp-oracle") == [*true, [0, 1, 1]]
-    assert told("eidp-oracle", request=SHARE) == [*true, [0, 0, 1]]
+def test_an_oracle_learns_from_the_true_set_and_is_then_told_only_the_request():
+    usual = [0, 1, 1]
+    assert told("eidp-oracle") == [[1, 0, 0], [0, 1, 1], [0, 1, 1], usual]
+    assert told("eidp-oracle", request=[SHARE, 0, CLICK, 0]) == [[0, 0, 1], usual, [1, 0, 0], usual]
 
 
 def test_any_other_model_is_asked_the_same_question_at_every_event():

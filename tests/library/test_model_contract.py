@@ -21,6 +21,7 @@ from nextstop.models import (
     top_k,
     train,
 )
+from nextstop.models.data.query import Query
 from nextstop.models.evaluation.events import rank_events
 from nextstop.models.evaluation.queries import score_blocks
 
@@ -32,7 +33,9 @@ CLOSE = {"atol": 3e-4, "rtol": 1e-4}
 def scores_before(model, log, rows, batch_size=64):
     """[Q, V] the evaluator's scores for the events at `rows`."""
     scores = torch.zeros(len(rows), log.catalogue.target_items, dtype=torch.float64)
-    for queries, block in score_blocks(model, Timeline(log), log.sequence[rows], rows, batch_size):
+    for queries, block in score_blocks(
+        model, Query.before(Timeline(log), rows, oracle=model.oracle), batch_size
+    ):
         scores[queries] = block.double()
     return scores
 

@@ -16,6 +16,7 @@ from nextstop.assets._stages.cutting import assign_parts
 from nextstop.assets._stages.leakage import NoLeakage
 from nextstop.assets._stages.ordering import in_order
 from nextstop.models import SAMPLERS, Catalogue, Log, NextstopError, Part, Recipe, Timeline
+from nextstop.models.data.query import Query
 from nextstop.models.evaluation.events import rank_events
 from nextstop.models.evaluation.queries import score_blocks
 from nextstop.models.evaluation.sets import rank_sets
@@ -112,7 +113,7 @@ def test_a_million_edges_make_a_finite_graph_and_scores_come_in_small_blocks():
     model.fit(log)
     assert sum(each.numel() for each in model.graph.buffers()) < 11 * len(item)
     assert model.eval().served.isfinite().all()
-    blocks = score_blocks(model, Timeline(log), np.arange(100), log.offsets[1:101])
+    blocks = score_blocks(model, Query.latest(Timeline(log), np.arange(100)))
     assert max(scores.numel() for _, scores in blocks) <= 16 * items
 
 

@@ -43,7 +43,7 @@ class ModelConfig(Component, ABC):
 
     @property
     def takes_request(self) -> bool:
-        """Whether its lists follow `Timeline.request`."""
+        """Whether its lists follow `Query.behaviour`."""
         return False
 
     @property
@@ -75,11 +75,13 @@ class Model(nn.Module, ABC):
     Attributes:
         window: The most events that it encodes at once.
         reads: The domain whose events are its input.
+        oracle: Whether the evaluator tells it the held-out event's behaviours.
         popularity: [V] training counts, which rank for a user with no history.
     """
 
     window = 100
     reads: Domain = "target"
+    oracle = False
     popularity: Tensor
 
     def __init__(self, catalogue: Catalogue) -> None:
@@ -162,7 +164,7 @@ class Network(Learner):
 
     def __init__(self, config: NetworkConfig, catalogue: Catalogue) -> None:
         super().__init__(catalogue)
-        self.window = config.window
+        self.window, self.oracle = config.window, config.oracle
         self.offset = nn.Parameter(torch.tensor(float(config.offset)))
 
     @abstractmethod

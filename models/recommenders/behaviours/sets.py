@@ -58,8 +58,8 @@ def flags(sets: Tensor, kinds: int) -> Tensor:
 class NextSet(nn.Module):
     """What a model is told of the event that it predicts.
 
-    An oracle gets that event's K flags. Past a history's end it gets the request's, or else those
-    of the commonest set with a target behaviour.
+    An oracle gets that event's K flags, which in evaluation come with the request. If the request
+    names none, it gets those of the commonest set with a target behaviour.
 
     Any other model is asked a question, as K flags for behaviours that the event must have, and one
     for whether it has some target behaviour. Training asks questions that fit the true next event.
@@ -85,11 +85,11 @@ class NextSet(nn.Module):
 
     def forward(self, batch: Batch) -> Tensor:
         """[B, L, size]."""
-        request = batch.timeline.request
+        sets = (batch.request or {}).get("behaviour", torch.zeros_like(batch.rows))
+        if self.training or (self.oracle and batch.request is None):
+            sets = batch.next_behaviour
         if self.oracle:
-            true = batch.next_behaviour
-            return flags(torch.where(true > 0, true, request or self.usual), self.kinds)
-        sets = batch.next_behaviour if self.training else torch.full_like(batch.rows, request)
+            return flags(torch.where(sets > 0, sets, self.usual), self.kinds)
         named = flags(sets, self.kinds)
         if self.training:
             named = named * (torch.rand_like(named) < self.hint)

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ....data import Ints, Log, Timeline
+from ....data import Ints, Log, Timeline, earlier_equals
 from . import rhythms
 from .fading import FORGOTTEN, fading_sums
 
@@ -76,12 +76,6 @@ class Tally:
         return columns, cue
 
 
-def _earlier_visits(pair: Ints) -> Ints:
-    order, earlier = np.argsort(pair, kind="stable"), np.empty_like(pair)
-    earlier[order] = np.arange(len(pair)) - np.searchsorted(pair[order], pair[order])
-    return earlier
-
-
 def _favourites(log: Log, earlier: Ints) -> Ints:
     rows = np.arange(len(earlier))
     # With its history's first row added, any count beats all those of the histories before.
@@ -108,7 +102,7 @@ class Habits:
 
         self.visits = Tally(pair, rows, np.zeros_like(rows), _SPANS, device)
         self.transitions = after(log.item)
-        earlier = _earlier_visits(pair)
+        earlier = earlier_equals(pair)
         self.favourite = torch.tensor(_favourites(log, earlier), device=device)
         amounts = np.stack([earlier, rows - log.offsets[log.sequence]])
         self.evidence = torch.tensor(np.log1p(amounts) / 2, dtype=torch.float32, device=device)
