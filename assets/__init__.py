@@ -3,13 +3,11 @@
 What `__all__` names is public. Every module that begins with an underscore is private.
 """
 
-from ._adding import Added, add_dataset
-from ._cleaning import Cleaned, clean
-from ._report import Report
-from ._serving.recommender import Recommender, Served
-from ._serving.stored import export, recommend
-from ._views import Database
-from ._workspace import Workspace
+from .adding import Added, add_dataset
+from .report import Report
+from .serving import Database, Recommender, Served, export, recommend
+from .stages import Cleaned, clean
+from .store import Workspace
 
 __all__ = [
     "Added",

@@ -10,9 +10,11 @@ import polars as pl
 from timing import alone, peak_gb, simulated_log
 
 from nextstop.assets import Workspace
-from nextstop.assets._adding import write_dataset
-from nextstop.assets._stage import Task
-from nextstop.assets._stages import FILTERED_SEQUENCES, RAW_EVENTS, SPLITS
+from nextstop.assets.adding.adding import write_dataset
+from nextstop.assets.stages.filtered_sequences import FILTERED_SEQUENCES
+from nextstop.assets.stages.raw_events import RAW_EVENTS
+from nextstop.assets.stages.splits import SPLITS
+from nextstop.assets.store.stage import Task
 
 ROLES = ("user", "item", "time", "latitude", "longitude", "category")
 

@@ -7,7 +7,7 @@ from time import perf_counter
 
 from timing import alone, peak_gb, simulated_log
 
-from nextstop.assets._settings.experiment import load_experiment
+from nextstop.assets.settings.experiment import load_experiment
 from nextstop.models import Epoch, Part, Timeline, top_k
 from nextstop.models.evaluation.events import rank_events
 from nextstop.models.kernels.devices import tuned_for_steps

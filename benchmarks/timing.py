@@ -9,9 +9,9 @@ from statistics import median
 import numpy as np
 
 from nextstop.assets import Workspace
-from nextstop.assets._stage import Task
-from nextstop.assets._stages import DATA_STAGES, SPLITS
-from nextstop.assets._stages.splits import load_log
+from nextstop.assets.stages.order import DATA_STAGES
+from nextstop.assets.stages.splits import SPLITS, load_log
+from nextstop.assets.store.stage import Task
 from nextstop.models import Catalogue, Log, Part, train
 from nextstop.models.training.defaults import shape_of
 

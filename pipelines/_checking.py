@@ -7,10 +7,9 @@ import dagster as dg
 import polars as pl
 
 from ..assets import Workspace
-from ..assets._checks import INTACT, CheckError, Outcome, passed, run_checks
-from ..assets._report import REPORT
-from ..assets._stages import DATA_STAGES, EXPERIMENT_STAGES
-from ..assets._store import Key, Result, Store
+from ..assets.report import REPORT
+from ..assets.stages import DATA_STAGES, EXPERIMENT_STAGES
+from ..assets.store import INTACT, CheckError, Key, Outcome, Result, Store, passed, run_checks
 from ..models.core import DamagedError
 from ._dagster.jobs import log_level
 from ._dagster.partitions import partition_key

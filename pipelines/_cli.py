@@ -87,8 +87,8 @@ def add(
 ) -> None:
     """Guess the files' columns, say what was found, and write the dataset's file."""
     from ..assets import add_dataset
-    from ..assets._presets import preset_named
-    from ..assets._settings.toml import parse_assignments
+    from ..assets.adding import preset_named
+    from ..assets.settings import parse_assignments
     from ._console import say
     from ._printouts import print_added
 

@@ -6,10 +6,9 @@ from typing import Any
 import polars as pl
 
 from ..assets import Workspace
-from ..assets._settings.study import study_files
-from ..assets._stage import Stage, Task
-from ..assets._stages import DATA_STAGES, EXPERIMENT_STAGES
-from ..assets._workspace import Dataset
+from ..assets.settings import study_files
+from ..assets.stages import DATA_STAGES, EXPERIMENT_STAGES
+from ..assets.store import Dataset, Stage, Task
 from ..models import MODELS, SAMPLERS, NextstopError
 from ..models.core import C, Registry
 

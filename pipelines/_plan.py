@@ -4,12 +4,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from ..assets._report import REPORT, is_published
-from ..assets._settings.experiment import Experiment
-from ..assets._stage import Stage, Task, digest
-from ..assets._stages import DATA_STAGES, EXPERIMENT_STAGES
-from ..assets._standings import standings
-from ..assets._workspace import Dataset
+from ..assets.report import REPORT, is_published
+from ..assets.settings import Experiment
+from ..assets.stages import DATA_STAGES, EXPERIMENT_STAGES, standings
+from ..assets.store import Dataset, Stage, Task, digest
 
 JobName = Literal["prepare_data", "run_experiment", "write_report"]
 

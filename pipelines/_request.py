@@ -3,11 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from ..assets._settings.experiment import Experiment
-from ..assets._stage import Task
-from ..assets._stages import TRAINED_MODEL
-from ..assets._studies import StudyRun, overridden
-from ..assets._workspace import Dataset
+from ..assets.settings import Experiment
+from ..assets.stages import TRAINED_MODEL
+from ..assets.store import Dataset, StudyRun, Task, overridden
 from ..models import SettingError
 
 MAX_SEEDS = 1000

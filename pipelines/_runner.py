@@ -7,12 +7,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..assets import Report, Workspace
-from ..assets._demo import dataset_names
-from ..assets._report.stage import REPORT, read_report
-from ..assets._settings.experiment import Experiment
-from ..assets._stage import Task
-from ..assets._store import Key
-from ..assets._workspace import Dataset
+from ..assets.adding import dataset_names
+from ..assets.report import REPORT, read_report
+from ..assets.settings import Experiment
+from ..assets.store import Dataset, Key, Task
 from ..models import EpochLog, NextstopError, Recipe
 from ._cluster import Cluster, queue_of
 from ._plan import Work, data_work, experiment_work, repairs, report_work

@@ -5,8 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..assets import Workspace
-from ..assets._packing import inspect_pack, pack_tasks
-from ..assets._stage import Task
+from ..assets.stages import inspect_pack, pack_tasks
+from ..assets.store import Task
 from ..models import NextstopError
 from ..models.kernels import choose_device
 from ._cluster import Cluster

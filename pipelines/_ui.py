@@ -14,8 +14,8 @@ from time import sleep
 from urllib.parse import urlsplit
 
 from ..assets import Workspace
-from ..assets._demo import dataset_names
-from ..assets._workspace import HOME_VARIABLE
+from ..assets.adding import dataset_names
+from ..assets.store import HOME_VARIABLE
 from ..models import NextstopError
 from ._cluster import Cluster
 from ._dagster.home import dagster_home, plain_path

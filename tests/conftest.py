@@ -48,4 +48,4 @@ def without_dagster(monkeypatch):
 def without_charts(monkeypatch):
     """Drawing them is most of a report's time."""
     for name in ("learning_curves", "score_buckets", "distances", "map_of"):
-        monkeypatch.setattr(f"nextstop.assets._report.charts.{name}", lambda *_: "data:,")
+        monkeypatch.setattr(f"nextstop.assets.report.charts.{name}", lambda *_: "data:,")

@@ -10,10 +10,10 @@ from support import log_for
 
 from nextstop import assets, models, pipelines
 from nextstop.assets import Database, recommend
-from nextstop.assets._presets import PRESETS
-from nextstop.assets._settings.dataset import DatasetSettings
-from nextstop.assets._settings.study import Study
-from nextstop.assets._views import VIEWS
+from nextstop.assets.adding.presets import PRESETS
+from nextstop.assets.serving.views import VIEWS
+from nextstop.assets.settings.dataset import DatasetSettings
+from nextstop.assets.settings.study import Study
 from nextstop.models import MODELS, SAMPLERS, Timeline, Training, top_k
 from nextstop.pipelines._cli import app
 

@@ -6,7 +6,9 @@ from pathlib import Path
 
 import polars as pl
 
-from nextstop.assets._demo import simulate_city, simulate_feed, simulate_library
+from nextstop.assets.adding.demo.city import simulate_city
+from nextstop.assets.adding.demo.feed import simulate_feed
+from nextstop.assets.adding.demo.library import simulate_library
 
 
 def _numbered(events):

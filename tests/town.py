@@ -8,11 +8,11 @@ from typing import NamedTuple
 import tomli_w
 
 from nextstop.assets import Database, add_dataset
-from nextstop.assets._demo import simulate_city
-from nextstop.assets._report import REPORT
-from nextstop.assets._settings.toml import read_toml
-from nextstop.assets._stage import Task
-from nextstop.assets._stages import DATA_STAGES, EXPERIMENT_STAGES
+from nextstop.assets.adding.demo.city import simulate_city
+from nextstop.assets.report.stage import REPORT
+from nextstop.assets.settings.toml import read_toml
+from nextstop.assets.stages.order import DATA_STAGES, EXPERIMENT_STAGES
+from nextstop.assets.store.stage import Task
 from nextstop.pipelines._cli import main
 
 TINY = """

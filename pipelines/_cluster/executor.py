@@ -14,7 +14,7 @@ from dagster_celery.make_app import make_app
 from redis import Redis, RedisError
 
 from ...assets import Workspace
-from ...assets._stages import EXPERIMENT_STAGES
+from ...assets.stages import EXPERIMENT_STAGES
 from ...models import NextstopError
 from .._dagster.liveness import run_lock
 from . import GPU_QUEUE, POSTGRES_VARIABLE, REDIS_VARIABLE, Cluster, queue_of

@@ -5,8 +5,8 @@ from time import time
 import dagster as dg
 
 from ...assets import Workspace
-from ...assets._settings.toml import is_name
-from ...assets._workspace import Dataset
+from ...assets.settings import is_name
+from ...assets.store import Dataset
 from ...models import NextstopError
 from .._cluster import Cluster
 from .._plan import Work, data_work, experiment_work, repairs, report_work

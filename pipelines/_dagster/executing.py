@@ -8,7 +8,7 @@ from typing import Any
 import dagster as dg
 
 from ...assets import Workspace
-from ...assets._stage import OnEpoch
+from ...assets.store import OnEpoch
 from .._cluster import Cluster
 from .._plan import Work
 from .instance import history_errors, open_instance, repair_history

@@ -8,7 +8,7 @@ from urllib.parse import quote
 import dagster as dg
 
 from ...assets import Workspace
-from ...assets._report import REPORT
+from ...assets.report import REPORT
 from ...models import NextstopError
 from ...models.core import read_manifest, write_manifest
 

@@ -5,8 +5,8 @@ from typing import Any
 import dagster as dg
 import polars as pl
 
-from ...assets._report import REPORT
-from ...assets._stage import Materialized, Stage, Task
+from ...assets.report import REPORT
+from ...assets.store import Materialized, Stage, Task
 from .links import report_link
 
 _PREVIEW_ROWS = 10

@@ -8,8 +8,7 @@ from pathlib import Path
 import dagster as dg
 
 from ...assets import Workspace
-from ...assets._stage import OnEpoch, Task
-from ...assets._store import Key
+from ...assets.store import Key, OnEpoch, Task
 from ...models import EpochLog, Recipe, SettingError
 from .liveness import run_lock
 from .partitions import split_key

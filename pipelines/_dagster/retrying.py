@@ -5,7 +5,7 @@ from datetime import datetime
 
 import dagster as dg
 
-from ...assets._report import REPORT
+from ...assets.report import REPORT
 from .._plan import Work
 from .jobs import FINGERPRINT_TAG, PARTITION_TAG, run_tags
 from .partitions import partition_key

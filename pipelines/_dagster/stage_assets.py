@@ -5,16 +5,15 @@ from collections.abc import Iterator
 import dagster as dg
 from safetensors import SafetensorError
 
-from ...assets._checks import INTACT, CheckError, Outcome
-from ...assets._report import REPORT
-from ...assets._stage import Stage, digest
-from ...assets._stages import (
+from ...assets.report import REPORT
+from ...assets.stages import (
     CONTENT_FEATURES,
     DATA_STAGES,
     EVALUATION,
     EXPERIMENT_STAGES,
     TRAINED_MODEL,
 )
+from ...assets.store import INTACT, CheckError, Outcome, Stage, digest
 from ...models import NextstopError
 from .links import reports_url
 from .metadata import describe

@@ -11,7 +11,7 @@ import pytest
 from town import BAD_ROW, GOOD_ROW, Town
 
 from nextstop.assets import Workspace
-from nextstop.assets._stages import SPLITS
+from nextstop.assets.stages.splits import SPLITS
 from nextstop.pipelines import definitions
 from nextstop.pipelines._dagster import automation, liveness, resources
 from nextstop.pipelines._dagster.executing import execute

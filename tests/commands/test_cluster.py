@@ -11,7 +11,7 @@ from services import NEXTSTOP, ODD, free_port, redis_and_postgres, redis_server,
 from town import Town
 
 from nextstop.assets import Workspace
-from nextstop.assets._stages import DATA_STAGES
+from nextstop.assets.stages.order import DATA_STAGES
 from nextstop.models import NextstopError
 from nextstop.pipelines._cluster import Cluster, queue_of
 from nextstop.pipelines._dagster.instance import open_instance

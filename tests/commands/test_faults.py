@@ -12,18 +12,17 @@ import pytest
 from services import NEXTSTOP, ONE_THREAD, running, wait_for
 from town import Town
 
-from nextstop.assets import Workspace
-from nextstop.assets import _stages as stages
+from nextstop.assets import Workspace, stages
 
 # SRNS keeps a memory for each user, so its state must come back too.
 SLOW = "sasrec+srns@width=8@feed_forward=8@window=16@epochs=3@min_steps=2"
 SPOILT = """
 import errno, os, sys, traceback, torch
 from pathlib import Path
-from nextstop.assets._stage import Task
-from nextstop.assets._stages import EXPERIMENT_STAGES
-from nextstop.assets._views import Database
-from nextstop.assets._workspace import Workspace
+from nextstop.assets.store.stage import Task
+from nextstop.assets.stages.order import EXPERIMENT_STAGES
+from nextstop.assets.serving.views import Database
+from nextstop.assets.store.workspace import Workspace
 torch.optim.AdamW([torch.zeros(1)])  # imports what a training needs, before the forks
 name, fault = sys.argv[1:]
 
@@ -119,9 +118,9 @@ def test_eight_runs_at_once_beside_a_reader(town):
     town.build()
     names = [f"item-knn@neighbours={size}" for size in range(1, 7)] + ["tiny", "tiny"]
     forks = (
-        "import os, sys, nextstop.pipelines._dagster.executing, nextstop.assets._report.page\n"
+        "import os, sys, nextstop.pipelines._dagster.executing, nextstop.assets.report.page\n"
         "import torch._dynamo\n"  # like the others, once for all forks
-        "nextstop.assets._report.page.render = lambda *_: ''\n"
+        "nextstop.assets.report.page.render = lambda *_: ''\n"
         "from nextstop.pipelines._cli import main\n"
         "for name in sys.argv[1:]:\n"
         "    if not os.fork():\n"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from nextstop.assets._demo import simulate_feed
+from nextstop.assets.adding.demo.feed import simulate_feed
 
 SMALL = "@width=8@window=12@epochs=2@min_steps=2"
 EIDP, ORACLE = f"eidp{SMALL}", "mine"

@@ -3,7 +3,7 @@
 import polars as pl
 import pytest
 
-from nextstop.assets._demo import simulate_library
+from nextstop.assets.adding.demo.library import simulate_library
 from nextstop.models.training.pack import run_pack
 
 pytestmark = pytest.mark.usefixtures("without_dagster")

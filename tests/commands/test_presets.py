@@ -10,7 +10,7 @@ from threading import Thread
 
 import pytest
 
-from nextstop.assets._presets import PRESETS
+from nextstop.assets.adding.presets import PRESETS
 from nextstop.models import NextstopError
 
 pytestmark = pytest.mark.usefixtures("without_dagster")

@@ -4,7 +4,7 @@ import dagster as dg
 import pytest
 from town import BAD_ROW, Town
 
-from nextstop.assets._stages import EVALUATION
+from nextstop.assets.stages.evaluation import EVALUATION
 from nextstop.pipelines import Observer, Request, run
 from nextstop.pipelines._dagster.instance import open_instance
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import pytest
 from support import random_log, same_weights, small
 
-from nextstop.assets import _stages as stages
-from nextstop.assets._stages.splits import load_log
+from nextstop.assets import stages
+from nextstop.assets.stages.splits import load_log
 from nextstop.models import MODELS, SAMPLERS, Fitted, Recipe, SettingError, register, train
 from nextstop.pipelines import Request, run
 

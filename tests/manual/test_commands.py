@@ -14,8 +14,8 @@ import pytest
 from pages import PAGES, blocks, write_files
 from stand_ins import write_stand_in
 
-from nextstop.assets._presets import Preset
-from nextstop.assets._settings.study import Study
+from nextstop.assets.adding.presets import Preset
+from nextstop.assets.settings.study import Study
 from nextstop.models.__main__ import main as run_pack
 from nextstop.models.training.trainer import _Loop
 
@@ -59,7 +59,7 @@ def _joined(text):
 def test_the_pages_commands_succeed(page, hurried, nextstop, monkeypatch, request):
     if page.name != "README.md":
         request.getfixturevalue("without_dagster")
-        monkeypatch.setattr("nextstop.assets._report.page.render", lambda *_: "")
+        monkeypatch.setattr("nextstop.assets.report.page.render", lambda *_: "")
     write_files(page)
     own, checkins = commands(page), write_stand_in("checkins.csv")
     if not any(words[1] == "add" for words in own):

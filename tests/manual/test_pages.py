@@ -7,8 +7,8 @@ import pytest
 from pages import PAGES, ROOT
 
 from nextstop import assets, models, pipelines
-from nextstop.assets._settings.dataset import DatasetSettings
-from nextstop.assets._views import VIEWS
+from nextstop.assets.serving.views import VIEWS
+from nextstop.assets.settings.dataset import DatasetSettings
 from nextstop.models import MODELS, SAMPLERS
 
 NAMED = {

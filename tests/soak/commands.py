@@ -13,8 +13,8 @@ PROCESSES = get_context("forkserver")
 PROCESSES.set_forkserver_preload(
     [
         "__main__",
-        "nextstop.assets._report.page",
-        "nextstop.assets._content.transform",
+        "nextstop.assets.report.page",
+        "nextstop.assets.stages.content.transform",
         "nextstop.pipelines._dagster.executing",
         "torch._dynamo",
     ]

@@ -24,7 +24,7 @@ from services import free_port
 from town import GOOD_ROW, Town
 
 from nextstop.assets import Workspace
-from nextstop.assets._stages import TRAINED_MODEL
+from nextstop.assets.stages.training import TRAINED_MODEL
 from nextstop.models.training.pack import run_pack
 
 SIZE = "@width=8@feed_forward=8@window=16@min_steps=2@patience=0"

@@ -10,14 +10,14 @@ from pandera.errors import SchemaError
 from support import real_file
 
 from nextstop.assets import Database, add_dataset
-from nextstop.assets._settings.dataset import DatasetSettings
-from nextstop.assets._settings.sections import Behaviours, Columns
-from nextstop.assets._stage import Task
-from nextstop.assets._stages import DATA_STAGES, SPLITS
-from nextstop.assets._stages.filtered_sequences import Sequences
-from nextstop.assets._stages.leakage import ScoredTargets
-from nextstop.assets._stages.ordering import as_sets
-from nextstop.assets._stages.splits import load_log
+from nextstop.assets.settings.dataset import DatasetSettings
+from nextstop.assets.settings.sections import Behaviours, Columns
+from nextstop.assets.stages.filtered_sequences import Sequences
+from nextstop.assets.stages.leakage import ScoredTargets
+from nextstop.assets.stages.order import DATA_STAGES
+from nextstop.assets.stages.ordering import as_sets
+from nextstop.assets.stages.splits import SPLITS, load_log
+from nextstop.assets.store.stage import Task
 from nextstop.models import NextstopError
 
 FLAGS = """user,item,order,click,like,share,split

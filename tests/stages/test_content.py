@@ -6,16 +6,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nextstop.assets import _stages as stages
-from nextstop.assets import add_dataset
-from nextstop.assets._content import Content
-from nextstop.assets._content.terms import _numbers, bin_edges, guess_kind, terms_of
-from nextstop.assets._content.transform import Transform
-from nextstop.assets._demo import simulate_library
-from nextstop.assets._settings.sections import DEALT, Split
-from nextstop.assets._stage import Task
-from nextstop.assets._stages.dealing import deal
-from nextstop.assets._stages.splits import load_log
+from nextstop.assets import add_dataset, stages
+from nextstop.assets.adding.demo.library import simulate_library
+from nextstop.assets.settings.sections import DEALT, Split
+from nextstop.assets.stages.content.features import Content
+from nextstop.assets.stages.content.terms import _numbers, bin_edges, guess_kind, terms_of
+from nextstop.assets.stages.content.transform import Transform
+from nextstop.assets.stages.random_splits import deal
+from nextstop.assets.stages.splits import load_log
+from nextstop.assets.store.stage import Task
 from nextstop.models import NextstopError
 
 LIBRARY = simulate_library(readers=20, articles=60)

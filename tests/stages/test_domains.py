@@ -5,9 +5,8 @@ import pytest
 from support import real_file
 from town import TINY
 
-from nextstop.assets import Database, add_dataset, recommend
-from nextstop.assets import _stages as stages
-from nextstop.assets._stage import Task
+from nextstop.assets import Database, add_dataset, recommend, stages
+from nextstop.assets.store.stage import Task
 from nextstop.models import NextstopError
 from nextstop.models.training.pack import run_pack
 

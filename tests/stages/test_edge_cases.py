@@ -8,13 +8,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import fitted_at_random, random_log, small
 
-from nextstop.assets import Database, add_dataset
-from nextstop.assets import _stages as stages
-from nextstop.assets._settings.sections import Split
-from nextstop.assets._stage import Task
-from nextstop.assets._stages.cutting import assign_parts
-from nextstop.assets._stages.leakage import NoLeakage
-from nextstop.assets._stages.ordering import in_order
+from nextstop.assets import Database, add_dataset, stages
+from nextstop.assets.settings.sections import Split
+from nextstop.assets.stages.cutting import assign_parts
+from nextstop.assets.stages.leakage import NoLeakage
+from nextstop.assets.stages.ordering import in_order
+from nextstop.assets.store.stage import Task
 from nextstop.models import SAMPLERS, Catalogue, Log, NextstopError, Part, Recipe, Timeline
 from nextstop.models.data.query import Query
 from nextstop.models.evaluation.events import rank_events

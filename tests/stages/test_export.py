@@ -9,8 +9,7 @@ from datetime import timedelta
 import polars as pl
 import pytest
 
-from nextstop.assets import Recommender, export, recommend
-from nextstop.assets import _stages as stages
+from nextstop.assets import Recommender, export, recommend, stages
 from nextstop.models import Fitted, NextstopError
 
 USER = "sim-user-003"

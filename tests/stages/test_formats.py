@@ -17,8 +17,8 @@ from support import REAL_DATA
 from xopen import xopen
 
 from nextstop.assets import add_dataset
-from nextstop.assets._reading.clock import parse_offsets
-from nextstop.assets._reading.events import read_events
+from nextstop.assets.sources.clock import parse_offsets
+from nextstop.assets.sources.events import read_events
 from nextstop.models import NextstopError
 
 CLEAN = (

@@ -4,7 +4,7 @@ import polars as pl
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nextstop.assets._frames import numbered, repeated, stable_order
+from nextstop.assets.sources.frames import numbered, repeated, stable_order
 
 cells = st.tuples(st.sampled_from(["b", "B", "é", "10", "9", None]), st.none() | st.integers(0, 2))
 frames = st.lists(cells, max_size=40).map(

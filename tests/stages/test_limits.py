@@ -14,8 +14,8 @@ import xlsxwriter
 from xopen import xopen
 
 from nextstop.assets import add_dataset, recommend
-from nextstop.assets._reading import file as files
-from nextstop.assets._reading.events import read_events
+from nextstop.assets.sources import file as files
+from nextstop.assets.sources.events import read_events
 from nextstop.models import NextstopError
 
 ROW_LIMIT = "is past the limit of 2,000,000 bytes in a row"

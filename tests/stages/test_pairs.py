@@ -5,8 +5,8 @@ import gzip
 import pytest
 
 from nextstop.assets import Database, add_dataset
-from nextstop.assets._stage import Task
-from nextstop.assets._stages import DATA_STAGES, EXPERIMENT_STAGES
+from nextstop.assets.stages.order import DATA_STAGES, EXPERIMENT_STAGES
+from nextstop.assets.store.stage import Task
 from nextstop.models import NextstopError
 
 TRAIN = "0 1 2 3 4 5 6 7 8 9\n1 1 2\n2\n3 7\n"

@@ -11,9 +11,9 @@ from nextstop.assets import Workspace
 
 BUILD = """
 import sys, torch
-from nextstop.assets._stage import Task
-from nextstop.assets._stages import DATA_STAGES, EXPERIMENT_STAGES
-from nextstop.assets._workspace import Workspace
+from nextstop.assets.store.stage import Task
+from nextstop.assets.stages.order import DATA_STAGES, EXPERIMENT_STAGES
+from nextstop.assets.store.workspace import Workspace
 torch.set_num_threads(1)
 dataset = Workspace.open().dataset("town")
 for name in sys.argv[1:]:

@@ -10,14 +10,15 @@ from hypothesis import strategies as st
 from support import make_log, real_file
 
 from nextstop.assets import add_dataset
-from nextstop.assets._settings.sections import Split
-from nextstop.assets._stage import Task
-from nextstop.assets._stages import DATA_STAGES, EVALUATION, EXPERIMENT_STAGES
-from nextstop.assets._stages.cutting import assign_parts
-from nextstop.assets._stages.dataset_profile import consecutive_distances
-from nextstop.assets._stages.filtering import Thresholds, filter_events
-from nextstop.assets._stages.ordering import in_order
-from nextstop.assets._stages.splits import describe_items
+from nextstop.assets.settings.sections import Split
+from nextstop.assets.stages.cutting import assign_parts
+from nextstop.assets.stages.dataset_profile import consecutive_distances
+from nextstop.assets.stages.evaluation import EVALUATION
+from nextstop.assets.stages.filtering import Thresholds, filter_events
+from nextstop.assets.stages.order import DATA_STAGES, EXPERIMENT_STAGES
+from nextstop.assets.stages.ordering import in_order
+from nextstop.assets.stages.splits import describe_items
+from nextstop.assets.store.stage import Task
 from nextstop.models import NextstopError
 
 ONE_DOMAIN = {"domain": pl.lit(None, pl.String), "is_target": True}

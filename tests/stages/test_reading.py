@@ -7,10 +7,10 @@ import polars as pl
 import pytest
 
 from nextstop.assets import add_dataset
-from nextstop.assets._reading import source
-from nextstop.assets._reading.events import read_events
-from nextstop.assets._reading.times import parse_times
-from nextstop.assets._settings.sections import Time
+from nextstop.assets.settings.sections import Time
+from nextstop.assets.sources import source
+from nextstop.assets.sources.events import read_events
+from nextstop.assets.sources.times import parse_times
 from nextstop.models import NextstopError
 
 CLEAN = """user_id,venue_id,utc_time,latitude,longitude,category

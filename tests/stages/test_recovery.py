@@ -9,8 +9,8 @@ import torch
 from support import StopError
 from town import GOOD_ROW
 
-from nextstop.assets import Database, _cleaning, clean, export, recommend
-from nextstop.assets import _stages as stages
+from nextstop.assets import Database, clean, export, recommend, stages
+from nextstop.assets.stages import cleaning as _cleaning
 from nextstop.models import NextstopError, train
 from nextstop.pipelines import Request, pack, run
 
@@ -47,7 +47,7 @@ def other_weights(monkeypatch):
     def shifted(*arguments, seed, **options):
         return train(*arguments, seed=seed + 1, **options)
 
-    return lambda: monkeypatch.setattr("nextstop.assets._stages.training.train", shifted)
+    return lambda: monkeypatch.setattr("nextstop.assets.stages.training.train", shifted)
 
 
 @pytest.mark.parametrize("harm", HARMS)
@@ -229,6 +229,6 @@ def test_a_gpu_that_runs_out_of_memory_in_evaluation_gives_a_remedy(town, monkey
     def too_large(*_):
         raise torch.OutOfMemoryError("CUDA out of memory.")
 
-    monkeypatch.setattr("nextstop.assets._stages.evaluation.held_out_ranks", too_large)
+    monkeypatch.setattr("nextstop.assets.stages.evaluation.held_out_ranks", too_large)
     with pytest.raises(NextstopError, match="use --device cpu"):
         town.build("popular")

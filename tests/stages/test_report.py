@@ -5,8 +5,8 @@ from xml.etree import ElementTree
 import polars as pl
 import pytest
 
-from nextstop.assets._report import REPORT
-from nextstop.assets._studies import StudyRun
+from nextstop.assets.report.stage import REPORT
+from nextstop.assets.store.studies import StudyRun
 
 STUDY = """
 question = "Is <b>far</b> better?"

@@ -1,7 +1,7 @@
 import pytest
 
-from nextstop.assets._settings.study import study_files
-from nextstop.assets._studies import StudyRun
+from nextstop.assets.settings.study import study_files
+from nextstop.assets.store.studies import StudyRun
 from nextstop.models import SettingError
 
 

@@ -5,9 +5,8 @@ import pytest
 from support import StopError
 from town import BAD_ROW, GOOD_ROW, TINY, Town
 
-from nextstop.assets import Database, recommend
-from nextstop.assets import _stages as stages
-from nextstop.assets._checks import CheckError
+from nextstop.assets import Database, recommend, stages
+from nextstop.assets.store.checks import CheckError
 from nextstop.models import NextstopError
 
 ALL = [stage.name for stage in (*stages.DATA_STAGES, *stages.EXPERIMENT_STAGES)]

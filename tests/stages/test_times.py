@@ -6,9 +6,9 @@ import polars as pl
 import pytest
 
 from nextstop.assets import add_dataset
-from nextstop.assets._reading.events import read_events
-from nextstop.assets._reading.times import parse_times
-from nextstop.assets._settings.sections import Time
+from nextstop.assets.settings.sections import Time
+from nextstop.assets.sources.events import read_events
+from nextstop.assets.sources.times import parse_times
 from nextstop.models import NextstopError
 
 TOKYO = {"time.zone": "Asia/Tokyo"}

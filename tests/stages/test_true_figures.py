@@ -4,10 +4,9 @@ import numpy as np
 import polars as pl
 import pytest
 
-from nextstop.assets import _stages as stages
-from nextstop.assets import add_dataset
-from nextstop.assets._stage import Task
-from nextstop.assets._stages.splits import load_log
+from nextstop.assets import add_dataset, stages
+from nextstop.assets.stages.splits import load_log
+from nextstop.assets.store.stage import Task
 from nextstop.models import Fitted, SettingError
 from nextstop.pipelines import run
 
@@ -54,7 +53,7 @@ def test_only_results_that_were_wrong_get_another_fingerprint(
         town.configure(split={"method": "cold-items"})
     town.build()
     now = fingerprints()
-    monkeypatch.setattr("nextstop.assets._stages.training.corrections", lambda *_: [])
+    monkeypatch.setattr("nextstop.assets.stages.training.corrections", lambda *_: [])
     assert [name for name, then in fingerprints().items() if then != now[name]] == redone
 
 

@@ -7,13 +7,13 @@ import pytest
 import tzfpy
 
 from nextstop.assets import add_dataset
-from nextstop.assets._numbering import Numbering
-from nextstop.assets._reading.events import read_events
-from nextstop.assets._serving.history import read_history
-from nextstop.assets._settings.toml import read_toml
-from nextstop.assets._stage import Task
-from nextstop.assets._stages import RAW_EVENTS
-from nextstop.assets._stages.splits import describe_items
+from nextstop.assets.serving.history import read_history
+from nextstop.assets.settings.toml import read_toml
+from nextstop.assets.sources.events import read_events
+from nextstop.assets.stages.raw_events import RAW_EVENTS
+from nextstop.assets.stages.splits import describe_items
+from nextstop.assets.store.id_map import Numbering
+from nextstop.assets.store.stage import Task
 from nextstop.models import NextstopError
 
 BY_POSITION = {"time.zone_by_position": True}

@@ -1,5 +1,0 @@
-"""`report`: one page for each dataset, which compares its fresh experiments."""
-
-from .stage import REPORT, Report, is_published, read_report
-
-__all__ = ["REPORT", "Report", "is_published", "read_report"]

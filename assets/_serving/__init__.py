@@ -1,1 +1,0 @@
-"""Top-k lists in the user's own ids."""

@@ -1,1 +1,0 @@
-"""The TOML files of a workspace: datasets, experiments and studies."""

@@ -1,0 +1,190 @@
+"""Adding a dataset: guess the columns, try the files, and write the settings."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+import tomli_w
+
+from ...models import NextstopError, SettingError
+from ...models.core import replacing
+from ..settings import DatasetSettings, read_toml, validate
+from ..sources import (
+    BadValuesError,
+    Side,
+    guessed,
+    one_clock_warnings,
+    read_events,
+    read_table,
+    tally,
+    with_date_order,
+)
+from ..stages import counts, filtered
+from ..store import Dataset, Workspace
+from .presets import Preset, preset_named
+
+# It is a small log that the usual filter may empty, and a large one would have to wait.
+_FILTER_TRIED_UP_TO = 1_000_000
+
+
+@dataclass(frozen=True)
+class Added:
+    """What `add_dataset` wrote and found. `bad_values` stands in for `counts` if there are any.
+
+    Attributes:
+        unnamed: If several domains make up the source without being named, each one's events,
+            the rarest first. One of them may be a misspelling of the target.
+        behaviours: Each one's `name`, `is_target` and `events`.
+        span: The first and the last time.
+    """
+
+    path: Path
+    settings: DatasetSettings
+    counts: dict[str, int]
+    bad_values: str | None = None
+    unnamed: tuple[tuple[str, int], ...] = ()
+    behaviours: pl.DataFrame | None = None
+    warnings: tuple[str, ...] = ()
+    span: tuple[datetime, datetime] | None = None
+
+
+def add_dataset(
+    workspace: Workspace,
+    name: str,
+    files: str | Path | Sequence[str | Path] = (),
+    *,
+    preset: str | None = None,
+    settings: Mapping[str, Any] | None = None,
+    replace: bool = False,
+) -> Added:
+    """Write `datasets/NAME.toml`. Nothing is written if the files' layout cannot be read.
+
+    Args:
+        files: Paths or globs. They stay where they are. Without any, the preset fetches its own.
+        settings: Dotted keys, such as `filter.core`. They win over the preset and the guesses.
+        replace: Whether to overwrite a dataset of this name that has other settings.
+    """
+    path = workspace.dataset_path(name)
+    known = None if preset is None else preset_named(preset)
+    given = {**(known.settings if known else {}), **_dotted(settings or {})}
+    if isinstance(files, str | Path):
+        files = [files]
+    if not files:
+        if not (known and known.url):
+            raise SettingError("Name the dataset's files, or a --preset that can fetch them.")
+        files = [known.fetch(workspace.root / "downloads")]
+    if "columns.split" in given:
+        given.setdefault("split.method", "column")
+    for key in ("places", "content.items", "content.users"):
+        if isinstance(given.get(key), str | Path):
+            given[key] = _absolute(given[key])
+    table = guessed({"files": [_absolute(file) for file in files]} | _nested(given), workspace.root)
+    defaults = _new_defaults(validate(DatasetSettings, table), known)
+    if path.exists() and not replace:  # the same command may have written it in an earlier release
+        defaults = {key: defaults[key] for key in defaults.keys() & _keys_in(path)}
+    table = _nested(_dotted(table) | {k: own for k, own in defaults.items() if k not in given})
+    dataset = Dataset(workspace, name, validate(DatasetSettings, table))
+    dataset = Dataset(workspace, name, with_date_order(dataset.settings, dataset.files))
+    for experiment in dataset.settings.experiment_names():
+        dataset.experiment(experiment)
+    spelt_out = dataset.settings.spelt_out()
+    if path.exists() and not replace and path.read_bytes() != tomli_w.dumps(spelt_out).encode():
+        raise NextstopError(f"{path} exists. Edit it, choose another name, or pass --replace.")
+    described = {
+        side: read_table(file, side, dataset.settings)
+        for side, file in dataset.content_files.items()
+    }
+    try:
+        added = _tried(dataset, described)
+    except BadValuesError as error:
+        added = Added(path, dataset.settings, {}, str(error))
+    write_dataset(workspace, name, spelt_out)
+    return added
+
+
+def _new_defaults(settings: DatasetSettings, preset: Preset | None) -> dict[str, Any]:
+    """Dotted settings that a new dataset gets, unless they are given.
+
+    They are written into its file, so that a file without them keeps the meaning that it had.
+    """
+    defaults: dict[str, Any] = {}
+    placed = settings.columns.time and settings.has_coordinates
+    if preset and preset.worldwide and placed and settings.time.zone == "UTC":
+        defaults["time.zone_by_position"] = True
+    if settings.split.method == "global-time":
+        defaults["filter.scope"] = "training"
+    return defaults
+
+
+def _keys_in(path: Path) -> set[str]:
+    """The dotted keys of a dataset's file. One that is damaged has none."""
+    try:
+        return set(_dotted(read_toml(path)))
+    except SettingError:
+        return set()
+
+
+def _tried(dataset: Dataset, described: Mapping[Side, pl.DataFrame]) -> Added:
+    """What its files hold, and how much of it the tables of content describe."""
+    settings = dataset.settings
+    read = read_events(dataset.files, settings, dataset.places)
+    found = counts(events := read.events) | {"duplicates": read.duplicates}
+    if settings.domains:
+        found["target"] = len(events.filter(is_target=True))
+        found["source"] = len(events.filter(is_target=False))
+    for side, rows in described.items():
+        ids = events[f"{side}_id"].unique()
+        found[f"described_{side}s"] = int(ids.is_in(rows["id"].implode()).sum())
+    warnings, kinds = read.warnings + one_clock_warnings(events, settings), settings.behaviour_kinds
+    if len(events) <= _FILTER_TRIED_UP_TO:
+        try:
+            found |= {
+                f"kept_{what}": n for what, n in counts(filtered(events, settings)[0]).items()
+            }
+        except SettingError as error:
+            warnings.append(f"`run` will stop. {error}")
+    behaviours = tally(events, kinds) if kinds else None
+    unnamed = _unnamed(events, settings)
+    ends = events.select(first=pl.min("timestamp"), last=pl.max("timestamp")).row(0)
+    span = (ends[0], ends[1]) if settings.columns.time else None
+    return Added(dataset.path, settings, found, None, unnamed, behaviours, tuple(warnings), span)
+
+
+def write_dataset(workspace: Workspace, name: str, table: Mapping[str, Any]) -> None:
+    with replacing(workspace.dataset_path(name)) as draft:
+        draft.write_bytes(tomli_w.dumps(table).encode())
+
+
+def _absolute(file: str | Path) -> str:
+    return os.path.abspath(Path(file).expanduser())  # noqa: PTH100 (keeps links)
+
+
+def _unnamed(events: pl.DataFrame, settings: DatasetSettings) -> tuple[tuple[str, int], ...]:
+    if settings.domains is None or settings.domains.source:
+        return ()
+    sizes = events.filter(is_target=False).group_by("domain").len().sort("len", "domain")
+    return tuple(sizes.rows()) if len(sizes) > 1 else ()
+
+
+def _dotted(settings: Mapping[str, Any]) -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in settings.items():
+        inner = _dotted(value) if isinstance(value, Mapping) else {}
+        flat |= {f"{key}.{name}": own for name, own in inner.items()} or {key: value}
+    return flat
+
+
+def _nested(dotted: Mapping[str, Any]) -> dict[str, Any]:
+    root: dict[str, Any] = {}
+    for key, value in dotted.items():
+        *tables, last = key.split(".")
+        table = root
+        for name in tables:
+            if not isinstance(table := table.setdefault(name, {}), dict):
+                raise SettingError(f"{key} cannot be set, since {name} has been given a value.")
+        table[last] = dict(value) if isinstance(value, Mapping) else value
+    return root

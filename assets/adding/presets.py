@@ -1,0 +1,135 @@
+"""Public datasets: their settings, their terms, and where their owners keep them."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ...models import NextstopError
+from ...models.core import unknown
+from ..sources import ROW_LIMIT, File
+
+_SIGNATURES = {".zip": b"PK\x03\x04", ".gz": b"\x1f\x8b"}
+_PATIENCE_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Preset:
+    """A public dataset.
+
+    Attributes:
+        digest: That of the download, as Pooch takes it.
+        settings: What cannot be guessed, by dotted keys.
+        rows: How many its owners say that it has. A download is held to this.
+        worldwide: Whether its times are in UTC and its positions in many zones.
+    """
+
+    citation: str
+    terms: str
+    url: str | None = None
+    digest: str | None = None
+    settings: dict[str, Any] = field(default_factory=dict)
+    rows: int | None = None
+    worldwide: bool = False
+
+    def notice(self) -> str:
+        return f"Terms: {self.terms}\nCite: {self.citation}"
+
+    def fetch(self, folder: Path) -> Path:
+        """Its file in `folder`, fetched unless it is there. A broken download leaves nothing."""
+        import pooch  # only a download needs it
+
+        assert self.url is not None
+        path = folder / self.url.rpartition("/")[2]
+        pooch.get_logger().setLevel("WARNING")
+        download = pooch.HTTPDownloader(progressbar=True, timeout=_PATIENCE_SECONDS)
+        try:
+            pooch.retrieve(self.url, self.digest, path.name, folder, self._keep_if_sound, download)
+        except (OSError, ValueError, NextstopError) as error:
+            raise NextstopError(
+                f"{self.url} could not be fetched: {error}\nTry again, or fetch it by hand and "
+                "name the file after the dataset's name."
+            ) from error
+        return path
+
+    def _keep_if_sound(self, name: str, *_: object) -> str:
+        """Pooch calls this for a file that it has fetched, now or earlier."""
+        path = Path(name)
+        try:
+            _require_archive(path)
+            if self.rows is not None:
+                member = self.settings.get("member")
+                file = File(path, "latin-1", member, f"One of them should be {member}")
+                _require_rows(file, self.rows)
+        except NextstopError:
+            path.unlink()
+            raise
+        return name
+
+
+def _require_archive(path: Path) -> None:
+    with path.open("rb") as file:
+        start = file.read(60)
+    if not start.startswith(_SIGNATURES[path.suffix]):
+        raise NextstopError(f"the answer is no {path.suffix} file, and begins {start!r}.")
+
+
+def _require_rows(file: File, published: int) -> None:
+    rows = sum(not line.isspace() for line in file.lines(ROW_LIMIT))
+    if rows != published:
+        raise NextstopError(f"it has {rows:,} rows, and its owners published {published:,}.")
+
+
+def _foursquare(city: str, zone: str, rows: int) -> Preset:
+    return Preset(
+        'Yang, Zhang, Zheng and Yu, "Modeling User Activity Preference by Leveraging User Spatial '
+        'Temporal Characteristics in LBSNs", IEEE TSMC 2015.',
+        "No open licence is stated. Read the readme in the archive before you use it.",
+        "http://www-public.imtbs-tsp.eu/~zhang_da/pub/dataset_tsmc2014.zip",
+        settings={"member": f"*_{city}.txt", "time.zone": zone},
+        rows=rows,
+    )
+
+
+def _snap(name: str, settings: dict[str, Any]) -> Preset:
+    return Preset(
+        'Cho, Myers and Leskovec, "Friendship and Mobility: User Movement in Location-Based Social '
+        'Networks", KDD 2011.',
+        "No open licence is stated. See its page at https://snap.stanford.edu/data.",
+        f"https://snap.stanford.edu/data/loc-{name}_totalCheckins.txt.gz",
+        settings={"bad_rows": "reject", **settings},
+        worldwide=True,
+    )
+
+
+PRESETS = {
+    "foursquare-nyc": _foursquare("NYC", "America/New_York", 227_428),
+    "foursquare-tky": _foursquare("TKY", "Asia/Tokyo", 573_703),
+    "brightkite": _snap(
+        "brightkite", {"filter.ignore_items": ["0" * 32, "ede07eeea22411dda0ef53e233ec57ca"]}
+    ),
+    "gowalla": _snap("gowalla", {}),
+    "movielens-1m": Preset(
+        'Harper and Konstan, "The MovieLens Datasets: History and Context", ACM TiiS 2015.',
+        "For research. It may not be redistributed or used commercially without GroupLens's "
+        "permission; see the README in the archive.",
+        "https://files.grouplens.org/datasets/movielens/ml-1m.zip",
+        "md5:c4d9eecfca2ab87c1945afe126590906",
+        {"member": "*ratings.dat"},
+    ),
+    "eidp-video": Preset(
+        'Yuan et al., "Tenrec: A Large-scale Multipurpose Benchmark Dataset for Recommender '
+        'Systems", NeurIPS 2022.',
+        "CC BY-NC 4.0. Its owners ask that you accept their agreement before you publish results.",
+        settings={
+            "columns.behaviours": ["click", "like", "share", "follow"],
+            "filter.core": 0,
+            "split.method": "column",
+        },
+    ),
+}
+
+
+def preset_named(name: str) -> Preset:
+    if name not in PRESETS:
+        raise unknown("preset", name, PRESETS)
+    return PRESETS[name]

@@ -1,0 +1,3 @@
+"""`report`: one page for each dataset, which compares its fresh experiments."""
+
+from .stage import REPORT, Report, is_published, read_report

@@ -1,0 +1,184 @@
+"""The leaderboard and the studies' tables: test figures, and how sure their differences are."""
+
+from collections.abc import Iterable
+from statistics import fmean
+from typing import NamedTuple
+
+import numpy as np
+import pandera.polars as pa
+import polars as pl
+
+from ...models.data import Floats
+from ...models.evaluation import COLD_SLICES, Measure, holm_intervals, interval, resampled_means
+from ..store import Facts, Schema, StudyRun
+from .entries import Entry
+
+Pair = tuple[str, str]
+
+# Resamples of fewer users hardly vary, so their intervals would promise far too much.
+LEAST_USERS = 10
+
+
+class Compared(Schema):
+    experiment: str
+    oracle: bool
+    variant: str = pa.Field(nullable=True)
+    of_events: bool
+    seeds: int = pa.Field(ge=0)
+    value: float = pa.Field(ge=0, le=1, nullable=True)
+    low: float = pa.Field(ge=0, le=1, nullable=True)
+    high: float = pa.Field(ge=0, le=1, nullable=True)
+    spread: float = pa.Field(ge=0, le=1, nullable=True)
+    hr: float = pa.Field(ge=0, le=1, nullable=True)
+    mrr: float = pa.Field(ge=0, le=1, nullable=True)
+    warm: float = pa.Field(ge=0, le=1, nullable=True)
+    cold: float = pa.Field(ge=0, le=1, nullable=True)
+    mixed: float = pa.Field(ge=0, le=1, nullable=True)
+    valid: float = pa.Field(ge=0, le=1, nullable=True)
+    against: str = pa.Field(nullable=True)
+    difference: float = pa.Field(ge=-1, le=1, nullable=True)
+    gain: float = pa.Field(ge=-1, nullable=True)
+    difference_low: float = pa.Field(ge=-1, le=1, nullable=True)
+    difference_high: float = pa.Field(ge=-1, le=1, nullable=True)
+
+    @pa.dataframe_check(error="intervals that run upwards, NDCG ≤ HR, and of events MRR ≤ NDCG")
+    def consistent(cls, data: pa.PolarsData) -> pl.LazyFrame:
+        chains = [
+            ("low", "high"),
+            ("difference_low", "difference_high"),
+            ("mrr", "hr"),
+            ("value", "hr"),
+        ]
+        ordered = ((pl.col(a) <= pl.col(b) + 1e-12).fill_null(True) for a, b in chains)
+        lesser = (pl.col("mrr") <= pl.col("value") + 1e-12).fill_null(True) | ~pl.col("of_events")
+        return data.lazyframe.select(pl.all_horizontal(*ordered, lesser))
+
+
+class Leaderboard(Compared):
+    """Each experiment stands once, with figures in [0, 1] and intervals that run upwards."""
+
+    experiment: str = pa.Field(unique=True)
+    baseline: bool
+
+
+class Studies(Compared):
+    """Each arm of each study has figures in [0, 1], or none if it has not run."""
+
+    study: str
+    slice: str
+    model: str
+    arm: str
+
+
+class Difference(NamedTuple):
+    """In the test figure. `gain` is relative; any interval is corrected within its table."""
+
+    difference: float
+    gain: float | None
+    difference_low: float | None
+    difference_high: float | None
+
+
+class Comparison:
+    """Experiments that ranked the same test events, over one set of resampled users.
+
+    Attributes:
+        measure: The figure that is compared.
+        users: How many were tested. If it is a mean of slices, those of the smallest.
+        leader: The best on validation, oracles aside. Test events pick nothing, so it may be None.
+        rival: The runner-up on validation.
+        reference: What the leaderboard's differences are against: the best baseline on validation.
+        differences: The leaderboard's, and the leader's over its rival, corrected together.
+    """
+
+    def __init__(self, entries: list[Entry], measure: Measure) -> None:
+        self.entries, self.measure = {entry.name: entry for entry in entries}, measure
+        self.means = {e.name: fmean(seeds) for e in entries if (seeds := e.measured(measure))}
+        tested = [self.entries[name] for name in self.means]
+        self.users, self._samples = _resample(tested, measure.slices)
+        self.valid = valid = {
+            e.name: fmean(v) for e in tested if (v := e.measured(measure, "valid"))
+        }
+        self.oracles = [entry.name for entry in entries if entry.recipe.model.oracle]
+        ranked = sorted((n for n in valid if n not in self.oracles), key=lambda name: -valid[name])
+        self.leader, self.rival = [*ranked, None, None][:2]
+        baselines = (n for n in ranked or self.means if self.entries[n].recipe.model.baseline)
+        self.reference = next(baselines, self.leader)
+        pairs = [(name, self.reference) for name in self.means if self.reference]
+        if self.leader and self.rival and self.leader != self.reference:
+            pairs.append((self.leader, self.rival))
+        self.differences = self.corrected(pairs)
+
+    @property
+    def has_intervals(self) -> bool:
+        return self.users >= LEAST_USERS
+
+    def corrected(self, pairs: Iterable[Pair]) -> dict[Pair, Difference]:
+        """The differences of one table. Pairs that lack a side are left out."""
+        known = [(a, b) for a, b in dict.fromkeys(pairs) if a != b and {a, b} <= self.means.keys()]
+        intervals = holm_intervals([self._samples[a] - self._samples[b] for a, b in known])
+        differences = {}
+        for (a, b), bounds in zip(known, intervals, strict=True):
+            step = self.means[a] - self.means[b]
+            gain = step / self.means[b] if self.means[b] else None
+            low, high = bounds if self.has_intervals else (None, None)
+            differences[a, b] = Difference(step, gain, low, high)
+        return differences
+
+    def leaderboard(self) -> pl.DataFrame:
+        rows = [
+            self._row(name, self.reference, self.differences)
+            | {"baseline": entry.recipe.model.baseline}
+            for name, entry in self.entries.items()
+        ]
+        return pl.DataFrame(rows, schema=Leaderboard.dtypes())
+
+    def study_tables(self, studies: list[StudyRun]) -> pl.DataFrame:
+        rows = []
+        for study in studies:
+            differences = self.corrected((a.experiment, a.against) for a in study.arms if a.against)
+            rows += [
+                self._row(arm.experiment, arm.against, differences)
+                | {"study": study.name, "model": arm.model, "arm": arm.label}
+                | {"slice": " and ".join(self.measure.slices)}
+                for arm in study.arms
+            ]
+        return pl.DataFrame(rows, schema=Studies.dtypes())
+
+    def _row(self, name: str, against: str | None, differences: dict[Pair, Difference]) -> Facts:
+        entry = self.entries.get(name)
+        row: Facts = {"experiment": name, "seeds": len(entry.seeds) if entry else 0}
+        row |= {"oracle": name in self.oracles, "of_events": bool(entry and entry.of_events)}
+        row["variant"] = entry and entry.recipe.model.variant
+        if entry and name in self.means:
+            values = entry.measured(self.measure)
+            row |= interval(self._samples[name])._asdict() if self.has_intervals else {}
+            row |= {
+                "value": self.means[name],
+                "spread": max(values) - min(values) if len(values) > 1 else None,
+                "valid": self.valid.get(name),
+            }
+            if entry.headline in COLD_SLICES:
+                row |= {each: entry.mean("recall", 100, slice=each) for each in COLD_SLICES}
+            else:
+                row |= {"hr": entry.mean("hr"), "mrr": entry.mean("mrr")}
+        if difference := differences.get((name, against or "")):
+            row |= {"against": against, **difference._asdict()}
+        return row
+
+
+def _resample(entries: list[Entry], slices: tuple[str, ...]) -> tuple[int, dict[str, Floats]]:
+    """How many users there are, and each experiment's figure in each resample of them."""
+    if not entries:
+        return 0, {}
+    tables = [entry.user_gains().filter(pl.col("slice").is_in(slices)) for entry in entries]
+    gains = np.column_stack([table["gain"].to_numpy() for table in tables])
+    user, side = (tables[0][name].rank("dense").to_numpy() - 1 for name in ("user_id", "slice"))
+    sums = np.zeros((side.max() + 1, user.max() + 1, len(entries)))
+    counts = np.zeros(sums.shape[:2], np.int64)
+    sums[side, user], counts[side, user] = gains, tables[0]["terms"].to_numpy()
+    # Every slice gets the same resamples. One of them may hold none of a small slice's users.
+    samples = np.mean([resampled_means(*each) for each in zip(sums, counts, strict=True)], 0)
+    samples = samples[~np.isnan(samples[:, 0])]
+    users = int((counts > 0).sum(1).min())
+    return users, {entry.name: samples[:, n] for n, entry in enumerate(entries)}

@@ -1,0 +1,148 @@
+"""What the report reads of each experiment, over its fresh seeds."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby
+from statistics import fmean
+
+import polars as pl
+
+from ...models import NextstopError, Recipe
+from ...models.data import Floats
+from ...models.evaluation import Measure
+from ..stages import EVALUATION, SOURCE_ENCODER, TARGET_ENCODER, TRAINED_MODEL, Standing
+from ..store import Result, Stage
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One experiment. Each list has one element for each seed, the lowest first."""
+
+    name: str
+    recipe: Recipe
+    seeds: list[int]
+    sources: list[Result]
+    warmups: list[Result]
+    trained: list[Result]
+    evaluations: list[Result]
+
+    @property
+    def title(self) -> str:
+        """Its name, and which variant of a method it is where that could mislead."""
+        variant = self.recipe.model.variant
+        return f"{self.name} [{variant}]" if variant else self.name
+
+    @property
+    def headline(self) -> str:
+        return str(self.evaluations[0].facts["slice"])
+
+    @property
+    def of_events(self) -> bool:
+        """Whether its figures are means over events, and not over users' sets."""
+        return bool(self.evaluations[0].facts["held_out"] == "events")
+
+    @property
+    def ran_eagerly(self) -> bool:
+        return any(result.facts.get("ran_eagerly") for result in self.trained)
+
+    def trained_with(self, fact: str) -> str:
+        """Its seeds' `device` or `precision`. 0.1.0 did not record the latter."""
+        values = (result.facts.get(fact) or "not recorded" for result in self.trained)
+        return ", ".join(dict.fromkeys(values))
+
+    @cached_property
+    def _metrics(self) -> pl.DataFrame:
+        return self.stacked("metrics")
+
+    def stacked(self, table: str) -> pl.DataFrame:
+        """A table of the evaluation, with the rows of all seeds."""
+        return pl.concat(result.table(table) for result in self.evaluations)
+
+    def values(self, metric: str = "ndcg", k: int = 10, **where: str) -> list[float]:
+        """Each seed's figure, on `test` in the headline slice unless `part` or `slice` says."""
+        where = {"part": "test", "slice": self.headline} | where
+        return self._metrics.filter(metric=metric, k=k, **where)["value"].to_list()
+
+    def mean(self, metric: str = "ndcg", k: int = 10, **where: str) -> float | None:
+        """The mean of `values`, or None where the slice has no events."""
+        values = self.values(metric, k, **where)
+        return fmean(values) if values else None
+
+    def events(self, slice: str) -> int:
+        return sum(self._metrics.filter(part="test", slice=slice)["n"].head(1))
+
+    def measured(self, measure: Measure, part: str = "test") -> list[float]:
+        """Each seed's mean over those of the measure's slices that have targets."""
+        slices = (
+            self.values(measure.metric, measure.k, part=part, slice=s) for s in measure.slices
+        )
+        return [fmean(seed) for seed in zip(*filter(None, slices), strict=True)]
+
+    def user_gains(self) -> pl.DataFrame:
+        """For each `slice` and `user_id`, their test `terms` and those terms' summed `gain`."""
+        users = self.stacked("gains").group_by("slice", "user_id")
+        return users.agg(pl.mean("gain"), pl.first("terms")).sort("slice", "user_id")
+
+    def cost(self) -> dict[str, float]:
+        """Means over the seeds. The time to the best epoch includes that of any encoders."""
+        facts = pl.DataFrame([result.facts for result in self.trained])
+        encoders = (result.table("epochs")["seconds"] for result in self.sources + self.warmups)
+        warmup = sum(map(sum, encoders)) / len(self.seeds)
+        return facts.select(
+            pl.mean("epochs", "best_epoch"),
+            per_epoch=pl.sum("seconds") / pl.sum("epochs"),
+            to_best=pl.mean("seconds_to_best") + warmup,
+        ).row(0, named=True)
+
+    def visited_later(self) -> float | None:
+        """The share of drawn negatives that the user visits later, over all epochs and seeds."""
+        shares = pl.concat(result.table("diagnostics") for result in self.trained)
+        later = shares.filter(name="visited_later")["share"].to_numpy()
+        return float(later.mean()) if len(later) else None
+
+    def epsilon(self) -> Floats:
+        """[epochs] the lowest seed's chance to explore, if its sampler has one."""
+        shares = self.trained[0].table("diagnostics").filter(name="epsilon")
+        return shares.sort("epoch")["share"].to_numpy()
+
+    def gates(self) -> dict[str, float]:
+        """The lowest seed's mean chances to keep an edge or a node, at its best epoch."""
+        trained = self.trained[0]
+        shares = trained.table("diagnostics").filter(epoch=trained.facts["best_epoch"])
+        own = shares.filter(pl.col("name").str.starts_with("keep_"))
+        return dict(own.select(pl.col("name").str.strip_prefix("keep_"), "share").rows())
+
+    def rank_fifths(self) -> list[float]:
+        fifths = self.stacked("rank_buckets").group_by("fifth").agg(pl.mean("share"))
+        return fifths.sort("fifth")["share"].to_list()
+
+    def score_buckets(self, kind: str) -> Floats:
+        """[epochs, 5] the lowest seed's shares of `drawn` or `nearby` items, from easy to hard."""
+        shares = self.trained[0].table("diagnostics").filter(pl.col("name").str.starts_with(kind))
+        return shares.sort("epoch", "name")["share"].to_numpy().reshape(-1, 5)
+
+
+def entries(standings: list[Standing], measure: Measure) -> list[Entry]:
+    """The experiments with a fresh seed: baselines first, then by their validation figure."""
+    found = []
+    fresh = (standing for standing in standings if standing.state == "fresh")
+    for name, group in groupby(fresh, key=lambda standing: standing.experiment):
+        own = list(group)
+        assert own[0].task is not None
+        results = (
+            [_stored(standing, stage) for standing in own]
+            for stage in (SOURCE_ENCODER, TARGET_ENCODER, TRAINED_MODEL, EVALUATION)
+        )
+        found.append(Entry(name, own[0].task.recipe, [each.seed for each in own], *results))
+    return sorted(found, key=lambda entry: _place(entry, measure))
+
+
+def _place(entry: Entry, measure: Measure) -> tuple[bool, float]:
+    valid = fmean(entry.measured(measure, "valid") or [0])
+    return (False, valid) if entry.recipe.model.baseline else (True, -valid)
+
+
+def _stored(standing: Standing, stage: Stage) -> Result:
+    if (result := standing.result(stage)) is None:
+        raise NextstopError(f"{standing.experiment} changed while the report was made. Run again.")
+    return result

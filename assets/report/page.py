@@ -1,0 +1,145 @@
+"""The report's page, filled in from a template."""
+
+from collections.abc import Iterable
+from importlib.metadata import version
+from pathlib import Path
+
+import jinja2
+import polars as pl
+import tomli_w
+
+from ...models.evaluation import EVENT_SLICES, POPULARITY_SLICES, headline
+from ..stages import CONTENT_FEATURES, DATASET_PROFILE, FILTERED_SEQUENCES, SPLITS, Standing
+from ..store import Facts, StudyRun, Task
+from . import charts
+from .behaviours import behaviour_section
+from .cold import cold_section
+from .comparison import Comparison
+from .entries import Entry
+
+_MISSING = "–"
+
+
+def render(
+    task: Task,
+    comparison: Comparison,
+    by_slice: dict[str, Comparison],
+    standings: list[Standing],
+    studies: list[StudyRun],
+    tables: dict[str, pl.DataFrame],
+    facts: Facts,
+) -> str:
+    entries = list(comparison.entries.values())
+    trained = [entry for entry in entries if entry.recipe.trains]
+    in_studies = {arm.experiment for study in studies for arm in study.arms}
+    in_studies -= set(task.dataset.settings.experiment_names())
+    apart = ((e.recipe.model.name, e.name, e) for e in trained if e.name not in in_studies)
+    return _template().render(
+        **facts,
+        **_data(task),
+        name=task.dataset.name,
+        version=version("nextstop"),
+        comparison=comparison,
+        leaderboard=tables["leaderboard"].to_dicts(),
+        entries=entries,
+        trained=trained,
+        left_out=[standing for standing in standings if standing.state != "fresh"],
+        notes=_notes(entries),
+        slices=EVENT_SLICES,
+        tops={s: max((e.mean(slice=s) or 0 for e in entries), default=0) for s in EVENT_SLICES},
+        top_recall=max((entry.mean("recall", 20) or 0 for entry in entries), default=0),
+        groups=_popularity_groups(entries),
+        gates={entry.name: shares for entry in trained if (shares := entry.gates())},
+        costs={entry.name: entry.cost() for entry in trained},
+        curves=_curves(comparison, apart),
+        studies=[_study(study, comparison, tables["studies"]) for study in studies],
+        buckets={kind: _buckets(trained, kind) for kind in ("drawn", "nearby")},
+        curricula=_curricula(trained),
+        behaviours=behaviour_section(task, entries),
+        cold=cold_section(task, by_slice),
+        colours=charts.BUCKETS,
+    )
+
+
+def _data(task: Task) -> Facts:
+    profile, settings = DATASET_PROFILE.require(task), task.dataset.settings
+    places, distances = profile.table("places").drop_nulls("latitude"), profile.table("distances")
+    return {
+        "simulated": settings.simulated,
+        "domains": settings.domains,
+        "headline": headline(settings.allows_repeats, settings.held_out),
+        "of_sets": settings.held_out != "events",
+        "ordered": settings.is_ordered,
+        "content": CONTENT_FEATURES.require(task).table("content_columns").to_dicts(),
+        "settings": settings.without_folders(),
+        "profile": profile.facts,
+        "split": SPLITS.require(task).facts,
+        "funnel": FILTERED_SEQUENCES.require(task).table("funnel").to_dicts(),
+        "map": charts.map_of(places) if len(places) else None,
+        "distances": charts.distances(distances) if len(distances) else None,
+    }
+
+
+def _popularity_groups(entries: list[Entry]) -> dict[str, list[float]]:
+    """Experiment → what each group adds to its Recall@20."""
+    return {
+        e.name: [e.mean("recall", 20, slice=s) or 0 for s in POPULARITY_SLICES] for e in entries
+    }
+
+
+def _study(study: StudyRun, comparison: Comparison, table: pl.DataFrame) -> Facts:
+    ran = ((arm, comparison.entries.get(arm.experiment)) for arm in study.arms)
+    lines = ((arm.model, arm.label, entry) for arm, entry in ran if entry and entry.recipe.trains)
+    return {
+        "name": study.name,
+        "question": study.question,
+        "labels": {arm.experiment: arm.label for arm in study.arms},
+        "tables": [own.to_dicts() for own in table.filter(study=study.name).partition_by("slice")],
+        "curves": _curves(comparison, lines),
+    }
+
+
+def _curves(comparison: Comparison, lines: Iterable[tuple[str, str, Entry]]) -> str | None:
+    groups: dict[str, dict[str, Entry]] = {}
+    for title, label, entry in lines:
+        if entry.name in comparison.valid:
+            marks = entry.title.removeprefix(entry.name) + " [oracle]" * entry.recipe.model.oracle
+            groups.setdefault(title, {})[label + marks] = entry
+    reference = comparison.entries.get(comparison.reference or "")
+    levels = {}
+    if reference and reference.recipe.model.baseline and reference.name in comparison.valid:
+        levels[reference.name] = comparison.valid[reference.name]
+    return charts.learning_curves(groups, levels, str(comparison.measure)) if groups else None
+
+
+def _buckets(trained: list[Entry], kind: str) -> str | None:
+    """σ(score) is a probability only under BCE, so other losses get no chart."""
+    by_name = sorted((e for e in trained if e.recipe.loss == "bce"), key=lambda e: e.name)
+    shares = {e.name: table for e in by_name if len(table := e.score_buckets(kind))}
+    return charts.score_buckets(shares) if shares else None
+
+
+def _curricula(trained: list[Entry]) -> str | None:
+    epsilons = {e.name: values for e in trained if len(values := e.epsilon())}
+    return charts.curricula(dict(sorted(epsilons.items()))) if epsilons else None
+
+
+def _notes(entries: list[Entry]) -> list[tuple[str, str]]:
+    notes = {(e.recipe.model.name, note) for e in entries for note in e.trained[0].facts["notes"]}
+    return sorted(notes)
+
+
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"shown": _shown, "toml": tomli_w.dumps}
+    return environment.get_template("page.html")
+
+
+def _shown(number: float | None, spec: str = ".4f") -> str:
+    return _MISSING if number is None else format(number, spec).replace("-", "−")

@@ -1,0 +1,138 @@
+"""The report as a stage: what makes it stale, what it stores, and where it is published."""
+
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+
+from ...models.core import replacing, sha256
+from ...models.evaluation import COLD_SLICES, criterion
+from ...models.training import EAGER
+from ..stages import (
+    CONTENT_FEATURES,
+    DATASET_PROFILE,
+    EVALUATION,
+    TRAINED_MODEL,
+    Standing,
+    clean_unasked,
+    standings,
+)
+from ..store import Check, Dataset, Facts, Result, Stage, StudyRun, Task
+from .comparison import Comparison, Leaderboard, Studies
+from .entries import entries
+from .verdict import verdict
+
+_PAGE = "index.html"
+
+
+@dataclass(frozen=True)
+class Report:
+    """A dataset's report.
+
+    Attributes:
+        path: Its page.
+        measure: The figure that the two tables call `value`, such as NDCG@10.
+        leaderboard: A row for each fresh experiment, the baselines first.
+        studies: A row for each arm of each study that has been run.
+    """
+
+    path: Path
+    title: str
+    measure: str
+    verdict: str
+    warnings: list[str]
+    leaderboard: pl.DataFrame
+    studies: pl.DataFrame
+
+
+def read_report(task: Task, result: Result) -> Report:
+    name, facts = task.dataset.name, result.facts
+    stale = f"Left out of the report on {name} as stale: {'; '.join(facts['stale'])}."
+    return Report(
+        task.dataset.workspace.report_path(name),
+        facts["title"],
+        facts["measure"],
+        facts["verdict"],
+        facts["warnings"] + [stale] * bool(facts["stale"]),
+        result.table("leaderboard"),
+        result.table("studies"),
+    )
+
+
+def _standings(dataset: Dataset) -> list[Standing]:
+    return [standing.verified() for standing in standings(dataset)]
+
+
+def _files_of(standing: Standing) -> list[object]:
+    """Weights that are trained again keep their fingerprint, so the files themselves count."""
+    stages = (TRAINED_MODEL, EVALUATION) if standing.state == "fresh" else ()
+    return [[r.fingerprint, r.digests] for stage in stages if (r := standing.result(stage))]
+
+
+def _inputs(task: Task) -> object:
+    dataset = task.dataset
+    results = [
+        [each.experiment, each.seed, each.state, each.reason, _files_of(each)]
+        for each in _standings(dataset)
+    ]
+    studies = [[study.name, study.question, study.arms] for study in StudyRun.remembered(dataset)]
+    settings = dataset.settings.without_folders() | {"files": [p.name for p in dataset.files]}
+    return [dataset.name, settings, results, studies]
+
+
+def _build(task: Task, folder: Path) -> Facts:
+    from .page import render
+
+    dataset, settings = task.dataset, task.dataset.settings
+    known, studies = _standings(dataset), StudyRun.remembered(dataset)
+    measure = criterion(settings.allows_repeats, settings.held_out)
+    found = entries(known, measure)
+    comparison, slices = Comparison(found, measure), COLD_SLICES * (len(measure.slices) > 1)
+    by_slice = {name: Comparison(found, measure._replace(slices=(name,))) for name in slices}
+    studied = [by_slice[name] for name in measure.slices] if by_slice else [comparison]
+    tables = {
+        "leaderboard": comparison.leaderboard(),
+        "studies": pl.concat(each.study_tables(studies) for each in studied),
+    }
+    for name, table in tables.items():
+        table.write_parquet(folder / f"{name}.parquet")
+    label = " (simulated data)" if settings.simulated else ""
+    facts = {
+        "title": f"{dataset.name}{label}: test events, slice {' and '.join(measure.slices)}",
+        "measure": str(measure),
+        "verdict": verdict(comparison),
+        "warnings": [w for stage in REPORT.upstream for w in stage.require(task).facts["warnings"]]
+        + [each.reason for each in known if each.state == "damaged"]
+        + [f"{entry.name}: {EAGER}" for entry in found if entry.ran_eagerly],
+        "stale": [f"{s.experiment}, seed {s.seed}" for s in known if s.state == "stale"],
+    }
+    page = render(task, comparison, by_slice, known, studies, tables, facts)
+    (folder / _PAGE).write_text(page, encoding="utf-8")
+    return facts
+
+
+def _publish(task: Task, result: Result) -> None:
+    with replacing(task.dataset.workspace.report_path(task.dataset.name)) as draft:
+        shutil.copyfile(result.folder / _PAGE, draft)
+        result.verify(result.folder / _PAGE)
+    clean_unasked(task.dataset)  # the report is the last step of whatever supersedes a result
+
+
+def is_published(task: Task, result: Result) -> bool:
+    """Whether `reports/NAME/index.html` is this result's page."""
+    path = task.dataset.workspace.report_path(task.dataset.name)
+    return path.is_file() and sha256(path) == result.digests[_PAGE]
+
+
+REPORT = Stage(
+    name="report",
+    description="One page that compares the dataset's fresh experiments, and names the others.",
+    version=2,
+    upstream=(DATASET_PROFILE, CONTENT_FEATURES),
+    inputs=_inputs,
+    build=_build,
+    checks=(Check("leaderboard", "leaderboard", Leaderboard), Check("studies", "studies", Studies)),
+    previews=("leaderboard",),
+    publish=_publish,
+)

@@ -1,0 +1,269 @@
+"""SQL over the stored results."""
+
+import glob
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+import duckdb
+import polars as pl
+
+from ...models import NextstopError
+from ...models.core import DamagedError
+from ..sources import connect
+from ..stages import (
+    CONTENT_FEATURES,
+    DATASET_PROFILE,
+    EVALUATION,
+    FILTERED_SEQUENCES,
+    RAW_EVENTS,
+    RECOMMENDATIONS,
+    SPLITS,
+    TRAINED_MODEL,
+    Standing,
+    standings,
+    tried,
+)
+from ..store import Dataset, Key, Result, Stage, Task, Workspace
+
+_TYPES = {
+    "VARCHAR": "dataset experiment user_id item_id domain category part slice metric name km step "
+    "side column kind file problem",
+    "BIGINT": "seed position epoch targets k n pairs fifth events users items terms line",
+    "DOUBLE": "order latitude longitude loss valid_ndcg valid_recall seconds score share "
+    "unseen_rank filled rating",
+    "TIMESTAMPTZ": "timestamp",
+    "BOOLEAN": "is_repeat is_target oracle",
+    "VARCHAR[]": "behaviours",
+}
+_FAULT = "Stored result: "
+_TRIES = 3
+_CASTS = {"hugeint": "::BIGINT", "interval": "::VARCHAR"}
+_TYPE = {column: kind for kind, columns in _TYPES.items() for column in columns.split()}
+
+
+class Origin(NamedTuple):
+    """The stored result that gives some rows of a view, or the `fault` that it has instead."""
+
+    key: Key
+    result: Result | None
+    oracle: bool = False
+    fault: str | None = None
+
+
+@dataclass(frozen=True)
+class View:
+    """A stage's table, after `dataset` and, for an experiment, `experiment` and `seed`.
+
+    A column that a dataset lacks is null, and `oracle` comes from the experiment's model.
+
+    Attributes:
+        lowest_seed: Show one seed of each experiment, and no `seed` column.
+        loose: The type of `rank` and `value`, which differs between views.
+    """
+
+    stage: Stage
+    table: str
+    columns: str
+    lowest_seed: bool = False
+    loose: str = "DOUBLE"
+
+    def sql(self, name: str, sources: list[Origin]) -> str:
+        labels = ["dataset", "experiment", "seed"][
+            : 1 + self.stage.per_experiment * (2 - self.lowest_seed)
+        ]
+        columns = self.columns.split()
+        empty = ", ".join(f'NULL::{_TYPE.get(c, self.loose)} AS "{c}"' for c in labels + columns)
+        selects = [f"SELECT {empty} WHERE false"]
+        for key, result, oracle, fault in sources:
+            values = [str(duckdb.ConstantExpression(getattr(key, label))) for label in labels]
+            own = [f'{value} AS "{label}"' for value, label in zip(values, labels, strict=True)]
+            if result is None:  # a query fails on it, unless its conditions rule these rows out
+                message = duckdb.ConstantExpression(f"{_FAULT}{fault}")
+                selects.append(f"SELECT {', '.join(own)} FROM range(1) WHERE error({message})")
+            else:
+                file = duckdb.ConstantExpression(glob.escape(str(result.path(self.table))))
+                selects.append(
+                    f"SELECT {', '.join(own)}, {oracle} AS oracle, * "
+                    f"FROM read_parquet({file}, hive_partitioning = false)"
+                )
+        shown = ", ".join(f'"{column}"' for column in labels + columns)
+        return (
+            f'CREATE VIEW "{name}" AS SELECT {shown} FROM ({" UNION ALL BY NAME ".join(selects)})'
+        )
+
+
+VIEWS = {
+    "events": View(
+        RAW_EVENTS,
+        "events",
+        "user_id item_id timestamp latitude longitude category order domain behaviours rating",
+    ),
+    "rejects": View(RAW_EVENTS, "rejects", "file line column value problem", loose="VARCHAR"),
+    "funnel": View(FILTERED_SEQUENCES, "funnel", "step events users items"),
+    "splits": View(SPLITS, "splits", "user_id item_id timestamp position part domain behaviours"),
+    "items": View(SPLITS, "items", "item_id latitude longitude category domain is_target"),
+    "distances": View(DATASET_PROFILE, "distances", "km pairs share"),
+    "content": View(CONTENT_FEATURES, "content_columns", "side column kind terms filled"),
+    "epochs": View(
+        TRAINED_MODEL, "epochs", "epoch loss valid_ndcg seconds targets oracle valid_recall"
+    ),
+    "diagnostics": View(TRAINED_MODEL, "diagnostics", "epoch name share"),
+    "ranks": View(
+        EVALUATION,
+        "ranks",
+        "user_id position item_id rank is_repeat unseen_rank domain oracle",
+    ),
+    "metrics": View(EVALUATION, "metrics", "part slice metric k value n oracle"),
+    "rank_buckets": View(EVALUATION, "rank_buckets", "fifth users share oracle"),
+    "recommendations": View(
+        RECOMMENDATIONS,
+        "recommendations",
+        "user_id rank item_id score domain",
+        lowest_seed=True,
+        loose="BIGINT",
+    ),
+}
+
+
+class Database:
+    """The views of a workspace, in memory over its Parquet files.
+
+    It goes on showing the results that were current when it was opened. Only if one of their
+    files is deleted or changes does it look again.
+
+    Attributes:
+        warnings: What is out of date or damaged, or is left out because it is stale or has failed.
+    """
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._look()
+
+    def query(self, sql: str) -> pl.DataFrame:
+        for _ in range(_TRIES):
+            if self._has_faults() or not self._is_intact():
+                self._look()
+            try:
+                answer = self._answer(sql)
+            except NextstopError:
+                if self._is_intact():
+                    raise
+            else:
+                if self._is_intact():
+                    return answer
+        raise NextstopError("Stored files kept changing while they were read. Try again.")
+
+    def _answer(self, sql: str) -> pl.DataFrame:
+        try:
+            with connect() as database:
+                for name, view in VIEWS.items():
+                    database.execute(view.sql(name, self._sources[name]))
+                database.execute(_STALE_TABLE)
+                if self._stale:
+                    database.executemany("INSERT INTO stale VALUES (?, ?, ?, ?, ?)", self._stale)
+                relation = database.sql(sql)
+                return pl.DataFrame() if relation is None else _collect(relation)
+        except (duckdb.Error, pl.exceptions.PolarsError, UnicodeDecodeError) as error:
+            if _FAULT in str(error):
+                raise DamagedError(str(error).partition(_FAULT)[2].partition("\n")[0]) from error
+            raise NextstopError(f"{error}\nThe views are {', '.join(VIEWS)} and stale.") from error
+
+    def _has_faults(self) -> bool:
+        return any(origin.fault for origins in self._sources.values() for origin in origins)
+
+    def _is_intact(self) -> bool:
+        return not any(
+            result.damaged_files(result.path(VIEWS[name].table))
+            for name, origins in self._sources.items()
+            for _, result, _, _ in origins
+            if result
+        )
+
+    def _look(self) -> None:
+        self.warnings: list[str] = []
+        self._sources: dict[str, list[Origin]] = {name: [] for name in VIEWS}
+        self._stale: list[tuple[str, str, int, str, str]] = []
+        for name in self._workspace.names("datasets"):
+            self._add_data(name)
+            try:
+                dataset = self._workspace.dataset(name)
+                self._add_experiments(dataset)
+                self.warnings += _outdated(dataset)
+            except NextstopError as error:
+                self.warnings.append(str(error))
+        self.warnings = list(dict.fromkeys(self.warnings))
+
+    def _add(
+        self, name: str, key: Key, find: Callable[[], Result | None], oracle: bool = False
+    ) -> None:
+        """Add to a view the result that `find` gives, if any, or else what is wrong with it."""
+        try:
+            if (result := find()) is None:
+                return
+            result.verify(result.path(VIEWS[name].table))
+        except DamagedError as error:
+            self.warnings.append(str(error))
+            self._sources[name].append(Origin(key, None, fault=str(error)))
+            return
+        if result.rejected:
+            self.warnings.append(f"{key} failed a check, and is left out of {name}.")
+        else:
+            self._sources[name].append(Origin(key, result, oracle))
+
+    def _add_data(self, dataset: str) -> None:
+        for name, view in VIEWS.items():
+            if not view.stage.per_experiment:
+                key = Key(dataset, view.stage.name)
+                self._add(name, key, partial(self._workspace.store.current, key))
+
+    def _add_experiments(self, dataset: Dataset) -> None:
+        views = {name: view for name, view in VIEWS.items() if view.stage.per_experiment}
+        try:
+            found = standings(dataset)
+        except DamagedError as error:  # without the split, nothing can be told to be fresh
+            for name, view in views.items():
+                self._sources[name] += [
+                    Origin(Key(dataset.name, view.stage.name, *each), None, fault=str(error))
+                    for each in tried(dataset)
+                ]
+            raise
+        for standing in found:
+            self._note(dataset.name, standing)
+            for name, view in views.items():
+                key = Key(dataset.name, view.stage.name, standing.experiment, standing.seed)
+                last = [origin.key for origin in self._sources[name][-1:]]
+                if not (view.lowest_seed and [replace(k, seed=key.seed) for k in last] == [key]):
+                    self._add(name, key, partial(standing.result, view.stage), standing.oracle)
+
+    def _note(self, dataset: str, standing: Standing) -> None:
+        experiment, seed, state = standing.experiment, standing.seed, standing.state
+        if state != "fresh":
+            self._stale.append((dataset, experiment, seed, state, standing.reason))
+            self.warnings.append(f"{experiment}, seed {seed}, on {dataset} is left out as {state}.")
+
+
+_STALE_TABLE = (
+    "CREATE TABLE stale (dataset TEXT, experiment TEXT, seed BIGINT, state TEXT, reason TEXT)"
+)
+
+
+def _outdated(dataset: Dataset) -> Iterator[str]:
+    task = Task(dataset)
+    if task.store.pointer(SPLITS.key(task)) not in (None, SPLITS.fingerprint(task)):
+        yield (
+            f"The files or settings of {dataset.name} have changed, so what is shown is stale: it "
+            "is from the last good run. `nextstop run` brings it up to date."
+        )
+
+
+def _collect(relation: duckdb.DuckDBPyRelation) -> pl.DataFrame:
+    """The result, in types that Polars has, with repeated column names told apart."""
+    named = relation.query("result", "FROM result")
+    assert named is not None
+    columns = [
+        duckdb.SQLExpression(f"#{number}{_CASTS.get(kind.id, '')}").alias(name)
+        for number, (name, kind) in enumerate(zip(named.columns, named.types, strict=True), 1)
+    ]
+    return pl.DataFrame(named.select(*columns))

@@ -1,0 +1,18 @@
+"""The TOML files of a workspace: datasets, experiments and studies."""
+
+from .dataset import DatasetSettings
+from .experiment import Experiment, load_experiment
+from .sections import (
+    DEALT,
+    FLAG,
+    Behaviours,
+    Content,
+    Domains,
+    Kind,
+    PartLabels,
+    Split,
+    Time,
+    zone_names,
+)
+from .study import Arm, Study, load_study, study_files
+from .toml import is_name, located, parse_assignments, read_toml, require_name, validate

@@ -1,0 +1,93 @@
+"""Which events are the target domain's, and which the source's."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import polars as pl
+
+from ...models import SettingError
+from ...models.core import unknown
+from ..settings import DatasetSettings, Domains
+
+# Equal ids in two domains are two items. With one domain, `domain` is null.
+ITEM = ("domain", "item_id")
+
+_KINDS = {"column": "domain", "category": "category", "file": "file"}
+
+
+def assign_domains(events: pl.DataFrame, settings: DatasetSettings) -> pl.DataFrame:
+    """Fill in `domain` and `is_target`, which is null for an event in neither domain.
+
+    `domain` arrives as the domain column's text, or as the file's name.
+    """
+    domains = settings.domains
+    if domains is None:
+        return events.with_columns(is_target=pl.lit(True))
+    if domains.by == "column":
+        spellings = _commonest(pl.col("domain")).over(pl.col("domain").str.to_lowercase())
+        return events.with_columns(domain=spellings).with_columns(is_target=_side(domains))
+    sides = _labelled(events, domains).with_columns(is_target=_side(domains))
+    names = {True: "target", False: "source"}
+    return sides.with_columns(domain=pl.col("is_target").replace_strict(names, default=None))
+
+
+def require_named(events: pl.DataFrame, domains: Domains) -> None:
+    """Refuse a name that matches nothing, or a label that both domains claim."""
+    labels = _labelled(events.select(*ITEM, "category"), domains).select("domain").unique()
+    for side, patterns in (("target", domains.target), ("source", domains.source or ())):
+        for pattern in patterns:
+            if labels.filter(_matches([pattern], domains)).is_empty():
+                error = unknown(_KINDS[domains.by], pattern, labels["domain"].drop_nulls().sort())
+                raise SettingError(f"domains.{side}: {error}")
+    if domains.source:
+        both = labels.filter(_matches(domains.target, domains), _matches(domains.source, domains))
+        if len(both):
+            raise SettingError(f"domains: {both['domain'].min()!r} is both source and target.")
+    elif labels.select(_side(domains).all()).item():
+        raise SettingError("domains.target matches every event, which leaves no source.")
+
+
+def require_one_order(events: pl.DataFrame) -> None:
+    """Without times, only an order that runs across the domains keeps the future out."""
+    firsts = events.drop_nulls("is_target").group_by("user_id", "is_target").agg(pl.min("order"))
+    spans = firsts.group_by("user_id").agg(domains=pl.len(), starts=pl.n_unique("order"))
+    if len(shared := spans.filter(domains=2)) and (shared["starts"] == 1).all():
+        raise SettingError(
+            "columns.order starts afresh in each domain, so a user's events cannot be merged into "
+            "one timeline. Give an order that runs across both domains, or times."
+        )
+
+
+def names_target(files: Sequence[Path], domains: Domains) -> bool:
+    """Whether one of `files` is named like the target domain's."""
+    names = pl.DataFrame({"domain": [path.name for path in files]})
+    return bool(names.select(_matches(domains.target, domains).any()).item())
+
+
+def _labelled(events: pl.DataFrame, domains: Domains) -> pl.DataFrame:
+    """`domain` as the text that the settings name. An item goes by its commonest category."""
+    if domains.by != "category":
+        return events
+    return events.with_columns(domain=_commonest(pl.col("category")).over("item_id"))
+
+
+def _commonest(text: pl.Expr) -> pl.Expr:
+    return text.drop_nulls().mode().min()
+
+
+def _side(domains: Domains) -> pl.Expr:
+    source = _matches(domains.source, domains) if domains.source else pl.lit(True)
+    return pl.when(_matches(domains.target, domains)).then(True).when(source).then(False)
+
+
+def _matches(patterns: Sequence[str], domains: Domains) -> pl.Expr:
+    """Letter case does not matter, `*` stands for any text, and a file's endings are optional."""
+    parts = (re.split(r"\*+", pattern.strip()) for pattern in patterns)
+    options = "|".join(".*".join(map(pl.escape_regex, own)) for own in parts)
+    endings = (
+        r"(\.(csv|tsv|txt|dat|parquet|jsonl?|xlsx|gz|bz2|xz|zst|zip))*"
+        if domains.by == "file"
+        else ""
+    )
+    return pl.col("domain").str.contains(f"(?is)^({options}){endings}$").fill_null(False)

@@ -1,0 +1,126 @@
+"""A dataset's files → its events."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+
+from ...models import NextstopError
+from ..settings import DatasetSettings
+from .behaviours import mark_targets, require_targets
+from .columns import count_named
+from .domains import ITEM, assign_domains, require_named, require_one_order
+from .file import File
+from .frames import repeated
+from .numbers import DEGREES
+from .rows import open_events, read_rows
+from .source import Reject, Source
+from .suspicions import suspicions
+from .tables import read_places
+from .zones import with_local_hours
+
+EVENT = ("user_id", *ITEM, "timestamp", "order")
+
+_REJECTS = dict.fromkeys(Reject._fields, pl.String()) | {"line": pl.Int64()}
+
+
+@dataclass(frozen=True)
+class Read:
+    """What the files hold.
+
+    Attributes:
+        events: In file order, less the exact `duplicates` and the `rejected` rows.
+        rejects: One `Reject` for each bad value of those.
+        warnings: What was guessed or left out.
+    """
+
+    events: pl.DataFrame
+    duplicates: int
+    rejected: int
+    rejects: pl.DataFrame
+    warnings: list[str]
+
+
+def duplicates(events: pl.DataFrame) -> pl.Series:
+    """Which rows are exact copies of an earlier one."""
+    return repeated(events, [*EVENT, *(c for c in ("behaviours", "split") if c in events)])
+
+
+def read_events(
+    files: list[Path], settings: DatasetSettings, places: Path | None = None, *, whole: bool = True
+) -> Read:
+    """Read `files`, and join the table of `places` to them.
+
+    Files that are not the `whole` dataset need not hold every domain and behaviour that is named,
+    nor positions. Since those may be lacking, their hours do not follow the positions yet.
+    """
+    known = read_places(places, settings) if places else pl.DataFrame()
+    columns = {role: name for role, name in settings.read_columns().items() if role not in known}
+    parts, rejects, rejected, warnings = list[pl.DataFrame](), list[Reject](), 0, list[str]()
+    for path in files:
+        file, own = File(path, settings.encoding, settings.member), list[Reject]()
+        source, noted = open_events(file, settings, columns), settings.bad_rows == "reject"
+        earlier = sum(map(len, parts)) + rejected
+        held = columns if whole else _less_absent_positions(source, columns)
+        parts.append(read_rows(source, settings, held, earlier, own if noted else None))
+        rejects += sorted(own, key=lambda reject: reject.line)
+        rejected += len({reject.line for reject in own})
+        warnings += suspicions(source, parts[-1])
+    events = pl.concat(parts)
+    del parts
+    if rejects:
+        name, line, column, value, problem = rejects[0]
+        cell = f"{(value or '')[:80]!r}" + (f" in {column!r}" if column else "")
+        first = f"The first is line {line} of {name}, where {cell} {problem}."
+        warnings.append(
+            f"{rejected:,} bad row(s) are left out, and are in the view rejects. {first}"
+        )
+    if events.is_empty():
+        cause = f"every row is bad. {first}" if rejects else "there are no rows below the header."
+        raise NextstopError(f"{', '.join(map(str, files))}: {cause}")
+    if places:
+        events = _placed(events, known, places, warnings)
+    events = _marked(events, settings, whole)
+    if whole and settings.hour_follows_position:
+        events = with_local_hours(events)
+    distinct, table = (
+        events.filter(~duplicates(events)),
+        pl.DataFrame(rejects, _REJECTS, orient="row"),
+    )
+    return Read(distinct, len(events) - len(distinct), rejected, table, warnings)
+
+
+def _less_absent_positions(source: Source, columns: dict[str, str]) -> dict[str, str]:
+    position = {role: name for role, name in columns.items() if role in DEGREES}
+    absent = count_named(source.header, position) < len(position)
+    return {role: name for role, name in columns.items() if not (absent and role in position)}
+
+
+def _placed(
+    events: pl.DataFrame, known: pl.DataFrame, path: Path, warnings: list[str]
+) -> pl.DataFrame:
+    ids = events["item_id"].unique().sort()
+    if len(absent := ids.filter(~ids.is_in(known["id"].implode()))):
+        lack = f"{path.name} lacks {len(absent):,} of {len(ids):,} items, such as {absent[0]!r}."
+        if len(absent) == len(ids):
+            raise NextstopError(f"{lack} Its own first id is {known['id'][0]!r}.")
+        warnings.append(lack)
+    rest = events.drop(known.drop("id").columns)
+    joined = rest.join(known, left_on="item_id", right_on="id", how="left", maintain_order="left")
+    return joined.select(events.columns)
+
+
+def _marked(events: pl.DataFrame, settings: DatasetSettings, whole: bool) -> pl.DataFrame:
+    """With their order, their domain, and whether they are targets."""
+    if settings.row_order:
+        events = events.with_columns(order=pl.int_range(pl.len()).cast(pl.Float64))
+    if whole and settings.domains:
+        require_named(events, settings.domains)
+    events = assign_domains(events, settings)
+    if whole and settings.domains and not settings.columns.time:
+        require_one_order(events)
+    if kinds := settings.behaviour_kinds:
+        events = mark_targets(events, kinds)
+        if whole:
+            require_targets(events, settings)
+    return events

@@ -1,0 +1,145 @@
+"""The settings that a dataset's files tell by themselves: their layout, and their columns."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from ...models import SettingError
+from ..settings import DEALT, DatasetSettings, PartLabels, validate
+from .columns import candidates, column_numbers, count_named, guess_columns
+from .file import File
+from .formats import is_delimited, open_source
+from .lists import label_of, looks_listed
+from .paths import find_files
+from .rows import open_events
+from .source import Source
+from .tables import PLACE
+from .times import day_comes_first, may_go_either_way
+
+Table = dict[str, Any]
+
+_CELLS = {
+    "time": r"\d{4}-\d\d-\d\d[T ]\d\d:.*|\w{3} \w{3} \d\d \d\d:.* \d{4}|\d{8,13}(\.0)?",
+    "latitude": r"[-−]?\d{1,2}([.,]\d+)?([eE][+-]?\d+)?",
+    "longitude": r"[-−]?\d{1,3}([.,]\d+)?([eE][+-]?\d+)?",
+    "utc_offset": r"-?\d{1,3}",
+    "rating": r"(\d|10)([.,]\d)?",
+}
+# Published files without a header: Foursquare's, SNAP's, and MovieLens's and Amazon's.
+_HEADERLESS = (
+    ("user", "item", "", "category", "latitude", "longitude", "utc_offset", "time"),
+    ("user", "time", "latitude", "longitude", "item"),
+    ("user", "item", "rating", "time"),
+)
+
+
+def guessed(table: Table, root: Path) -> Table:
+    """`table`, which has `files`, with what they tell. What it has already wins."""
+    for name in ("columns", "split", "filter", "domains"):
+        if not isinstance(table.get(name, {}), dict):
+            raise SettingError(f"{name} is a table: set its keys, as in {name}.KEY=VALUE.")
+    opening = {key: table[key] for key in ("files", "encoding", "member", "layout") if key in table}
+    settings = validate(DatasetSettings, opening | {"columns": {"user": "u", "item": "i"}})
+    paths = find_files(settings.files, root)
+    files = [File(path, settings.encoding, settings.member) for path in paths]
+    if table["layout"] == "lists" if "layout" in table else looks_listed(files[0]):
+        return _as_lists(table, paths)
+    if "places" not in table and (places := _places_among(files, table)):
+        files.remove(places)
+        table = table | {"files": [f for f in table["files"] if f != str(places.path)]}
+        table["places"] = str(places.path)
+    return _as_table(table, files[0], root)
+
+
+def with_date_order(settings: DatasetSettings, paths: list[Path]) -> DatasetSettings:
+    """Settle whether the day comes first, for later files whose own dates will not tell."""
+    name, time = settings.columns.date or settings.columns.time, settings.time
+    if not name or time.format or time.day_first is not None:
+        return settings
+    dates = [pl.Series(dtype=pl.String)]
+    for path in paths:
+        file = File(path, settings.encoding, settings.member)
+        source = open_events(file, settings, settings.read_columns())
+        column = column_numbers(source, {"date" if settings.columns.date else "time": name})
+        sample = pl.Series(source.examples(source.header[max(column.values())]), dtype=pl.String)
+        if may_go_either_way(sample).any():
+            dates.append(source.cells(column, rejects=[]).to_series().unique())
+    return replace(settings, time=replace(time, day_first=day_comes_first(pl.concat(dates))))
+
+
+def _as_lists(table: Table, paths: list[Path]) -> Table:
+    """Parts that the files name are kept whole."""
+    found: Table = {"layout": "lists", "columns": {"user": "user", "item": "item"}}
+    split, labels = table.get("split", {}), PartLabels().parts()
+    parted = {"train", "test"} <= {labels.get(label_of(path, labels) or "") for path in paths}
+    if split.get("method", "column" if parted else None) != "column":
+        return table | found
+    found["columns"]["split"] = "file"
+    rules = {"filter": {"core": 0} | table.get("filter", {}), "split": split | {"method": "column"}}
+    return table | found | rules
+
+
+def _as_table(table: Table, file: File, root: Path) -> Table:
+    given = {role: str(column) for role, column in table.get("columns", {}).items()}
+    flags = {"behaviours": table["columns"]["behaviours"]} if given.pop("behaviours", 0) else {}
+    source = _headed(file, given)
+    if _lacks_header(source, table, given):
+        numbered = open_source(file, None)
+        published = _published(numbered)
+        if "layout" in table or published or "user" in given:
+            own = {role: n for role, n in published.items() if n not in given.values()}
+            source, table, given = numbered, table | {"layout": "headerless"}, own | given
+    if isinstance(table.get("places"), str):
+        alone = "Give the table of places a file of its own"
+        places = _headed(File(root / table["places"], file.given_encoding, if_several=alone), given)
+        given = {
+            r: n[0].strip() for r, n in candidates(places.header).items() if r in PLACE
+        } | given
+    method = table.get("split", {}).get("method")
+    needs = {
+        "domain": "domains" in table and table["domains"].get("by", "column") == "column",
+        "behaviour": "behaviours" in table and not flags,
+        "split": method == "column",
+        "rating": "min_rating" in table.get("filter", {}),
+    }
+    wanted, row_order = [role for role in needs if needs[role]], table.get("row_order") is True
+    found = guess_columns(source, given, row_order=row_order, dealt=method in DEALT, wanted=wanted)
+    return table | {"columns": found | flags}
+
+
+def _headed(file: File, given: dict[str, str]) -> Source:
+    names = {role: name for role, name in given.items() if not name.isdigit()}
+    return open_source(file, lambda header: len(candidates(header)) + count_named(header, names))
+
+
+def _lacks_header(source: Source, table: Table, given: dict[str, str]) -> bool:
+    if "layout" in table:
+        return bool(table["layout"] == "headerless")
+    named = any(role in candidates(source.header) for role in ("user", "item"))
+    return is_delimited(source.file) and not named and all(map(str.isdigit, given.values()))
+
+
+def _published(source: Source) -> dict[str, str]:
+    """Role → column number, if its first row and half of all fit one of `_HEADERLESS`."""
+
+    def fits(row: list[str], roles: tuple[str, ...]) -> bool:
+        cells = zip(roles, row, strict=False)
+        shaped = (re.fullmatch(_CELLS.get(role, ".*"), cell.strip()) for role, cell in cells)
+        return len(source.header) == len(roles) <= len(row) and all(shaped)
+
+    for roles in _HEADERLESS:
+        fitting = [fits(row, roles) for row in source.sample]
+        if any(fitting[:1]) and 2 * sum(fitting) >= len(fitting):
+            return {role: str(number) for number, role in enumerate(roles, 1) if role}
+    return {}
+
+
+def _places_among(files: list[File], table: Table) -> File | None:
+    """The one of several named files that describes places, and has no user and no time."""
+    named = [file for file in files if str(file.path) in table["files"]] if files[1:] else []
+    roles = [(file, candidates(_headed(file, {}).header).keys()) for file in named]
+    found = [file for file, own in roles if own & set(PLACE) and not own & {"user", "time"}]
+    return found[0] if len(found) == 1 else None

@@ -1,0 +1,147 @@
+"""One file → its events, with every bad value named by its line and column."""
+
+import polars as pl
+
+from ...models import NextstopError
+from ..settings import FLAG, DatasetSettings, located
+from .behaviours import as_set, parse_behaviours
+from .clock import read_clock
+from .columns import column_numbers, count_named
+from .file import File
+from .formats import open_source
+from .lists import Lists
+from .numbers import DEGREES, bounded_number, unless_missing
+from .source import Reject, Source
+
+_SHOWN = 10
+_EXACT = 2**53
+_LIMITS = DEGREES | {"order": _EXACT, "rating": _EXACT}
+_EXPECTED = {
+    "user": "an id",
+    "item": "an id",
+    "date": "a date",
+    "time": "a time that exists, such as 2012-04-03T18:00:09Z or 1333476009 (or set time.format)",
+    "utc_offset": "an offset from UTC, such as -240 or +09:00, or a zone in which the time exists",
+    "order": f"a number of at most {_EXACT:,}",
+    "rating": "a number",
+    "domain": "the name of a domain",
+    "behaviour": "the name of a behaviour",
+    **{role: f"a number from -{limit} to {limit}, or nothing" for role, limit in DEGREES.items()},
+}
+_TYPES = {
+    "time": pl.Datetime("us", "UTC"),
+    "order": pl.Float64(),
+    "latitude": pl.Float64(),
+    "longitude": pl.Float64(),
+    "category": pl.String(),
+    "domain": pl.String(),
+    "hour_of_week": pl.Int64(),
+}
+_MAY_BE_EMPTY = ("latitude", "longitude", "category")
+
+
+class BadValuesError(NextstopError):
+    """Some cells of a file cannot be read."""
+
+
+def open_events(file: File, settings: DatasetSettings, columns: dict[str, str]) -> Source:
+    if settings.layout == "lists":
+        return Lists.open(file, settings.part_labels)
+    headed = settings.layout == "table"
+    return open_source(file, (lambda header: count_named(header, columns)) if headed else None)
+
+
+def read_rows(
+    source: Source,
+    settings: DatasetSettings,
+    columns: dict[str, str],
+    earlier: int,
+    rejects: list[Reject] | None,
+) -> pl.DataFrame:
+    """The `columns`, by role, as events. A bad row goes to `rejects`, or else is an error."""
+    text = source.cells(column_numbers(source, columns), earlier, rejects)
+    text = text.with_columns(unless_missing(role) for role in DEGREES if role in text)
+    if "date" in columns:
+        text = text.with_columns(time=pl.concat_str("date", "time", separator=" "))
+    with located(f"{source.file}, column {columns.get('time')!r}"):
+        values = _values(text, settings)
+    bad = {
+        role: (
+            values[role].is_null() & (text[role].is_not_null() | (role not in _MAY_BE_EMPTY))
+        ).arg_true()
+        for role in columns
+    }
+    if len(rows := pl.concat(bad.values())):
+        if rejects is None:
+            raise _bad_values(source, _described(source, settings, text, bad, _SHOWN), len(rows))
+        rejects += _described(source, settings, text, bad, len(rows))
+        values = values.filter(~pl.int_range(pl.len()).is_in(rows.implode()))
+    own: dict[str, pl.Expr | str] = {role: role for role in ("rating", "split") if role in columns}
+    if settings.behaviour_kinds:
+        own["behaviours"] = as_set(settings)
+    if settings.domains and settings.domains.by == "file":
+        values = values.with_columns(domain=pl.lit(source.file.path.name))
+    rest = {role: role if role in values else pl.lit(None, kind) for role, kind in _TYPES.items()}
+    events = values.select(user_id="user", item_id="item", **rest, **own)
+    return events.rename({"time": "timestamp"})
+
+
+def _values(text: pl.DataFrame, settings: DatasetSettings) -> pl.DataFrame:
+    """Each cell's value, or null for a bad one."""
+    numbers = (bounded_number(role, limit) for role, limit in _LIMITS.items() if role in text)
+    values = text.with_columns(*numbers, *parse_behaviours(settings))
+    if settings.columns.time:
+        name = f"{settings.columns.date or ''} {settings.columns.time}"
+        places = text.get_column("utc_offset", default=None)
+        values = values.with_columns(*read_clock(text["time"], name, places, settings.time))
+    if settings.layout == "table":  # a header that came again, as in files that were joined
+        user, item = (pl.col(r) == getattr(settings.columns, r) for r in ("user", "item"))
+        values = values.with_columns(
+            pl.when(user & item).then(None).otherwise("user").alias("user")
+        )
+    if labels := settings.part_labels:
+        part = pl.col("split").str.to_lowercase().replace_strict(labels, default=None)
+        values = values.with_columns(part)
+    return values
+
+
+def _expected(role: str, settings: DatasetSettings) -> str:
+    kinds = settings.behaviour_kinds
+    if role == "split":
+        return f"one of {', '.join(settings.part_labels or ())} (or set split.labels)"
+    if role == "behaviour" and kinds and kinds.is_complete:
+        return f"one of {', '.join(kinds.named())} (or name it in the table `behaviours`)"
+    return "0 or 1" if role.startswith(FLAG) else _EXPECTED[role]
+
+
+def _described(
+    source: Source,
+    settings: DatasetSettings,
+    text: pl.DataFrame,
+    bad: dict[str, pl.Series],
+    most: int,
+) -> list[Reject]:
+    """The first `most` of the `bad` rows of each role."""
+    cells = (
+        (row, role, cell)
+        for role, rows in bad.items()
+        for row, cell in zip(rows.head(most), text[role].gather(rows.head(most)), strict=True)
+    )
+    first, columns = sorted(cells)[:most], settings.read_columns()
+    lines, name = source.locate([row for row, _, _ in first]), source.file.path.name
+    problems = {role: f"should be {_expected(role, settings)}" for role in {r for _, r, _ in first}}
+    return [
+        Reject(name, lines.get(row, row + 1), columns[role], cell, problems[role])
+        for row, role, cell in first
+    ]
+
+
+def _bad_values(source: Source, first: list[Reject], total: int) -> BadValuesError:
+    lines = [f"{source.file} has {total:,} bad value{'s' * (total > 1)}:"]
+    for _, line, column, value, problem in first:
+        shown = "an empty cell" if value is None else repr(value[:80])
+        lines.append(f"  {source.unit} {line}, column {column!r}: {shown} {problem}")
+    if total > len(first):
+        lines.append(f"  and {total - len(first):,} more")
+    remedy = 'Mend or remove these rows, or set bad_rows = "reject" to go on without them.'
+    return BadValuesError("\n".join([*lines, remedy]))

@@ -1,0 +1,114 @@
+"""A file of content or of places, as text: one row for each id."""
+
+from pathlib import Path
+from typing import Literal
+
+import polars as pl
+
+from ...models import NextstopError
+from ..settings import Content, DatasetSettings
+from .columns import candidates, column_numbers, count_named, folded
+from .file import File
+from .formats import open_source
+from .numbers import DEGREES, bounded_number, unless_missing
+from .source import Source
+
+Side = Literal["item", "user"]
+SIDES: tuple[Side, ...] = ("item", "user")
+PLACE = ("latitude", "longitude", "category")
+
+_MOST_COLUMNS = 200
+
+
+def read_table(path: Path, side: Side, settings: DatasetSettings) -> pl.DataFrame:
+    """`id`, then the other columns under their names in lower case.
+
+    Those that hold an item's position or category are called as in `PLACE`.
+    """
+    source, roles = _open(
+        path, side, settings, getattr(settings.content or Content(), f"{side}_id")
+    )
+    if len(source.header) > _MOST_COLUMNS:
+        raise NextstopError(
+            f"{path} has {len(source.header):,} columns, past the limit of {_MOST_COLUMNS}. Join "
+            "0/1 columns into one of tags, such as a|b."
+        )
+    numbers = column_numbers(source, roles)
+    rest = (name for n, name in enumerate(source.header) if n not in numbers.values())
+    others = {folded(name): name for name in rest if name.strip() and folded(name) not in roles}
+    return _rows(source, numbers | column_numbers(source, others), side)
+
+
+def read_places(path: Path, settings: DatasetSettings) -> pl.DataFrame:
+    """`id`, and those of `PLACE` that the dataset's `columns` name and this table has."""
+    source, roles = _open(path, "item", settings, None)
+    named = settings.columns.named()
+    own = {r: n for r, n in named.items() if r in PLACE and count_named(source.header, {r: n})}
+    if not own:
+        raise NextstopError(
+            f"{path} has no column that columns.latitude, .longitude or .category names. "
+            f"{source.describe()}"
+        )
+    return _rows(source, column_numbers(source, {"id": roles["id"]} | own), "item")
+
+
+def _rows(source: Source, numbers: dict[str, int], side: Side) -> pl.DataFrame:
+    table = source.cells(numbers)
+    _require_one_row_each(source, table, side)
+    return _with_degrees(source, table).unique(maintain_order=True)
+
+
+def _open(
+    path: Path, side: Side, settings: DatasetSettings, given: str | None
+) -> tuple[Source, dict[str, str]]:
+    """The file, and its columns of the id and of `PLACE`."""
+    names = [given] if given else [getattr(settings.columns, side), "id"]
+    names = [name for name in names if given or not name.isdigit()]
+
+    def id_columns(header: list[str]) -> list[str]:
+        named = [name for name in names if count_named(header, {side: name})]
+        return named if named or given else candidates(header).get(side, [])
+
+    file = File(path, settings.encoding, if_several=f"Give the table of {side}s a file of its own")
+    source = open_source(file, lambda header: bool(id_columns(header)))
+    if not (ids := id_columns(source.header)):
+        raise NextstopError(
+            f"{path}: it is not clear which column holds the {side}'s id. {source.describe()} "
+            f"Call it {names[0]!r}, or name it with content.{side}_id."
+        )
+    return source, {"id": ids[0]} | (_place_columns(source, settings) if side == "item" else {})
+
+
+def _place_columns(source: Source, settings: DatasetSettings) -> dict[str, str]:
+    guessed = {role: names[0] for role, names in candidates(source.header).items()}
+    own = {r: n for r, n in settings.columns.named().items() if count_named(source.header, {r: n})}
+    found = {role: name for role, name in (guessed | own).items() if role in PLACE}
+    return (
+        found if DEGREES.keys() <= found.keys() else {r: found[r] for r in found if r == PLACE[2]}
+    )
+
+
+def _with_degrees(source: Source, table: pl.DataFrame) -> pl.DataFrame:
+    for role, limit in DEGREES.items() if set(DEGREES) <= set(table.columns) else ():
+        table = table.with_columns(unless_missing(role))
+        degrees = table.select(bounded_number(role, limit)).to_series()
+        if len(bad := (degrees.is_null() & table[role].is_not_null()).arg_true()):
+            raise NextstopError(
+                f"{source.where(bad[0])}: the {role} "
+                f"{table[role][bad[0]][:80]!r} should be a number from -{limit} to {limit}."
+            )
+        table = table.with_columns(degrees.alias(role))
+    return table
+
+
+def _require_one_row_each(source: Source, table: pl.DataFrame, side: Side) -> None:
+    if table.is_empty():
+        raise NextstopError(f"{source.file}: there are no rows below the header.")
+    differs = table.to_struct().is_first_distinct() & ~table["id"].is_first_distinct()
+    if len(bad := (differs | table["id"].is_null()).arg_true()):
+        name = table["id"][bad[0]]
+        problem = f"the {side} {name!r} has an earlier row" if name else "the id is empty"
+        raise NextstopError(
+            f"{source.where(bad[0])}: {problem}. Give each {side} one row, with any tags in one "
+            "cell, such as a|b."
+        )

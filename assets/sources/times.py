@@ -1,0 +1,147 @@
+"""Times as people write them."""
+
+from functools import cache
+from itertools import compress, product
+
+import polars as pl
+
+from ...models import SettingError
+from ..settings import Time
+from .frames import on_all_cores
+
+UTC = pl.Datetime("us", "UTC")
+
+_NUMBER = r"^-?\d+(\.\d+)?$"
+_EITHER_WAY = r"^(\d{1,2})[/-](\d{1,2})[/-](?:\d{2}|\d{4})\b"
+_DATES = ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d.%m.%y", "%d %B %Y", "%d-%b-%Y"]
+_DATES += ["%d-%b-%y", "%B %d, %Y", "%B %d %Y", "%a, %d %b %Y", "%A, %B %d, %Y"]
+_CLOCKS = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p"]
+_WHOLE = ["%a %b %d %H:%M:%S %z %Y", "%a %b %d %H:%M:%S %Y", "%Y%m%dT%H%M%S%#z", "%Y%m%dT%H%M%S"]
+# Polars reads fields of fixed width six times as fast, so the commonest such formats come first.
+_FIXED = ["%Y-%m-%dT%H:%M:%SZ", "%Y-%m-%dT%H:%M:%S", "%Y-%m-%d %H:%M:%S"]
+_COMPACT = "%Y%m%d%H%M%S"
+_SAMPLE = 1000
+_YEARS = (1900, 2200)
+_MOST_UNREADABLE = 20
+
+
+def parse_times(text: pl.Series, settings: Time) -> pl.Series:
+    """UTC times, null where the text cannot be read. Ambiguous text is refused."""
+    if settings.format in ("epoch", "epoch-ms"):
+        return _epoch(text, 1e6 if settings.format == "epoch" else 1e3)
+    if settings.format:
+        try:
+            return _parse(text, settings.format, settings.zone)
+        except pl.exceptions.PolarsError as error:
+            raise SettingError(f"time.format {settings.format!r} is no use: {error}") from error
+    if on_all_cores(text, pl.first().str.contains(_NUMBER)).sum() * 2 > text.count():
+        return _numbers(text, settings.zone)
+    if (text.str.ends_with("UTC") | text.str.ends_with("GMT")).any():
+        text = text.str.replace(r" ?(UTC|GMT)$", "Z")
+    day_first = _told_by_dates(text) if settings.day_first is None else settings.day_first
+    return _spellings(text, "%d{0}%m{0}{1}" if day_first else "%m{0}%d{0}{1}", settings.zone)
+
+
+def may_go_either_way(text: pl.Series) -> pl.Series:
+    """Which dates are written like 03/04/2012."""
+    return on_all_cores(text, pl.first().str.contains(_EITHER_WAY))
+
+
+def day_comes_first(text: pl.Series) -> bool | None:
+    """As most dates with a number past 12 have it, if there are any."""
+    first, second = _either_way(text).select((pl.nth(1, 2) > 12).sum()).row(0)
+    return None if first == second else bool(first > second)
+
+
+def _told_by_dates(text: pl.Series) -> bool | None:
+    """`day_comes_first`, or an error where that matters and the dates do not tell."""
+    dates = _either_way(text)
+    day_first = day_comes_first(dates["cell"])
+    if day_first is None and len(unclear := dates.filter(pl.nth(1) != pl.nth(2))):
+        raise SettingError(
+            f"in times such as {unclear.item(0, 0)!r}, day and month cannot be told apart. Set "
+            "time.day_first to true or false, or time.format to a pattern such as %d/%m/%Y."
+        )
+    return day_first
+
+
+def _either_way(text: pl.Series) -> pl.DataFrame:
+    """Those cells, and their first two numbers."""
+    dates = text.filter(may_go_either_way(text)).to_frame("cell")
+    numbers = pl.first().str.extract_groups(_EITHER_WAY).struct.field("*").cast(pl.Int64)
+    return dates.with_columns(numbers)
+
+
+def _numbers(text: pl.Series, zone: str) -> pl.Series:
+    cells = text.to_frame()
+    sample = cells.drop_nulls().gather_every(len(text) // _SAMPLE + 1)
+    for digits in (8, 10, 12, 14):
+        whole = pl.when(pl.first().str.contains(rf"^(19|20)\d{{{digits - 2}}}$")).then(pl.first())
+        padded = whole.str.pad_end(14, "0")
+        if 2 * _parse(sample.select(padded).to_series(), _COMPACT, "UTC").count() > len(sample):
+            return _parse(cells.select(padded).to_series(), _COMPACT, zone)
+    number = text.cast(pl.Float64, strict=False)
+    if number.is_between(20_000, 80_000).all():
+        raise SettingError(
+            f"times such as {text[0]!r} may be a spreadsheet's day numbers. Format the column as "
+            'dates and save it again, or set time.format = "epoch" if they are seconds.'
+        )
+    # Seconds pass 1e11 in the year 5138, so larger numbers are in a finer unit.
+    size = number.abs().quantile(0.5) or 0
+    times = _epoch(text, 1e6 / 1000 ** sum(size > bound for bound in (1e11, 1e14, 1e17)))
+    # Among real times, one in 1970 is a placeholder, or in a coarser unit than the rest.
+    return times.scatter((times.dt.year() == 1970).arg_true(), None) if size > 3e8 else times
+
+
+def _epoch(text: pl.Series, microseconds_each: float) -> pl.Series:
+    number = pl.when(pl.first().str.contains(_NUMBER)).then(
+        pl.first().cast(pl.Float64, strict=False)
+    )
+    micro = (number * microseconds_each).round()
+    plausible = pl.when(micro.is_between(-2.2e15, 7.2e15)).then(micro)  # 1900 to 2198
+    return text.to_frame().select(plausible.cast(pl.Int64, strict=False).cast(UTC)).to_series()
+
+
+def _spellings(text: pl.Series, numeric_date: str, zone: str) -> pl.Series:
+    """Find the format of the first unread value, read all that have it, and so on."""
+    times = pl.Series([None], dtype=UTC).new_from_index(0, len(text))
+    unread, unreadable = text.is_not_null().arg_true(), 0
+    while len(unread) and unreadable < _MOST_UNREADABLE:
+        rest = text.gather(unread)
+        if format := _format_of(rest.head(1), _formats(numeric_date)):
+            times = times.scatter(unread, _parse(rest, format, zone))
+            unread = unread.filter(
+                _parse(rest, format, "UTC").is_null()
+                if zone != "UTC"
+                else times.gather(unread).is_null()
+            )
+        else:
+            unread, unreadable = unread.filter(rest != rest[0]), unreadable + 1
+    return times
+
+
+def _format_of(value: pl.Series, formats: list[str]) -> str | None:
+    """The first that reads it as a plausible time. One query tries them all."""
+    years = (
+        pl.first().str.to_datetime(format, strict=False).dt.year().is_between(*_YEARS).alias(format)
+        for format in formats
+    )
+    return next(compress(formats, value.to_frame().select(years).row(0)), None)
+
+
+@cache
+def _formats(numeric_date: str) -> list[str]:
+    dates = _DATES + [numeric_date.format(mark, year) for mark in "/-" for year in ("%Y", "%y")]
+    joined = product(dates, ("T", " ", ", "), _CLOCKS, ("%#z", ""))
+    return list(dict.fromkeys(_FIXED + ["".join(parts) for parts in joined] + dates + _WHOLE))
+
+
+def _parse(text: pl.Series, format: str, zone: str) -> pl.Series:
+    """Of an hour that clocks repeat, the first is taken. One that they skip is unreadable."""
+    parse = pl.first().str.to_datetime(format, time_unit="us", strict=False, cache=False)
+    times = on_all_cores(text, parse)
+    if times.dtype != UTC:
+        zone = "UTC" if format.endswith(("Z", "UTC", "GMT")) and "%Z" not in format else zone
+        times = times.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null")
+    plausible = pl.when(pl.first().dt.year().is_between(*_YEARS)).then(pl.first())
+    return times.dt.convert_time_zone("UTC").to_frame().select(plausible).to_series()

@@ -1,0 +1,16 @@
+"""The stages from raw events to lists, and which of their stored results still hold."""
+
+from .cleaning import Cleaned, clean, clean_unasked
+from .content import Content
+from .content_features import CONTENT_FEATURES
+from .dataset_profile import DATASET_PROFILE
+from .evaluation import EVALUATION
+from .filtered_sequences import FILTERED_SEQUENCES, filtered
+from .freshness import Standing, standings, tried
+from .order import DATA_STAGES, EXPERIMENT_STAGES
+from .ordering import as_sets, in_order, rated_well
+from .packing import inspect_pack, pack_tasks
+from .raw_events import RAW_EVENTS, counts
+from .recommendations import RECOMMENDATIONS
+from .splits import SPLITS
+from .training import SOURCE_ENCODER, TARGET_ENCODER, TRAINED_MODEL

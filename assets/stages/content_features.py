@@ -1,0 +1,148 @@
+"""`content_features`: items' and users' content as vectors, by transforms fitted on warm rows."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import pandera.polars as pa
+import polars as pl
+
+from ...models import NextstopError
+from ...models.core import require_size, unknown
+from ..settings import sections
+from ..sources import PLACE, SIDES, Side, file_digest, folded, read_table
+from ..store import Check, Dataset, Facts, Numbering, Result, Schema, Stage, Task
+from .content import Content, as_lists
+from .splits import SPLITS
+
+# Past this many places, their category and position become features only on request.
+_UNASKED_ITEMS = 100_000
+
+
+class Sided(Schema):
+    side: str = pa.Field(isin=SIDES)
+
+
+class Vectors(Sided):
+    vector: pl.List = pa.Field(dtype_kwargs={"inner": pl.Float32()})
+
+    @pa.dataframe_check(error="finite vectors, all of a side equally long")
+    def sound(cls, data: pa.PolarsData) -> pl.LazyFrame:
+        vector = pl.col("vector")
+        even = (vector.list.len() == vector.list.len().max()).over("side")
+        return data.lazyframe.select(even & vector.list.sum().is_finite())
+
+
+class Features(Vectors):
+    """Each item and user stands once, with finite features."""
+
+    id: str
+
+    @pa.dataframe_check(error="each id once")
+    def distinct(cls, data: pa.PolarsData) -> pl.LazyFrame:
+        return data.lazyframe.select(pl.struct("side", "id").is_first_distinct())
+
+
+class Terms(Vectors):
+    """Each term has a weight of at least 1, and a finite vector."""
+
+    column: str
+    term: str
+    idf: pl.Float32 = pa.Field(ge=1)
+
+
+class Columns(Sided):
+    """Each column that is read has a known kind, and some terms in the warm rows."""
+
+    column: str
+    kind: str = pa.Field(isin=["text", "category", "tags", "number", "position"])
+    terms: int = pa.Field(gt=0)
+    filled: float = pa.Field(gt=0, le=1)
+    edges: pl.List = pa.Field(dtype_kwargs={"inner": pl.Float64()})
+
+
+def _described(dataset: Dataset, side: Side, splits: Result) -> tuple[pl.DataFrame, pl.Series]:
+    """One side's rows of content, and which of them are warm."""
+    numbering, path = Numbering.read(splits), dataset.content_files.get(side)
+    table = read_table(path, side, dataset.settings) if path else None
+    if side == "user":
+        ids = splits.table("splits")["user_id"].unique(maintain_order=True)
+        rows = ids.head(0).to_frame("id") if table is None else table.sort("id")
+        warm = rows["id"].is_in(numbering.users["user_id"].implode())
+    else:
+        items, ids = numbering.items, numbering.items["item_id"]
+        own = (c for c in PLACE if items[c].count() and (table is None or c not in table))
+        rows = items.select(pl.col("item_id").alias("id"), *own)
+        if table is not None:
+            rows = rows.join(table, on="id", how="left", maintain_order="left")
+        trained = splits.table("splits").filter(part="train")["item_id"]
+        warm = items["part"] == "train" if "part" in items else ids.is_in(trained.implode())
+    if table is not None and not table["id"].is_in(ids.implode()).any():
+        raise NextstopError(
+            f"{path} describes no {side} of the events: it has {table['id'][0]!r}, and they have "
+            f"{ids[0]!r}. Spell ids alike in both, or name their column with content.{side}_id."
+        )
+    return rows, warm
+
+
+def _fitted(dataset: Dataset, splits: Result) -> Content:
+    from .content import Transform
+
+    settings, content = dataset.settings.content or sections.Content(), Content.empty()
+    kinds = {folded(name): kind for name, kind in settings.kinds.items()}
+    sides = {side: _described(dataset, side, splits) for side in SIDES}
+    known = {name for rows, _ in sides.values() for name in rows.columns} - {"id", *PLACE[:2]}
+    for name, kind in kinds.items():
+        if name not in known and (name, kind) != ("coordinates", "ignore"):
+            raise NextstopError(f"content.kinds: {unknown('column', name, known)}")
+    for side, (rows, warm) in sides.items():
+        require_size(f"The {side}s' features", len(rows), settings.width, "Lower content.width.")
+        if transform := Transform.fit(rows.filter(warm), kinds, settings.width):
+            features = rows.select("id", vector=as_lists(transform(rows)))
+            content = content.with_rows(
+                side, columns=transform.columns, terms=transform.terms, features=features
+            )
+        elif path := dataset.content_files.get(side):
+            raise NextstopError(f"{path} says nothing of any warm {side}, besides its id.")
+    return content
+
+
+def _inputs(task: Task) -> object:
+    dataset, content = task.dataset, task.dataset.settings.content
+    files = {side: file_digest(path) for side, path in dataset.content_files.items()}
+    return content and [files, replace(content, items=None, users=None).changes()]
+
+
+def _build(task: Task, folder: Path) -> Facts:
+    splits, settings, content = SPLITS.require(task), task.dataset.settings, Content.empty()
+    asked = settings.content or settings.split.method == "cold-items"
+    if "content" in settings.offers() and (asked or splits.facts["target_items"] <= _UNASKED_ITEMS):
+        content = _fitted(task.dataset, splits)
+    content.write(folder)
+    facts: Facts = {"warnings": []}
+    described = content.features.filter(pl.col("vector").list.eval(pl.element() != 0).list.any())
+    for side, rows in content.features.partition_by("side", as_dict=True).items():
+        ids = splits.table("splits")[f"{side[0]}_id"].unique().sort()
+        lacking = ids.filter(~ids.is_in(described.filter(side=side[0])["id"].implode()))
+        facts[f"{side[0]}_features"] = len(rows["vector"][0])
+        if len(lacking) and side[0] in task.dataset.content_files:
+            facts["warnings"].append(
+                f"{len(lacking):,} of {len(ids):,} {side[0]}s, such as {lacking[0]!r}, have no "
+                "content, or none that a warm one shares."
+            )
+    return facts
+
+
+CONTENT_FEATURES = Stage(
+    name="content_features",
+    description="Items' and users' content as vectors, and the transforms for later arrivals.",
+    version=1,
+    upstream=(SPLITS,),
+    inputs=_inputs,
+    build=_build,
+    checks=(
+        Check("columns", "content_columns", Columns),
+        Check("terms", "content_terms", Terms),
+        Check("features", "content_features", Features),
+    ),
+    previews=("content_columns",),
+)

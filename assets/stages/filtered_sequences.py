@@ -1,0 +1,156 @@
+"""`filtered_sequences`: each user's events in order, after the k-core and length filters."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import NamedTuple
+
+import pandera.polars as pa
+import polars as pl
+
+from ...models import SettingError
+from ..settings import DatasetSettings, located
+from ..sources import not_empty
+from ..store import Check, Facts, Schema, Stage, Task
+from .cutting import time_cuts
+from .filtering import Thresholds, filter_events
+from .ordering import POSITION, as_sets, in_order, rated_well
+from .raw_events import RAW_EVENTS, Events, Timed, counts
+
+_COUNTS = ("events", "users", "items")
+
+
+class Ordered(Timed):
+    is_target: bool
+    position: int = pa.Field(ge=0)
+
+    @pa.dataframe_check(error="users in sorted order, each with positions 0, 1, 2, ...")
+    def numbered(cls, data: pa.PolarsData) -> pl.LazyFrame:
+        user = pl.col("user_id")
+        counted = pl.col("position") == POSITION
+        return data.lazyframe.select(counted & (user >= user.shift()).fill_null(True))
+
+    @pa.check("behaviours", error="no empty set")
+    def acted(cls, data: pa.PolarsData) -> pl.LazyFrame:
+        return data.lazyframe.select(pl.col(data.key).list.len() > 0)
+
+    @pa.dataframe_check(error="each user's events in time order")
+    def in_time_order(cls, data: pa.PolarsData) -> pl.LazyFrame:
+        time, turn = (pl.col(c).to_physical().diff().fill_null(0) for c in ("timestamp", "order"))
+        later = (time > 0) | ((time == 0) & (turn >= 0))
+        return data.lazyframe.select((pl.col("position") == 0) | later)
+
+
+class Sequences(Ordered, Events):
+    """Each user's events are valid, in time order and numbered from 0."""
+
+
+class Funnel(Schema):
+    """Each step leaves something, and no more than the step before."""
+
+    step: str
+    events: int = pa.Field(gt=0)
+    users: int = pa.Field(gt=0)
+    items: int = pa.Field(gt=0)
+
+    @pa.dataframe_check(error="counts that never rise")
+    def narrowing(cls, data: pa.PolarsData) -> pl.LazyFrame:
+        change = pl.col("events", "users", "items").diff().fill_null(0)
+        return data.lazyframe.select(pl.all_horizontal(change <= 0))
+
+
+def _shared_users(events: pl.DataFrame) -> Facts:
+    sides = events.group_by("user_id").agg(pl.n_unique("is_target"))
+    if not (shared := len(sides.filter(is_target=2))):
+        examples = events.group_by("is_target").agg(pl.min("user_id")).sort("is_target").rows()
+        found = "; ".join(
+            f"the {'target' if side else 'source'} has {id!r}" for side, id in examples
+        )
+        raise SettingError(
+            f"After the filter, no user has events in both domains ({found}). Users are matched by "
+            "id, so spell ids alike in both, or lower filter.core."
+        )
+    return {"shared_users": shared}
+
+
+def _inputs(task: Task) -> object:
+    settings = task.dataset.settings
+    rules, kinds = settings.filter, settings.behaviour_kinds
+    before = [rules.ignore_items, rules.min_rating, kinds and kinds.merge_minutes]
+    cut = [settings.split.changes()] if rules.scope == "training" else []
+    return [*before, asdict(Thresholds.of(settings)), *cut]
+
+
+def _as_read(read: Facts) -> list[Facts]:
+    """The funnel's steps up to the stored events."""
+    distinct = {name: read[name] for name in _COUNTS}
+    sound = distinct | {"events": distinct["events"] + read["duplicates"]}
+    return [
+        {"step": "read", **sound, "events": sound["events"] + read["rejected"]},
+        *[{"step": "less bad rows", **sound}] * bool(read["rejected"]),
+        {"step": "less exact duplicates", **distinct},
+    ]
+
+
+def _wanted(events: pl.DataFrame, settings: DatasetSettings, funnel: list[Facts]) -> pl.DataFrame:
+    """The events that the filter is given. Each step towards them is added to the `funnel`."""
+
+    def step(name: str, kept: pl.DataFrame) -> pl.DataFrame:
+        if kept.is_empty():
+            raise SettingError(f"no event is left after the step {name!r}.")
+        funnel.append({"step": name, **counts(kept)})
+        return kept
+
+    if events["is_target"].has_nulls():
+        events = step("in the source or the target domain", events.drop_nulls("is_target"))
+    if ignored := settings.filter.ignore_items:
+        events = step("less ignore_items", events.filter(~pl.col("item_id").is_in(ignored)))
+    if (least := settings.filter.min_rating) is not None:
+        if (best := events.select(pl.max("rating")).item()) < least:
+            raise SettingError(
+                f"filter.min_rating is {least:g}, and the best rating is {best:g}. Lower it."
+            )
+        events = step(f"rated {least:g} or more (min_rating)", rated_well(events, settings))
+    if "behaviours" in events:
+        if len(acted := not_empty(events)) < len(events):
+            step("with some behaviour", acted)
+        events = step("merged into behaviour sets", as_sets(events, settings))
+    return events
+
+
+class Filtered(NamedTuple):
+    """The `events` that are kept, the counts after each step, and any `time_cuts` that it used."""
+
+    events: pl.DataFrame
+    funnel: list[Facts]
+    cuts: list[int] | None
+
+
+def filtered(events: pl.DataFrame, settings: DatasetSettings) -> Filtered:
+    funnel: list[Facts] = []
+    wanted = _wanted(events, settings, funnel)
+    cuts = time_cuts(wanted, settings.split) if settings.filter.scope == "training" else None
+    kept, steps = filter_events(wanted, Thresholds.of(settings), cuts[0] if cuts else None)
+    return Filtered(kept, funnel + steps, cuts)
+
+
+def _build(task: Task, folder: Path) -> Facts:
+    raw, dataset = RAW_EVENTS.require(task), task.dataset
+    with located(dataset.path):
+        events, steps, cuts = filtered(raw.table("events"), dataset.settings)
+        shared = _shared_users(events) if dataset.settings.domains else {}
+    funnel = _as_read(raw.facts) + steps
+    in_order(events).write_parquet(folder / "sequences.parquet", compression="lz4")
+    pl.DataFrame(funnel).write_parquet(folder / "funnel.parquet")
+    return {name: funnel[-1][name] for name in _COUNTS} | shared | {"cuts": cuts}
+
+
+FILTERED_SEQUENCES = Stage(
+    name="filtered_sequences",
+    description="Each user's events in order, filtered to a fixed point.",
+    version=1,
+    upstream=(RAW_EVENTS,),
+    inputs=_inputs,
+    build=_build,
+    checks=(Check("sequences", "sequences", Sequences), Check("funnel", "funnel", Funnel)),
+    previews=("funnel", "sequences"),
+)

@@ -1,0 +1,115 @@
+"""The checks that a split keeps what is held out from what is learnt."""
+
+import pandera.polars as pa
+import polars as pl
+
+from ...models import NextstopError
+from ..sources import EVENT, repeated
+from ..store import PARTS
+from .ordering import MOMENT
+
+_ORDER = pl.col("part").replace_strict(PARTS, default=None)
+_SCORED_OR_LEARNT = pl.col("part") != "history"
+_SCORED = pl.col("part").is_in(["valid", "test"])
+# What recommendations are for: the target domain's events, with a target behaviour if any is named.
+WANTED = pl.all_horizontal(pl.col("^(is|has)_target$"))
+
+
+class NoLeakage(pa.DataFrameModel):
+    """Unless dealt at random, the parts are in order: across all users, if cut by time."""
+
+    part: str
+
+    @pa.dataframe_check(error="each user's parts in the order train, valid, test")
+    def parts_in_order(cls, data: pa.PolarsData) -> pl.LazyFrame:
+        in_order = "cold" not in data.lazyframe.collect_schema()
+        order = pl.when(_SCORED_OR_LEARNT & in_order).then(_ORDER)
+        return data.lazyframe.select((order == order.cum_max()).fill_null(True).over("user_id"))
+
+    @pa.dataframe_check(error="no event in two parts")
+    def parts_disjoint(cls, data: pa.PolarsData) -> pl.LazyFrame:
+        rows = data.lazyframe.collect()
+        return (repeated(rows, EVENT) == repeated(rows, [*EVENT, "part"])).to_frame().lazy()
+
+    @pa.dataframe_check(error="under global-time, each part ends before the next begins")
+    def parts_apart_in_time(cls, data: pa.PolarsData) -> pl.LazyFrame:
+        time = pl.col("timestamp")
+        spans = data.lazyframe.filter("global_time", _SCORED_OR_LEARNT).group_by(order=_ORDER)
+        spans_in_order = spans.agg(first=time.min(), last=time.max()).sort("order")
+        return spans_in_order.select((pl.col("first") > pl.col("last").shift()).all())
+
+
+class NoFutureSource(pa.DataFrameModel):
+    """No source event is learnt from once its user's held-out events have begun, or is scored."""
+
+    part: str
+
+    @pa.dataframe_check(error="no source event in training after its user's first held-out event")
+    def source_trains_before(cls, data: pa.PolarsData) -> pl.LazyFrame:
+        held_out, moment = pl.col("part") != "train", pl.col("moment")
+        cut = moment.filter(held_out).min().over("user_id")
+        sound = pl.col("is_target") | held_out | (moment <= cut).fill_null(True)
+        return data.lazyframe.with_columns(moment=MOMENT).select(sound)
+
+    @pa.dataframe_check(error="no source event that is scored")
+    def source_is_history(cls, data: pa.PolarsData) -> pl.LazyFrame:
+        return data.lazyframe.select(pl.col("is_target") | ~_SCORED)
+
+
+class ScoredTargets(pa.DataFrameModel):
+    """Held-out events are scored if and only if they are what recommendations are for."""
+
+    part: str
+
+    @pa.dataframe_check(error="a target behaviour in every scored event")
+    def scored_are_wanted(cls, data: pa.PolarsData) -> pl.LazyFrame:
+        return data.lazyframe.select(WANTED | ~_SCORED)
+
+    @pa.dataframe_check(error="no history event that should have been scored")
+    def wanted_are_scored(cls, data: pa.PolarsData) -> pl.LazyFrame:
+        by_the_file = pl.any_horizontal(False, pl.col("^split$") == "history")
+        return data.lazyframe.select(_SCORED_OR_LEARNT | ~WANTED | by_the_file)
+
+
+def require_parts_in_order(events: pl.DataFrame, column: str | None) -> None:
+    order = pl.when(_SCORED_OR_LEARNT).then(_ORDER)
+    if len(late := events.filter((order < order.cum_max()).over("user_id"))):
+        user, item, part = late.select("user_id", "item_id", "part").row(0)
+        raise NextstopError(
+            f"The column {column!r} puts {len(late):,} event(s) in an earlier part than one before "
+            f"them, such as user {user!r} at {item!r} in {part}. A model would see the future: "
+            "mend the column, or choose another split.method."
+        )
+
+
+def require_pairs_in_one_part(events: pl.DataFrame) -> None:
+    if len(twice := events.filter(pl.n_unique("split").over("user_id", "item_id") > 1)):
+        user, item = twice.select("user_id", "item_id").row(0)
+        parts = " and ".join(twice.filter(user_id=user, item_id=item)["split"].sort())
+        raise NextstopError(
+            f"{len(twice):,} rows put a user's item in two parts, such as user {user!r} with "
+            f"{item!r} in {parts}. A model would be tested on what it has learnt: mend the files, "
+            "or choose another split.method."
+        )
+
+
+class DealtApart(pa.DataFrameModel):
+    """Where pairs are dealt at random, each lies in one part, and nothing cold is in training."""
+
+    part: str
+
+    @pa.dataframe_check(error="all of a user's events at an item in one part")
+    def pairs_whole(cls, data: pa.PolarsData) -> pl.LazyFrame:
+        if "cold" not in data.lazyframe.collect_schema():
+            return pl.LazyFrame({"sound": [True]})
+        return data.lazyframe.select(pl.n_unique("part").over("user_id", "item_id") == 1)
+
+    @pa.dataframe_check(error="all events of a cold item or user in one held-out part")
+    def cold_held_out(cls, data: pa.PolarsData) -> pl.LazyFrame:
+        if "cold" not in data.lazyframe.collect_schema():
+            return pl.LazyFrame({"sound": [True]})
+        held_out = (pl.n_unique("part") == 1) & (pl.col("part") != "train")
+        sides = (
+            (pl.col("cold") != side) | held_out.over(f"{side}_id") for side in ("item", "user")
+        )
+        return data.lazyframe.select(pl.all_horizontal(sides).fill_null(True))

@@ -1,0 +1,119 @@
+"""`raw_events`: all that the files hold, less exact duplicates."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+import pandera.polars as pa
+import polars as pl
+from pandera.engines.polars_engine import DateTime
+
+from ...models import NextstopError
+from ..settings import located
+from ..sources import ITEM, BadValuesError, duplicates, file_digest, read_events, tally
+from ..store import PARTS, Check, CheckError, Facts, Outcome, Schema, Stage, Task
+
+_READING = ("encoding", "member", "layout", "bad_rows", "row_order", "columns", "domains", "time")
+
+
+class Timed(Schema):
+    user_id: str = pa.Field(str_length={"min_value": 1})
+    item_id: str = pa.Field(str_length={"min_value": 1})
+    timestamp: Annotated[DateTime, False, "UTC", "us"] = pa.Field(nullable=True)
+    order: float = pa.Field(nullable=True)
+    hour_of_week: int = pa.Field(ge=0, le=167, nullable=True)
+    domain: str = pa.Field(nullable=True)
+    is_target: bool = pa.Field(nullable=True)
+    # Only a dataset with ratings, behaviours, or a split of its own, has these.
+    rating: float | None
+    behaviours: pl.List | None = pa.Field(dtype_kwargs={"inner": pl.String()})
+    has_target: bool | None
+    split: str | None = pa.Field(isin=list(PARTS))
+
+    @pa.dataframe_check(error="a time for every event or for none, and likewise an order")
+    def placed_in_time(cls, data: pa.PolarsData) -> pl.LazyFrame:
+        missing = pl.col("timestamp", "order").is_null()
+        return data.lazyframe.select(pl.all_horizontal(missing.all() | ~missing.any()))
+
+    @pa.check("behaviours", error="sets of distinct names in sorted order")
+    def sets(cls, data: pa.PolarsData) -> pl.LazyFrame:
+        names = pl.col(data.key)
+        return data.lazyframe.select(names == names.list.drop_nulls().list.unique().list.sort())
+
+    @pa.dataframe_check(error="the same user, item, time and behaviours only once")
+    def no_duplicates(cls, data: pa.PolarsData) -> pl.LazyFrame:
+        return (~duplicates(data.lazyframe.collect())).to_frame().lazy()
+
+
+class Located(Schema):
+    latitude: float = pa.Field(ge=-90, le=90, nullable=True)
+    longitude: float = pa.Field(ge=-180, le=180, nullable=True)
+    category: str = pa.Field(nullable=True)
+
+
+class Events(Timed, Located):
+    """Each event has a user and an item, lies on the globe, and stands once."""
+
+
+class Rejects(Schema):
+    """Each bad value that was let through has its line, and what is wrong with it."""
+
+    file: str
+    line: int = pa.Field(ge=1)
+    column: str = pa.Field(nullable=True)
+    value: str = pa.Field(nullable=True)
+    problem: str
+
+
+def _inputs(task: Task) -> object:
+    dataset = task.dataset
+    # A zone_by_position that has no effect, as when it only silences a warning, redoes nothing.
+    time = replace(
+        dataset.settings.time, zone_by_position=dataset.settings.hour_follows_position or None
+    )
+    changes = replace(dataset.settings, time=time).changes()
+    settings = {key: own for key, own in changes.items() if key in _READING}
+    by_file = dataset.settings.domains and dataset.settings.domains.by == "file"
+    parted = dataset.settings.layout == "lists" and dataset.settings.part_labels
+    if by_file or parted or dataset.settings.bad_rows == "reject":
+        settings["files"] = [path.name for path in dataset.files]
+    if kinds := dataset.settings.behaviour_kinds:
+        settings["behaviours"] = replace(kinds, merge_minutes=0).changes()
+    if labels := dataset.settings.part_labels:
+        settings["labels"] = labels
+    return [dataset.digests, settings]
+
+
+def _build(task: Task, folder: Path) -> Facts:
+    dataset = task.dataset
+    try:
+        with located(dataset.path):
+            read = read_events(dataset.files, dataset.settings, dataset.places)
+    except BadValuesError as error:
+        raise CheckError([Outcome("events", str(error))]) from error
+    if [file_digest(path) for path in dataset.event_files] != dataset.digests:
+        raise NextstopError(f"A file of {dataset.name} changed while it was read. Run again.")
+    (events := read.events).write_parquet(folder / "events.parquet", compression="lz4")
+    read.rejects.write_parquet(folder / "rejects.parquet")
+    if kinds := dataset.settings.behaviour_kinds:
+        tally(events, kinds).write_parquet(folder / "behaviours.parquet")
+    left_out = {"duplicates": read.duplicates, "rejected": read.rejected}
+    return {**counts(events), **left_out, "files": len(dataset.files), "warnings": read.warnings}
+
+
+def counts(events: pl.DataFrame) -> dict[str, int]:
+    """Ids are counted by their 64-bit hashes, which is ten times as fast as by long text."""
+    users, items = events["user_id"].hash(), events.select(ITEM).hash_rows()
+    return {"events": len(events), "users": users.n_unique(), "items": items.n_unique()}
+
+
+RAW_EVENTS = Stage(
+    name="raw_events",
+    description="All events of the dataset's files, less exact duplicates.",
+    version=1,
+    upstream=(),
+    inputs=_inputs,
+    build=_build,
+    checks=(Check("events", "events", Events), Check("rejects", "rejects", Rejects)),
+    previews=("events",),
+)

@@ -1,0 +1,104 @@
+"""`recommendations`: each user's top-k list after their whole history."""
+
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import pandera.polars as pa
+import polars as pl
+
+from ...models import Fitted, Log
+from ...models.core import read_manifest
+from ...models.evaluation import latest_lists, load_lists
+from ...models.training import MANIFEST, MODEL, all_training, refit
+from ..sources import ITEM
+from ..store import Check, Facts, Numbering, Schema, Stage, Task
+from .content import Content
+from .evaluation import EVALUATION
+from .splits import SPLITS, load_histories
+from .training import SOURCE_ENCODER, TARGET_ENCODER, TRAINED_MODEL
+
+
+class Recommendations(Schema):
+    """A user's list has ranks 1, 2, 3, ..., distinct items, and finite scores that never rise."""
+
+    user_id: str
+    rank: int
+    item_id: str
+    score: float = pa.Field(gt=-float("inf"), lt=float("inf"))
+    domain: str = pa.Field(nullable=True)
+
+    @pa.dataframe_check(error="ranks 1, 2, 3, ... of distinct items with falling scores")
+    def ordered(cls, data: pa.PolarsData) -> pl.LazyFrame:
+        counted = pl.col("rank") == pl.int_range(pl.len()) + 1
+        falling = pl.col("score").diff().fill_null(0) <= 0
+        return data.lazyframe.select(
+            (counted & falling & pl.struct(ITEM).is_first_distinct()).over("user_id")
+        )
+
+
+def _inputs(task: Task) -> object:
+    return [task.dataset.settings.top_k, task.dataset.settings.refit]
+
+
+def _build(task: Task, folder: Path) -> Facts:
+    splits, trained = SPLITS.require(task), TRAINED_MODEL.require(task)
+    numbering, settings = Numbering.read(splits), task.dataset.settings
+    k, again = settings.top_k, settings.refit
+    content = trained if trained.has("content_features") else None
+    log, user_ids = load_histories(splits, content)
+    if again:
+        (fitted := _refitted_before(task) or _refitted(task, log)).save(folder / MODEL)
+        replace(numbering, users=user_ids.to_frame()).write(folder)
+        if content:
+            Content.read(content).write(folder)
+        lists = latest_lists(fitted.model, all_training(log), k)
+    elif trained.facts["has_weights"]:
+        lists = latest_lists(Fitted.load(trained.folder / MODEL, task.device).model, log, k)
+    else:
+        lists = load_lists(trained.folder / MODEL, k)
+    table = numbering.name_lists(lists, user_ids)
+    table.write_parquet(folder / "recommendations.parquet")
+    sizes = {"users": table["user_id"].n_unique(), "k": k, "items": table.n_unique(ITEM)}
+    return sizes | {"refit": again, "has_weights": again, "repeats": log.repeats}
+
+
+def _refitted_before(task: Task) -> Fitted | None:
+    """The model behind this experiment's lists of another length, if there are any."""
+    stored = task.store.results(task.dataset.name, RECOMMENDATIONS.name)
+    for k in sorted({result.facts["k"] for result in stored}):
+        dataset = replace(task.dataset, settings=replace(task.dataset.settings, top_k=k))
+        if result := RECOMMENDATIONS.reusable(replace(task, dataset=dataset)):
+            with result.verified():
+                return Fitted.load(result.folder / MODEL, task.device)
+    return None
+
+
+def _refitted(task: Task, log: Log) -> Fitted:
+    stored = (
+        stage.require(task).folder for stage in (SOURCE_ENCODER, TARGET_ENCODER, TRAINED_MODEL)
+    )
+    manifests = (path for folder in stored for path in folder.glob(f"*/{MANIFEST}"))
+    key = RECOMMENDATIONS.key(task)
+    return refit(
+        task.recipe,
+        log,
+        {path.parent.name: read_manifest(path)["best_epoch"] for path in manifests},
+        seed=task.seed,
+        device=task.device,
+        checkpoints=task.store.work(key, RECOMMENDATIONS.fingerprint(task)),
+        on_epoch=partial(task.on_epoch, key, task.recipe) if task.on_epoch else None,
+    )
+
+
+RECOMMENDATIONS: Stage = Stage(
+    name="recommendations",
+    description="Each user's top-k list after their whole history, in the dataset's own ids.",
+    version=1,
+    upstream=(EVALUATION,),
+    inputs=_inputs,
+    build=_build,
+    checks=(Check("recommendations", "recommendations", Recommendations),),
+    previews=("recommendations",),
+    per_experiment=True,
+)

@@ -1,0 +1,204 @@
+"""What all stages share: fingerprints, freshness, and build → check → store."""
+
+import hashlib
+import json
+import shutil
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from ...models import EpochLog, NextstopError, Recipe
+from ...models.core import DamagedError
+from ...models.kernels import out_of_memory_explained
+from ..settings import Experiment
+from .checks import Check, CheckError, Outcome, passed, run_checks
+from .results import Facts, Failure, Key, Result, Store
+from .workspace import Dataset
+
+OnEpoch = Callable[[Key, Recipe, EpochLog], None]
+
+
+@dataclass(frozen=True)
+class Task:
+    """What a stage is asked to work on.
+
+    Attributes:
+        inbox: A pack whose finished results are taken instead of training.
+        pinned: Stage → a fingerprint to assume, in place of the one that its inputs give now.
+    """
+
+    dataset: Dataset
+    experiment: Experiment | None = None
+    seed: int = 0
+    device: str = "auto"
+    inbox: Path | None = None
+    on_epoch: OnEpoch | None = None
+    pinned: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def store(self) -> Store:
+        return self.dataset.workspace.store
+
+    @property
+    def recipe(self) -> Recipe:
+        assert self.experiment is not None
+        return self.experiment.recipe
+
+    def of(self, experiment: Experiment, seed: int) -> Self:
+        return replace(self, experiment=experiment, seed=seed)
+
+
+class Materialized(NamedTuple):
+    result: Result
+    outcomes: list[Outcome]
+    reused: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """One asset.
+
+    Attributes:
+        version: Raised only when the same inputs give other results.
+        inputs: The settings that decide its result, as JSON, besides its upstream stages.
+        build: Writes the result's files into an empty folder, and returns facts about them.
+        previews: The tables that are shown in the UI.
+        publish: Called with each result once it is the current one.
+    """
+
+    name: str
+    description: str
+    version: int
+    upstream: tuple["Stage", ...]
+    inputs: Callable[[Task], object]
+    build: Callable[[Task, Path], Facts]
+    checks: tuple[Check, ...]
+    previews: tuple[str, ...] = ()
+    per_experiment: bool = False
+    publish: Callable[[Task, Result], None] | None = None
+
+    def key(self, task: Task) -> Key:
+        if not self.per_experiment:
+            return Key(task.dataset.name, self.name)
+        assert task.experiment is not None
+        return Key(task.dataset.name, self.name, task.experiment.name, task.seed)
+
+    def fingerprint(self, task: Task) -> str:
+        """What the result should be made from. No name of a file or an experiment is part of it."""
+        if self.name in task.pinned:
+            return task.pinned[self.name]
+        above = [stage.fingerprint(task) for stage in self.upstream]
+        return digest([self.name, self.version, self.inputs(task), above])
+
+    def stored(self, task: Task) -> Result | None:
+        """The result for today's inputs and weights, unless it has failed a check.
+
+        Its files are not read. If its manifest is damaged, `DamagedError` is raised.
+        """
+        result = task.store.find(self.key(task), self.fingerprint(task))
+        if result is None or result.rejected:
+            return None
+        above = self._weights_above(task)
+        if result.made_from is None:  # 0.1.0 stored it, so it holds until newer weights come
+            return result if all(each.made_from is None for each in above.values()) else None
+        same = all(result.made_from.get(name) == each.weights for name, each in above.items())
+        return result if same else None
+
+    def reusable(self, task: Task) -> Result | None:
+        """`stored`, if every file of it is whole and it need not be built again."""
+        with suppress(DamagedError):
+            if (result := self.stored(task)) and result.is_reusable():
+                return result
+        return None
+
+    def fresh(self, task: Task) -> Result | None:
+        """`reusable`, if it is also the current one. A run then has nothing to do."""
+        is_current = task.store.pointer(self.key(task)) == self.fingerprint(task)
+        return self.reusable(task) if is_current else None
+
+    def failure(self, task: Task) -> str | None:
+        """Why the last try with these same inputs failed, if it did."""
+        failure = task.store.failure(self.key(task))
+        return (
+            failure.message if failure and failure.fingerprint == self.fingerprint(task) else None
+        )
+
+    def require(self, task: Task) -> Result:
+        """The fresh result, for a stage below to read."""
+        if result := self.fresh(task):
+            return result
+        if failure := self.failure(task):
+            raise NextstopError(f"Materialize {self.key(task)} first: it failed. {failure}")
+        if stored := self.stored(task):
+            stored.verify()
+        raise NextstopError(
+            f"Materialize {self.key(task)} first: it is missing, stale or has failed a check."
+        )
+
+    def materialize(self, task: Task) -> Materialized:
+        """Make the result fresh. If that fails, the failure is noted and the old result stays."""
+        for stage in self._ancestors():
+            stage.require(task)
+        key, fingerprint = self.key(task), self.fingerprint(task)
+        with task.store.lock(key, fingerprint):
+            try:
+                made = self._reuse(task) or self._draft(task, fingerprint)
+            except Exception as error:
+                task.store.fail(key, Failure(fingerprint, str(error)))
+                raise
+            result = task.store.commit(key, fingerprint, made.result)
+        if self.publish:
+            self.publish(task, result)
+        return made._replace(result=result)
+
+    def _reuse(self, task: Task) -> Materialized | None:
+        if (result := self.reusable(task)) is None:
+            return None
+        outcomes = run_checks(self.checks, result)
+        return Materialized(result, outcomes, reused=True) if passed(outcomes) else None
+
+    def _draft(self, task: Task, fingerprint: str) -> Materialized:
+        above = {stage.name: stage.require(task) for stage in self._ancestors()}
+        made_from = {name: each.weights for name, each in above.items() if each.weights}
+        folder = _empty_draft(task.store.work(self.key(task), fingerprint), made_from)
+        with ExitStack() as inputs, out_of_memory_explained():
+            for each in above.values():
+                inputs.enter_context(each.verified())
+            facts = self.build(task, folder)
+        result = Result.seal(folder, facts, made_from)
+        outcomes = run_checks(self.checks, result)
+        if not passed(outcomes):
+            raise CheckError(outcomes)
+        return Materialized(result, outcomes, reused=False)
+
+    def _weights_above(self, task: Task) -> dict[str, Result]:
+        """The stored results above that hold weights. Those that are lost cannot be compared."""
+        found = {}
+        for stage in (stage for stage in self._ancestors() if stage.per_experiment):
+            with suppress(DamagedError):
+                result = task.store.find(stage.key(task), stage.fingerprint(task))
+                if result and result.weights:
+                    found[stage.name] = result
+        return found
+
+    def _ancestors(self) -> Iterator["Stage"]:
+        """Every stage above, the topmost first."""
+        above = (each for stage in self.upstream for each in (*stage._ancestors(), stage))
+        return iter(dict.fromkeys(above))
+
+
+def _empty_draft(work: Path, made_from: dict[str, str]) -> Path:
+    """A folder to build in. Checkpoints beside it stay, unless they began from other weights."""
+    mark = work / f"from-{digest(made_from)}"
+    if any(other != mark for other in work.glob("from-*")):
+        shutil.rmtree(work)
+    shutil.rmtree(draft := work / "draft", ignore_errors=True)
+    draft.mkdir(parents=True)
+    mark.touch()
+    return draft
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:20]

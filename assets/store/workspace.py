@@ -1,0 +1,119 @@
+"""The folder that holds settings, stored results, reports and Dagster's state."""
+
+import os
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Literal, Self
+
+from ...models import NextstopError
+from ...models.core import unknown
+from ...models.training import Shape, shape_of
+from ..settings import (
+    Content,
+    DatasetSettings,
+    Experiment,
+    Study,
+    is_name,
+    load_experiment,
+    load_study,
+    located,
+    read_toml,
+    require_name,
+    validate,
+)
+from ..sources import file_digest, find_files
+from .results import Store
+
+HOME_VARIABLE = "NEXTSTOP_HOME"
+
+
+@dataclass(frozen=True)
+class Workspace:
+    root: Path
+
+    @classmethod
+    def open(cls, home: str | Path | None = None) -> Self:
+        """The workspace at `home`, else at `$NEXTSTOP_HOME`, else at `./data`, made if need be."""
+        root = Path(home or os.environ.get(HOME_VARIABLE) or "data").expanduser().resolve()
+        for folder in ("datasets", "experiments", "studies"):
+            (root / folder).mkdir(parents=True, exist_ok=True)
+        return cls(root)
+
+    @property
+    def store(self) -> Store:
+        return Store(self.root / "store")
+
+    def report_path(self, dataset: str) -> Path:
+        return self.root / "reports" / dataset / "index.html"
+
+    def dataset_path(self, name: str) -> Path:
+        return self.root / "datasets" / f"{require_name('a dataset', name)}.toml"
+
+    def names(self, folder: str) -> list[str]:
+        """The names of the files in `datasets`, `experiments` or `studies`."""
+        stems = (path.stem for path in (self.root / folder).glob("*.toml"))
+        return sorted(stem for stem in stems if not stem.startswith("."))
+
+    def dataset(self, name: str) -> "Dataset":
+        if name not in self.names("datasets"):
+            raise unknown("dataset", name, filter(is_name, self.names("datasets")))
+        path = self.dataset_path(name)
+        with located(path):
+            return Dataset(self, name, validate(DatasetSettings, read_toml(path)))
+
+    def experiment(self, name: str, shape: Shape = "sequences") -> Experiment:
+        return load_experiment(name, self.root / "experiments", shape)
+
+    def study(self, name: str) -> Study:
+        return load_study(name, self.root / "studies")
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """A dataset's settings and files, as they were when it was loaded."""
+
+    workspace: Workspace
+    name: str
+    settings: DatasetSettings
+
+    @property
+    def path(self) -> Path:
+        return self.workspace.dataset_path(self.name)
+
+    @cached_property
+    def files(self) -> list[Path]:
+        return find_files(self.settings.files, self.workspace.root)
+
+    @cached_property
+    def content_files(self) -> dict[Literal["item", "user"], Path]:
+        content = self.settings.content or Content()
+        names: dict[Literal["item", "user"], str | None]
+        names = {"item": content.items, "user": content.users}
+        return {side: self._file(name, f"content.{side}s") for side, name in names.items() if name}
+
+    @cached_property
+    def places(self) -> Path | None:
+        return self._file(self.settings.places, "places") if self.settings.places else None
+
+    @property
+    def event_files(self) -> list[Path]:
+        """All that the events are made of."""
+        return [*self.files, *filter(None, [self.places])]
+
+    @cached_property
+    def digests(self) -> list[str]:
+        return [file_digest(path) for path in self.event_files]
+
+    def _file(self, name: str, setting: str) -> Path:
+        if not (path := self.workspace.root / Path(name).expanduser()).is_file():
+            raise NextstopError(f"There is no file {path}. Check {setting}.")
+        return path
+
+    def experiment(self, name: str) -> Experiment:
+        """The experiment called `name`, refused if this dataset cannot serve it."""
+        shape = shape_of(two_domains=bool(self.settings.domains), ordered=self.settings.is_ordered)
+        experiment = self.workspace.experiment(name, shape)
+        with located(f"Experiment {name} on {self.name}"):
+            experiment.recipe.require(self.settings.offers())
+        return experiment
