@@ -8,7 +8,7 @@ import polars as pl
 import torch
 
 from ...models import Log
-from ...models.data import distance_km, places
+from ...models.data import distance_km
 from ..sources import ITEM
 from ..store import Check, Facts, Numbering, Schema, Stage, Task
 from .corrections import UNKNOWN_POSITIONS, lacks_some_positions
@@ -44,11 +44,12 @@ class Distances(Schema):
 def consecutive_distances(log: Log) -> pl.DataFrame:
     """Pairs of a user's consecutive events by distance: none, nine bins of 5 km, and beyond."""
     schema = {"km": pl.String, "pairs": pl.Int64, "share": pl.Float64}
-    placed = log.catalogue.placed[log.item]
+    places = log.facets.places
+    placed = places.known[log.item] if places else np.zeros(len(log.item), bool)
     first = np.flatnonzero((np.diff(log.sequence) == 0) & placed[:-1] & placed[1:])
     if not (log.ordered and len(first)):
         return pl.DataFrame(schema=schema)
-    points, items = places(log.catalogue), torch.tensor(log.item)
+    points, items = log.catalogue.points(), torch.tensor(log.item)
     km = distance_km(points[items[first]], points[items[first + 1]]).numpy()
     bins = np.where(km == 0, 0, 1 + np.minimum(km // _BIN_KM, _BINS).astype(int))
     pairs = np.bincount(bins, minlength=_BINS + 2)

@@ -1,18 +1,8 @@
 """Logs as arrays, and the indexes, batches and queries that are made of them."""
 
-from .geo import EARTH_RADIUS_KM, distance_km, farthest_km, pairwise_km, places
-from .log import (
-    MAX_BEHAVIOURS,
-    UNKNOWN_USER,
-    Arrays,
-    Catalogue,
-    Features,
-    Floats,
-    HeldOut,
-    Ints,
-    Log,
-    Part,
-)
+from .facets import Clock, Features, Floats, Ints, required
+from .geo import EARTH_RADIUS_KM, distance_km, farthest_km, pairwise_km
+from .log import MAX_BEHAVIOURS, UNKNOWN_USER, Arrays, Catalogue, HeldOut, Log, Part
 from .noise import with_false_pairs
 from .query import Query
 from .timeline import Batch, Targets, Timeline

@@ -1,12 +1,8 @@
 """Distances on the globe."""
 
 import torch
-import torch.nn.functional as F
 from scipy.spatial import KDTree
 from torch import Tensor
-
-from ..core import NextstopError
-from .log import Catalogue
 
 EARTH_RADIUS_KM = 6371.0
 
@@ -16,23 +12,6 @@ def unit_vectors(degrees: Tensor) -> Tensor:
     latitude, longitude = degrees.deg2rad().unbind(-1)
     ring = latitude.cos()
     return torch.stack([ring * longitude.cos(), ring * longitude.sin(), latitude.sin()], -1)
-
-
-def places(catalogue: Catalogue, *, as_origins: bool = False) -> Tensor:
-    """[V, 3] every item's unit vector. Float32 holds it to under a metre.
-
-    An item without a position could be anywhere. It gets a point high above the middle of the
-    others, which is a typical distance from all of them and near to none. `as_origins` of a move,
-    such items lie as deep below instead, so that they are not near each other either.
-    """
-    if not (placed := torch.tensor(catalogue.placed)).any():
-        raise NextstopError("Distances need coordinates, and this catalogue has none.")
-    points = unit_vectors(torch.tensor(catalogue.coordinates, dtype=torch.float64))
-    if not placed.all():
-        middle = F.normalize(points[placed].median(0).values, dim=0)
-        height = (points[placed] - middle).norm(dim=1).median()
-        points[~placed] = middle * (1 - height if as_origins else 1 + height)
-    return points.float()
 
 
 def distance_km(a: Tensor, b: Tensor) -> Tensor:

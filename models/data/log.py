@@ -7,12 +7,22 @@ from typing import Any, Literal, Self, get_args
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
+from torch import Tensor
 
 from ..core import Domain, Need, NextstopError
+from .facets import (
+    Behaviours,
+    Clock,
+    Content,
+    Domains,
+    Facets,
+    Features,
+    Floats,
+    Ints,
+    Places,
+    required,
+)
 
-Ints = NDArray[np.int64]
-Floats = NDArray[np.float64]
-Features = NDArray[np.float32]
 Arrays = dict[str, NDArray[Any]]
 # What is ranked: each held-out event in its turn, or else one set of items for each user.
 HeldOut = Literal["events", "sets", "cold-items", "cold-users"]
@@ -62,11 +72,20 @@ class Catalogue:
         return self.items - self.source_items
 
     @property
-    def placed(self) -> NDArray[np.bool_]:
-        """[V] which items have a known position."""
-        if self.coordinates is None:
-            return np.zeros(self.items, bool)
-        return np.asarray(np.isfinite(self.coordinates).all(1))
+    def facets(self) -> Facets:
+        """Those that the items have. A log adds its clock, and its users' content."""
+        placed = self.coordinates is not None and np.isfinite(self.coordinates).any()
+        return Facets(
+            Places(required(self.coordinates)) if placed else None,
+            None,
+            Domains(self.target_items) if self.source_items else None,
+            Behaviours(self.behaviours, self.auxiliary) if self.behaviours else None,
+            None if self.content is None else Content(self.content, None),
+        )
+
+    def points(self) -> Tensor:
+        """[V, 3] `Places.vectors`, for a model or a sampler that needs coordinates."""
+        return required(self.facets.places).vectors()
 
     def span(self, domain: Domain) -> slice:
         """The numbers of a domain's items."""
@@ -161,17 +180,28 @@ class Log:
         """[N] the history that each event belongs to."""
         return np.repeat(np.arange(len(self.user)), np.diff(self.offsets))
 
+    @property
+    def facets(self) -> Facets:
+        facets, users = self.catalogue.facets, self.user_content
+        return facets._replace(
+            clock=None if self.time is None or self.hour is None else Clock(self.time, self.hour),
+            behaviours=None if self.behaviour is None else facets.behaviours,
+            content=facets.content if users is None else Content(self.catalogue.content, users),
+        )
+
     def offers(self) -> set[Need]:
+        """Its facets by the names that `needs` gives them, with its order and its categories."""
+        places, _, domains, behaviours, content = self.facets
         held: dict[Need, object] = {
-            "an order": self.ordered or None,
-            "times": self.time,
-            "coordinates": self.catalogue.coordinates,
-            "categories": self.catalogue.category,
-            "two domains": self.catalogue.source_items or None,
-            "behaviours": self.behaviour,
-            "content": self.catalogue.content if self.user_content is None else self.user_content,
+            "an order": self.ordered,
+            "times": self.time is not None,
+            "coordinates": places,
+            "categories": self.catalogue.category is not None,
+            "two domains": domains,
+            "behaviours": behaviours,
+            "content": content,
         }
-        return {need for need, array in held.items() if array is not None}
+        return {need for need, facet in held.items() if facet}
 
     def rows(self, part: Part) -> Ints:
         return np.flatnonzero(self.part == part)

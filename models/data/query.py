@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from .log import Floats, Ints
+from .facets import Floats, Ints
 from .timeline import Timeline
 
 

@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 
 from ..core import Domain
-from .log import Ints, Log
+from .facets import Ints
+from .log import Log
 from .visits import Visits
 
 T = TypeVar("T")

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from ..kernels import needs_fixed_shapes
-from .log import Ints, Log
+from .facets import Ints
+from .log import Log
 
 
 class Visited(NamedTuple):

@@ -3,7 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from .log import Ints, Log
+from .facets import Ints
+from .log import Log
 
 
 def training_windows(log: Log, width: int) -> Ints:

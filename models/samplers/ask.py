@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from ..core import Need, SettingError, bounded
-from ..data import Batch, Targets, Timeline, pairwise_km, places
+from ..data import Batch, Targets, Timeline, pairwise_km
 from ..scoring import Scorer
 from .base import Epoch, Negatives, Sampler, top_negatives
 from .dns import PoolConfig
@@ -59,7 +59,7 @@ class ASK(Sampler):
         super().__init__(config, train)
         self.config = config
         weights = config.weights if config.prefer == "hard" else config.weights[::-1]
-        self.register_buffer("places", places(train.catalogue), persistent=False)
+        self.register_buffer("places", train.catalogue.points(), persistent=False)
         self.register_buffer("weights", torch.tensor(weights), persistent=False)
 
     def start_epoch(self, epoch: Epoch) -> None:

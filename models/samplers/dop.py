@@ -12,7 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..core import Need, SettingError, bounded
-from ..data import Targets, Timeline, distance_km, farthest_km, pairwise_km, places
+from ..data import Targets, Timeline, distance_km, farthest_km, pairwise_km
 from ..kernels import largest
 from ..scoring import Scorer, per_slot
 from .base import Negatives, Sampler, best, top_negatives
@@ -62,7 +62,7 @@ class DoP(Sampler):
     def __init__(self, config: DoPConfig, train: Timeline) -> None:
         super().__init__(config, train)
         self.config = config
-        self.register_buffer("places", places(train.catalogue), persistent=False)
+        self.register_buffer("places", train.catalogue.points(), persistent=False)
         farthest = farthest_km(self.places) if config.scale == "global" else None
         self.register_buffer("farthest", farthest, persistent=False)
 

@@ -15,7 +15,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..core import Need, bounded
-from ..data import Targets, Timeline, distance_km, places
+from ..data import Targets, Timeline, distance_km
 from ..scoring import DotScorer, Scorer, Vectors, per_slot
 from .base import Epoch, Negatives, Sampler, best, top_negatives
 from .dns import PoolConfig
@@ -106,7 +106,7 @@ class EXHANS(Sampler):
         self.register_buffer("epsilon", torch.tensor(1.0))
         self.register_buffer("found", empty_memory("exhans", train, config.buffer * config.replay))
         if config.shortlist:
-            self.register_buffer("places", places(train.catalogue), persistent=False)
+            self.register_buffer("places", train.catalogue.points(), persistent=False)
 
     def start_epoch(self, epoch: Epoch) -> None:
         super().start_epoch(epoch)

@@ -7,7 +7,7 @@ from scipy.spatial import KDTree
 from torch import Tensor
 
 from ..core import Need, bounded
-from ..data import Targets, Timeline, places
+from ..data import Targets, Timeline
 from ..scoring import Scorer
 from .base import DrawConfig, Exclusion, Negatives, Sampler
 
@@ -51,11 +51,11 @@ class Familiar(Sampler):
     def __init__(self, config: FamiliarConfig, train: Timeline) -> None:
         super().__init__(config, train)
         self.own = min(config.own, train.visits.most)
-        self.nearby = config.nearby * (train.catalogue.coordinates is not None)
+        self.nearby = config.nearby * bool(train.catalogue.facets.places)
         if self.nearby:
             items = torch.arange(train.catalogue.items)
             on_tour = items if train.warm is None else train.drawable()
-            tour = on_tour[KDTree(places(train.catalogue)[on_tour].numpy(), leafsize=4).indices]
+            tour = on_tour[KDTree(train.catalogue.points()[on_tour].numpy(), leafsize=4).indices]
             stop = torch.zeros_like(items).index_copy_(0, tour, items[: len(tour)])
             self.register_buffer("tour", tour, persistent=False)
             self.register_buffer("stop", stop, persistent=False)

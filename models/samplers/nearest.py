@@ -9,7 +9,7 @@ from scipy.spatial import KDTree
 from torch import Tensor
 
 from ..core import Need, bounded, require_size
-from ..data import Targets, Timeline, places
+from ..data import Targets, Timeline
 from ..scoring import Scorer
 from .base import DrawConfig, Negatives, Sampler
 from .uniform import take_uniform
@@ -51,7 +51,7 @@ class Nearest(Sampler):
         drawable = train.drawable().numpy()
         count = min(config.neighbours + 1, len(drawable))
         require_size("nearest", items, count, "Lower sampler.neighbours.", tables=2)
-        points = places(train.catalogue).numpy()
+        points = train.catalogue.points().numpy()
         nearest = drawable[KDTree(points[drawable]).query(points, count)[1]]
         neighbour = torch.tensor(np.reshape(nearest, (items, count)))
         proposal = torch.ones(items, dtype=torch.float64)

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from ..data import Targets, pairwise_km, places
+from ..data import Targets, pairwise_km
 from ..scoring import Scorer
 from .step import Step
 
@@ -22,7 +22,7 @@ class Probe:
         numbers = torch.randperm(len(step.windows) - 1)[:_WINDOWS]
         self.targets = step.targets(numbers.to(step.train.device))
         self.nearby = None
-        if step.ranks and step.train.catalogue.coordinates is not None:
+        if step.ranks and step.train.catalogue.facets.places:
             self.nearby = _nearby_unvisited(self.targets)
 
     @torch.no_grad()
@@ -68,7 +68,7 @@ def bucket_shares(prefix: str, logits: Tensor) -> dict[str, float]:
 def _nearby_unvisited(targets: Targets) -> tuple[Tensor, Tensor, Tensor]:
     """Some slots [Q], the unvisited items nearest to their positives [Q, K], and which are real."""
     timeline = targets.batch.timeline
-    points = places(timeline.catalogue).to(timeline.device)
+    points = timeline.catalogue.points().to(timeline.device)
     slots = targets.mask.flatten().nonzero().squeeze(1)
     count = max(min(_POSITIONS, _BLOCK_CELLS // len(points)), 1)
     slots = slots[torch.randperm(len(slots))[:count].to(slots.device)]

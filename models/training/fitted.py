@@ -86,7 +86,7 @@ class Fitted:
 
         It learns nothing. The log's events at those items are their first ones.
         """
-        if "content" not in self.recipe.model.needs() or self.model.catalogue.content is None:
+        if "content" not in self.recipe.model.needs() or not self.model.catalogue.facets.content:
             raise NextstopError(
                 f"This {self.recipe.model.name} reads no content of items, so it cannot rank new "
                 "ones. Use dropoutnet or content-knn, on a dataset with content.items."

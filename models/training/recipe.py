@@ -75,7 +75,7 @@ class Recipe:
         """
         shape: Shape = "sequences"
         if log is not None:
-            shape = shape_of(two_domains="two domains" in log.offers(), ordered=log.ordered)
+            shape = shape_of(two_domains=bool(log.facets.domains), ordered=log.ordered)
         if isinstance(model, str):
             name, *overrides = model.split("@")
             choices = Choices.named(name)

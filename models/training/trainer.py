@@ -53,7 +53,7 @@ def train(
     chosen, rows = choose_device(device), log.training()
     if not len(rows.item):
         raise NextstopError("There are no training rows. Give the training part a larger share.")
-    if log.catalogue.source_items and len(np.unique(rows.within("target"))) < 2:
+    if log.facets.domains and len(np.unique(rows.within("target"))) < 2:
         raise NextstopError("Only one of the two domains has training rows. Change the split.")
     trained = {name: fit for name, fit in (pretrained or {}).items() if name in recipe.encoders()}
     for role, first in prerequisites(recipe):

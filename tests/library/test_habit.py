@@ -28,7 +28,6 @@ from nextstop.models import (
     top_k,
     train,
 )
-from nextstop.models.data.geo import places
 from nextstop.models.evaluation.events import rank_events
 from nextstop.models.recommenders.places.habit.habits import Habits
 from nextstop.models.recommenders.places.habit.scorer import log_distances
@@ -95,7 +94,9 @@ def test_the_favourite_is_the_most_visited_so_far_and_the_latest_wins_a_tie():
 
 def test_distances_by_hand():
     """On the equator, 0.009° is 1.0008 km."""
-    points = places(make_log([[0, 1, 2]], coordinates=[[0, 0], [0, 0.009], [0, 0.027]]).catalogue).T
+    points = (
+        make_log([[0, 1, 2]], coordinates=[[0, 0], [0, 0.009], [0, 0.027]]).catalogue.points().T
+    )
     columns = log_distances(points[:, [0, 2]], points[:, 1])
     squares = [(1.0008 / 0.02) ** 2, 1.0008**2, (2.0016 / 0.5) ** 2]
     assert [float(c) for c in columns] == pytest.approx([log1p(s) for s in squares], rel=1e-3)

@@ -8,7 +8,7 @@ import torch
 from support import VARIANTS, log_for, small
 
 from nextstop.models import SAMPLERS, Catalogue, Recipe, Timeline, Training, top_k, train
-from nextstop.models.data.geo import pairwise_km, places
+from nextstop.models.data.geo import pairwise_km
 
 KM = 180 / np.pi / 6371  # in degrees of the equator
 CASES = [(name, "uniform") for name in VARIANTS if small(name).uses_positions(set())]
@@ -18,7 +18,7 @@ CASES += [("sasrec", name) for name, each in SAMPLERS.items() if each().uses_pos
 def test_it_is_a_typical_distance_from_every_place_and_from_other_unknown_ones():
     known = [[0, -4 * KM], [0, 0], [0, 4 * KM]]
     catalogue = Catalogue(5, 1, np.array([*known, [np.nan] * 2, [np.nan] * 2]))
-    km = pairwise_km(places(catalogue, as_origins=True), places(catalogue))
+    km = pairwise_km(catalogue.facets.places.vectors(as_origins=True), catalogue.points())
     far = 32**0.5
     expected = [[0, 4, 8, far, far], [4, 0, 4, 4, 4], [far, 4, far, 8, 8]]
     torch.testing.assert_close(km[[0, 1, 3]], torch.tensor(expected), atol=0.01, rtol=0)

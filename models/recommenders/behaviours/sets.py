@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from ...core import Need, bounded
-from ...data import Batch, Catalogue, Log
+from ...data import Batch, Catalogue, Log, required
 from ..base import NetworkConfig, NextEvents
 
 
@@ -74,13 +74,13 @@ class NextSet(nn.Module):
     def __init__(self, config: SetsConfig, catalogue: Catalogue) -> None:
         super().__init__()
         self.oracle, self.hint = config.oracle, config.hint
-        self.kinds, self.auxiliary = catalogue.behaviours, catalogue.auxiliary
+        self.behaviours, self.kinds = required(catalogue.facets.behaviours), catalogue.behaviours
         self.size = self.kinds + (not self.oracle)
         self.register_buffer("usual", torch.tensor(1 << self.kinds - 1))
 
     def fit(self, train: Log) -> None:
-        assert train.behaviour is not None
-        if len(wanted := train.behaviour[train.behaviour >> self.auxiliary > 0]):
+        sets = required(train.behaviour)
+        if len(wanted := sets[self.behaviours.has_target(sets)]):
             self.usual.fill_(int(np.bincount(wanted).argmax()))
 
     def forward(self, batch: Batch) -> Tensor:
@@ -93,5 +93,5 @@ class NextSet(nn.Module):
         named = flags(sets, self.kinds)
         if self.training:
             named = named * (torch.rand_like(named) < self.hint)
-        wanted = (sets >> self.auxiliary > 0) | (sets == 0)
+        wanted = self.behaviours.has_target(sets) | (sets == 0)
         return torch.cat([named, wanted.unsqueeze(-1)], -1)

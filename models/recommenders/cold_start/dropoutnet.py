@@ -96,7 +96,7 @@ class DropoutNet(Matcher, Learner):
         self.register_buffer("content", item_content(catalogue), persistent=False)
         self.users = Side(config, catalogue.users, catalogue.user_width)
         self.items = Side(config, catalogue.items, self.content.shape[1])
-        alike = config.likeness and catalogue.content is not None
+        alike = config.likeness and catalogue.facets.content
         self.likeness = Likeness(self.content, config.likeness) if alike else None
 
     def learn_from(self, teacher: Vectors, train: Log) -> None:

@@ -21,7 +21,7 @@ class ContentConfig(ModelConfig):
         return {"content"}
 
     def notes(self, catalogue: Catalogue) -> list[str]:
-        if catalogue.content is None:
+        if not catalogue.facets.content:
             return ["Items have no content here, so it cannot tell new items apart."]
         return []
 

@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ...core import Need, bounded
-from ...data import Batch, Catalogue, Log, Targets, distance_km, pairwise_km, places
+from ...data import Batch, Catalogue, Log, Targets, distance_km, pairwise_km, required
 from ...kernels import Dropout
 from ...scoring import DotScorer, Scorer, per_slot
 from ..base import (
@@ -93,8 +93,7 @@ class CatDM(Network):
     def fit(self, train: Log) -> None:
         """Cut the day into periods with about equally many training check-ins."""
         super().fit(train)
-        assert train.hour is not None
-        counts = np.bincount(train.hour % 24, minlength=24)
+        counts = np.bincount(required(train.facets.clock).hour_of_day, minlength=24)
         before = np.cumsum(counts) - counts
         self.period.copy_(torch.tensor(before * _PERIODS // counts.sum()).clamp(max=_PERIODS - 1))
 
@@ -137,7 +136,7 @@ class _Filter(nn.Module):
     def __init__(self, config: CatDMConfig, catalogue: Catalogue) -> None:
         super().__init__()
         self.register_buffer("category", categories(catalogue), persistent=False)
-        self.register_buffer("points", places(catalogue), persistent=False)
+        self.register_buffer("points", catalogue.points(), persistent=False)
         count = int(self.category.max()) + 1
         self.kept, self.radius_km = ceil(config.category_share * count), config.radius_km
         self.kinds = embedding(count, config.width)

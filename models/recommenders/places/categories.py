@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...data import Catalogue, places
+from ...data import Catalogue
 
 _HALVINGS = 6
 
@@ -14,9 +14,9 @@ def categories(catalogue: Catalogue) -> Tensor:
     if catalogue.category is not None:
         return torch.tensor(catalogue.category)
     region = torch.zeros(catalogue.items, dtype=torch.int64)
-    if catalogue.coordinates is None:
+    if not (places := catalogue.facets.places):
         return region
-    points, groups = places(catalogue).numpy(), [np.arange(catalogue.items)]
+    points, groups = places.vectors().numpy(), [np.arange(catalogue.items)]
     for _ in range(_HALVINGS):
         # Halve each group of places across its widest extent.
         widest = (points[group, np.ptp(points[group], axis=0).argmax()] for group in groups)
@@ -32,7 +32,7 @@ def categories(catalogue: Catalogue) -> Tensor:
 def substitute_notes(catalogue: Catalogue) -> list[str]:
     if catalogue.category is not None:
         return []
-    if catalogue.coordinates is None:
+    if not catalogue.facets.places:
         return ["The dataset has no categories or coordinates, so all items share one category."]
     return [
         f"The dataset has no categories, so up to {2**_HALVINGS} regions with equally many places "

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ...core import Need, bounded
-from ...data import Batch, Catalogue, Floats, Ints
+from ...data import Batch, Catalogue, Floats, Ints, required
 from ...kernels import Dropout
 from ...scoring import AttentiveScorer, DotScorer, Scorer
 from ..base import Model, Network, NetworkConfig, SelfAttention, causal, embedding
@@ -68,8 +68,8 @@ class GeoSAN(Network):
 
     def __init__(self, config: GeoSANConfig, catalogue: Catalogue) -> None:
         super().__init__(config, catalogue)
-        assert catalogue.coordinates is not None
-        keys, tile = np.unique(quadkeys(catalogue.coordinates), axis=0, return_inverse=True)
+        degrees = required(catalogue.facets.places).degrees
+        keys, tile = np.unique(quadkeys(degrees), axis=0, return_inverse=True)
         grams = np.lib.stride_tricks.sliding_window_view(keys, _GRAM, 1) @ 4 ** np.arange(_GRAM)
         self.register_buffer("grams", torch.tensor(grams), persistent=False)
         self.register_buffer("tile", torch.tensor(tile), persistent=False)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from ...core import Need, bounded
-from ...data import Batch, Catalogue, Log, pairwise_km, places
+from ...data import Batch, Catalogue, Log, pairwise_km, required
 from ...scoring import Ranker
 from ..base import ClosedForm, Model, ModelConfig
 
@@ -37,8 +37,9 @@ class NearestPopular(Model):
     def __init__(self, config: NearestPopularConfig, catalogue: Catalogue) -> None:
         super().__init__(catalogue)
         self.config = config
-        self.register_buffer("places", places(catalogue), persistent=False)
-        self.register_buffer("origins", places(catalogue, as_origins=True), persistent=False)
+        places = required(catalogue.facets.places)
+        self.register_buffer("places", places.vectors(), persistent=False)
+        self.register_buffer("origins", places.vectors(as_origins=True), persistent=False)
         self.register_buffer("fame", torch.zeros(catalogue.items))
 
     def fit(self, train: Log) -> None:

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ...core import Need, bounded
-from ...data import Batch, Catalogue, Log, farthest_km, pairwise_km, places
+from ...data import Batch, Catalogue, Log, farthest_km, pairwise_km, required
 from ...kernels import Dropout
 from ...scoring import AttentiveScorer, DotScorer, Scorer
 from ..base import Model, Network, NetworkConfig, UserEmbedding, attend, causal, embedding
@@ -47,7 +47,7 @@ class STAN(Network):
 
     def __init__(self, config: STANConfig, catalogue: Catalogue) -> None:
         super().__init__(config, catalogue)
-        self.register_buffer("points", places(catalogue), persistent=False)
+        self.register_buffer("points", catalogue.points(), persistent=False)
         self.register_buffer("longest", torch.ones(2))
         self.places = embedding(catalogue.items, config.width, std=0.1)
         self.users = UserEmbedding(catalogue.users, config.width, std=0.1)
@@ -59,9 +59,9 @@ class STAN(Network):
 
     def fit(self, train: Log) -> None:
         super().fit(train)
-        assert train.time is not None
-        km = farthest_km(places(self.catalogue)[np.unique(train.item)]).max()
-        seconds = (train.time[train.offsets[1:] - 1] - train.time[train.offsets[:-1]]).max()
+        time = required(train.facets.clock).time
+        km = farthest_km(self.catalogue.points()[np.unique(train.item)]).max()
+        seconds = (time[train.offsets[1:] - 1] - time[train.offsets[:-1]]).max()
         self.longest.copy_(torch.tensor([float(km), float(seconds)]).clamp(min=1e-3))
 
     def forward(self, batch: Batch) -> Scorer:

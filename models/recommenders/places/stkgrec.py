@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ...core import Need, bounded
-from ...data import Batch, Catalogue, Targets, distance_km, pairwise_km, places
+from ...data import Batch, Catalogue, Targets, distance_km, pairwise_km
 from ...kernels import Dropout, count_or_bound
 from ...scoring import DotScorer
 from ..base import Model, Network, NetworkConfig, UserEmbedding, attend, causal, embedding, mean_of
@@ -58,7 +58,7 @@ class STKGRec(Network):
     def __init__(self, config: STKGRecConfig, catalogue: Catalogue) -> None:
         super().__init__(config, catalogue)
         width, self.graph_weight = config.width, config.graph_weight
-        self.register_buffer("points", places(catalogue), persistent=False)
+        self.register_buffer("points", catalogue.points(), persistent=False)
         self.places = embedding(catalogue.items, width, std=0.1)
         self.users = UserEmbedding(catalogue.users, width, std=0.1)
         self.graph = TransR(_TIME_SLOTS + _HOUR_BUCKETS * _DISTANCE_BUCKETS, width, std=0.1)

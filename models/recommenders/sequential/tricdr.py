@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ...core import Need, SettingError, bounded
-from ...data import Batch, Catalogue, Targets
+from ...data import Batch, Catalogue, Targets, required
 from ...kernels import count_or_bound, pair_logits
 from ...scoring import DotScorer
 from ..base import Model, ModelConfig, Network, attend, causal
@@ -61,6 +61,7 @@ class TriCDR(Network):
     def __init__(self, config: TriCDRConfig, catalogue: Catalogue) -> None:
         super().__init__(config, catalogue)
         self.config, width = config, config.width
+        self.domains = required(catalogue.facets.domains)
         self.encoders = [SASRec(config, catalogue) for _ in _VIEWS]
         for view, encoder in zip(_VIEWS, self.encoders, strict=True):
             encoder.offset.requires_grad_(False)
@@ -74,7 +75,7 @@ class TriCDR(Network):
             encoder.load_state_dict(encoders.get(view, encoders["merged"]).state_dict())
 
     def forward(self, batch: Batch) -> DotScorer:
-        in_target = batch.item < self.catalogue.target_items
+        in_target = self.domains.in_target(batch.item)
         members = (~in_target & batch.mask, in_target & batch.mask, batch.mask)
         source, target, merged = (
             _latest_states(encoder, batch.item, member)
@@ -94,7 +95,7 @@ class TriCDR(Network):
     def own_loss(self, targets: Targets) -> Tensor:
         """The mean of both terms over the windows that hold both domains, for each target."""
         batch = targets.batch
-        in_target = batch.item < self.catalogue.target_items
+        in_target = self.domains.in_target(batch.item)
         whole = batch.mask[:, 0] & in_target.any(1) & ~in_target.all(1)
         last = (batch.mask.sum(1) - 1).clamp(min=0)
         ends = self.pooled[:, torch.arange(len(last), device=last.device), last]

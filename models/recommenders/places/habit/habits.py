@@ -106,13 +106,13 @@ class Habits:
         self.favourite = torch.tensor(_favourites(log, earlier), device=device)
         amounts = np.stack([earlier, rows - log.offsets[log.sequence]])
         self.evidence = torch.tensor(np.log1p(amounts) / 2, dtype=torch.float32, device=device)
-        if log.time is not None and log.hour is not None:
-            hour, weekend = log.hour % _DAY, log.hour >= 5 * _DAY
+        if clock := log.facets.clock:
+            hour, weekend = clock.hour_of_day, clock.is_weekend
             self.clock = after(hour // 4 + 6 * weekend), after(log.item * 4 + hour // 6)
-            self.rhythms = rhythms.Rhythms(log, log.time, log.hour, pair, device)
-            self.time = torch.tensor(log.time, device=device)
+            self.rhythms = rhythms.Rhythms(log, clock, pair, device)
+            self.time = torch.tensor(clock.time, device=device)
             gap = np.zeros(len(rows), np.float32)
-            gap[follows] = np.log1p(np.maximum(np.diff(log.time)[follows - 1], 0) / 60)
+            gap[follows] = np.log1p(np.maximum(np.diff(clock.time)[follows - 1], 0) / 60)
             self.gap = torch.tensor(gap, device=device)
 
     @classmethod

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from ....core import Need, bounded
-from ....data import Batch, Catalogue, Log, Timeline, places
+from ....data import Batch, Catalogue, Log, Timeline
 from ....kernels import small_network
 from ....scoring import DotScorer, Scorer
 from ...base import Model, Network, NextEvents, embedding
@@ -90,9 +90,9 @@ class Habit(Network):
         self.positions = embedding(config.window, width)
         self.layers = transformer(config)
         points, origins, category = None, None, None
-        if config.distance and catalogue.coordinates is not None:
-            points = places(catalogue).T.contiguous()
-            origins = places(catalogue, as_origins=True).T.contiguous()
+        if config.distance and (places := catalogue.facets.places):
+            points = places.vectors().T.contiguous()
+            origins = places.vectors(as_origins=True).T.contiguous()
         if config.categories and catalogue.category is not None:
             category = torch.tensor(catalogue.category)
             self.categories = embedding(int(category.max()) + 1, width)

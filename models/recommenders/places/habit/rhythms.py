@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ....data import Ints, Log
+from ....data import Clock, Ints, Log
 from .fading import FORGOTTEN, fading_sums
 
 HOUR = 3600
@@ -29,7 +29,8 @@ class Rhythms:
         moment: [3, N] the cosine and sine of the local hour, and whether it is the weekend.
     """
 
-    def __init__(self, log: Log, time: Ints, hour: Ints, pair: Ints, device: torch.device) -> None:
+    def __init__(self, log: Log, clock: Clock, pair: Ints, device: torch.device) -> None:
+        time, hour = clock
         rows = np.argsort(pair, kind="stable")
         group, hours = pair[rows], time[rows] / HOUR
         waited = np.maximum(np.diff(hours, prepend=0), 0)
@@ -55,7 +56,7 @@ class Rhythms:
         for number, column in enumerate(columns):
             summary[number, rows] = column
         self.summary = torch.tensor(summary, device=device)
-        moment = [np.cos(hour * pi / 12), np.sin(hour * pi / 12), hour >= 5 * 24]
+        moment = [np.cos(hour * pi / 12), np.sin(hour * pi / 12), clock.is_weekend]
         self.moment = torch.tensor(np.stack(moment), dtype=torch.float32, device=device)
 
     def features(self, row: Tensor, last: Tensor, steps: Tensor, hours: Tensor) -> list[Tensor]:
