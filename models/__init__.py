@@ -6,11 +6,13 @@ What `__all__` names is public. Every module that begins with an underscore is p
 from . import requirements  # noqa: F401 (first, since older versions fail on the imports below)
 from .core import NextstopError, SettingError, bounded
 from .data import UNKNOWN_USER, Batch, Catalogue, Log, Part, Targets, Timeline
-from .evaluation import Figure, Lists, evaluate, top_k
+from .evaluation import Lists, Metric, evaluate, top_k
 from .recommenders import MODELS, Model, ModelConfig, Network, NetworkConfig
 from .samplers import SAMPLERS, DrawConfig, Epoch, Negatives, Sampler, top_negatives
 from .scoring import DotScorer, Ranker, Scorer
 from .training import EpochLog, Fitted, Recipe, Training, register, train
+
+Figure = Metric  # its name in 0.1.0
 
 __all__ = [
     "MODELS",
@@ -26,6 +28,7 @@ __all__ = [
     "Fitted",
     "Lists",
     "Log",
+    "Metric",
     "Model",
     "ModelConfig",
     "Negatives",

@@ -81,6 +81,7 @@ def _settings():
 
 
 def _keys(config):
+    yield from config.aliases
     for setting in fields(config):
         kind = get_type_hints(config)[setting.name]
         inner = next(filter(is_dataclass, (kind, *get_args(kind))), None)

@@ -42,6 +42,8 @@ def unversioned_changes(workspace, lines):
         recipe = workspace.experiment(name, shape).recipe
         identity, tables = json.loads(json.dumps([recipe.identity(), recipe.tables()]))
         raised, now = _raised(then["identity"], identity), dict(_flat(tables))
+        for role in then["tables"].keys() & {"model", "sampler"}:
+            then["tables"][role] = getattr(recipe, role).unaliased(then["tables"][role])
         for key, value in _flat(then["tables"]):
             if now.get(key) != value and not raised & _owners(name, key):
                 yield f"{name} on {shape}: {key} was {value!r}, and is {now.get(key)!r}"

@@ -7,7 +7,7 @@ from ...models import Fitted, Timeline
 from ...models.evaluation import BY_BEHAVIOUR
 from ...models.training import MODEL
 from ..stages import SPLITS
-from ..store import Facts, Numbering, Task
+from ..store import Facts, IdMap, Task
 from . import charts
 from .entries import Entry
 
@@ -16,21 +16,21 @@ _EVENTS = 20
 
 def behaviour_section(task: Task, entries: list[Entry]) -> Facts | None:
     splits = SPLITS.require(task)
-    numbering = Numbering.read(splits)
-    if numbering.behaviours is None or not entries:
+    id_map = IdMap.read(splits)
+    if id_map.behaviours is None or not entries:
         return None
-    slices = {name: BY_BEHAVIOUR + name for name in numbering.behaviour_names(target=True)}
+    slices = {name: BY_BEHAVIOUR + name for name in id_map.behaviour_names(target=True)}
     drawn = (e for e in entries if e.recipe.model.draws_maps and e.trained[0].facts["has_weights"])
     shown = min(drawn, key=lambda entry: entry.recipe.model.oracle, default=None)
     return {
-        "auxiliary": numbering.behaviour_names(target=False),
+        "auxiliary": id_map.behaviour_names(target=False),
         "slices": slices,
         "top": max(entry.mean(slice=s) or 0 for entry in entries for s in slices.values()),
-        "maps": shown and _maps(shown, numbering, splits.table("splits")),
+        "maps": shown and _maps(shown, id_map, splits.table("splits")),
     }
 
 
-def _maps(entry: Entry, numbering: Numbering, events: pl.DataFrame) -> Facts:
+def _maps(entry: Entry, id_map: IdMap, events: pl.DataFrame) -> Facts:
     """Those of the user whose last training events have the most different sets."""
     with entry.trained[0].verified():
         model = Fitted.load(entry.trained[0].folder / MODEL).model
@@ -39,10 +39,10 @@ def _maps(entry: Entry, numbering: Numbering, events: pl.DataFrame) -> Facts:
     variety = recent.group_by("user_id").agg(sets=pl.n_unique("behaviours"), events=pl.len())
     user = variety.sort("sets", "events", "user_id", descending=[True, True, False])["user_id"][0]
     own = recent.filter(user_id=user).sort("position")
-    timeline = Timeline(numbering.log(own, repeats=True)[0])
+    timeline = Timeline(id_map.log(own, repeats=True)[0])
     with torch.no_grad():
         maps = model.attention_maps(timeline.batch(torch.tensor([[0, 0, len(own)]]), len(own)))
     weights = {kind: tensor[0].double().numpy() for kind, tensor in maps.items()}
     sets = [" + ".join(name[:16] for name in names[:4]) for names in own["behaviours"]]
-    chart = charts.attention(weights, sets, [name[:16] for name in numbering.behaviour_names()])
+    chart = charts.attention(weights, sets, [name[:16] for name in id_map.behaviour_names()])
     return {"experiment": entry.name, "user": user, "events": len(own), "chart": chart}

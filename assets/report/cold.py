@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from ...models.evaluation import FIRST_SLICES
 from ..stages import SPLITS
-from ..store import Facts, Numbering, Task
+from ..store import Facts, IdMap, Task
 from . import charts
 from .comparison import Comparison
 
@@ -12,7 +12,7 @@ from .comparison import Comparison
 def cold_section(task: Task, by_slice: Mapping[str, Comparison]) -> Facts | None:
     if not by_slice or not (entries := by_slice["cold"].entries):
         return None
-    items = Numbering.read(SPLITS.require(task)).items
+    items = IdMap.read(SPLITS.require(task)).items
     warm, cold = len(items), 0
     if "part" in items:
         warm, cold = (len(items.filter(part=part)) for part in ("train", "test"))

@@ -9,14 +9,14 @@ from ...models import Fitted, Log, Model, SettingError
 from ..settings import DatasetSettings
 from ..sources import PLACE, read_table
 from ..stages import Content
-from ..store import Numbering, Result
+from ..store import IdMap, Result
 
 
 class Arrivals:
     """A trained model's ids and content, with those of the files `items` and `users` added.
 
     Attributes:
-        numbering: New items come last.
+        id_map: New items come last.
         first_new: The number of the first of them.
         users: The ids in `users`.
     """
@@ -24,8 +24,8 @@ class Arrivals:
     def __init__(
         self, trained: Result, settings: DatasetSettings, items: Path | None, users: Path | None
     ) -> None:
-        self.numbering, self.warnings = Numbering.read(trained), list[str]()
-        self.first_new, self.users = len(self.numbering.items), pl.Series([], dtype=pl.String)
+        self.id_map, self.warnings = IdMap.read(trained), list[str]()
+        self.first_new, self.users = len(self.id_map.items), pl.Series([], dtype=pl.String)
         self.content = Content.read(trained) if trained.has("content_features") else None
         if self.content is None:
             if items or users:
@@ -43,20 +43,20 @@ class Arrivals:
     def log(
         self, events: pl.DataFrame, *, repeats: bool, user_ids: pl.Series
     ) -> tuple[Log, pl.Series]:
-        """As `Numbering.log`, with the content."""
-        log, ids = self.numbering.log(events, repeats=repeats, user_ids=user_ids)
+        """As `IdMap.log`, with the content."""
+        log, ids = self.id_map.log(events, repeats=repeats, user_ids=user_ids)
         return self.content.added_to(log, ids) if self.content else log, ids
 
     def model(self, fitted: Fitted, events: pl.DataFrame) -> Model:
         """The model for all items. Anyone's `events` at a new item are its first ones."""
-        new = self.numbering.items["item_id"][self.first_new :]
+        new = self.id_map.items["item_id"][self.first_new :]
         if new.is_empty():
             return fitted.model
         first = events.filter(pl.col("item_id").is_in(new.implode()))
         return fitted.with_new_items(self.log(first, repeats=True, user_ids=first["user_id"])[0])
 
     def _with_items(self, content: Content, path: Path, settings: DatasetSettings) -> Content:
-        table, known = read_table(path, "item", settings), self.numbering.items
+        table, known = read_table(path, "item", settings), self.id_map.items
         new = table.filter(~pl.col("id").is_in(known["item_id"].implode())).sort("id")
         if len(new) < len(table):
             self.warnings.append(
@@ -67,5 +67,5 @@ class Arrivals:
             return content
         own = (column for column in PLACE if new.schema.get(column) == known.schema[column])
         rows = new.select(*own, item_id="id", is_target=True)
-        self.numbering = replace(self.numbering, items=pl.concat([known, rows], how="diagonal"))
+        self.id_map = replace(self.id_map, items=pl.concat([known, rows], how="diagonal"))
         return content.with_arrivals("item", new, path)

@@ -9,12 +9,12 @@ import polars as pl
 from ...models import NextstopError
 from ..settings import Behaviours, DatasetSettings, Split
 from ..sources import find_files, names_target, read_events, with_local_hours
-from ..store import Numbering
+from ..store import IdMap
 
 History = str | Path | pl.DataFrame
 
 
-def read_history(history: History, settings: DatasetSettings, model: Numbering) -> pl.DataFrame:
+def read_history(history: History, settings: DatasetSettings, model: IdMap) -> pl.DataFrame:
     """Its events, each with the `domain` that its item has in the `model`.
 
     An item's position and category are the model's, so a history need not repeat them. Its own
@@ -44,7 +44,7 @@ def read_history(history: History, settings: DatasetSettings, model: Numbering) 
     return with_local_hours(events, model.items) if settings.hour_follows_position else events
 
 
-def in_domains_of(model: Numbering, events: pl.DataFrame) -> pl.DataFrame:
+def in_domains_of(model: IdMap, events: pl.DataFrame) -> pl.DataFrame:
     """With each `domain` as the model has it, which may be older than the settings."""
     items = model.items
     if not items["domain"].count():
@@ -63,7 +63,7 @@ def in_domains_of(model: Numbering, events: pl.DataFrame) -> pl.DataFrame:
     return events.drop("domain").join(known, on="item_id", how="left", maintain_order="left")
 
 
-def _known_behaviours(settings: DatasetSettings, model: Numbering) -> Behaviours | None:
+def _known_behaviours(settings: DatasetSettings, model: IdMap) -> Behaviours | None:
     """With the model's names spelt out, so that any other is a bad value."""
     if not (settings.behaviours and settings.columns.behaviour and model.behaviour_names()):
         return settings.behaviours

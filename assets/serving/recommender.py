@@ -16,7 +16,7 @@ from ...models.training import MODEL
 from ..settings import DatasetSettings, validate
 from ..sources import ITEM
 from ..stages import as_sets, in_order, rated_well
-from ..store import Numbering, Result
+from ..store import IdMap, Result
 from .arrivals import Arrivals
 from .history import History, in_domains_of, read_history
 
@@ -35,9 +35,9 @@ class Served:
     warnings: list[str]
 
 
-def with_item_columns(lists: pl.DataFrame, numbering: Numbering, warnings: list[str]) -> Served:
-    own = [column for column in _ABOUT_ITEMS if numbering.items[column].count()]
-    lists = lists.join(numbering.items, on=ITEM, nulls_equal=True, maintain_order="left")
+def with_item_columns(lists: pl.DataFrame, id_map: IdMap, warnings: list[str]) -> Served:
+    own = [column for column in _ABOUT_ITEMS if id_map.items[column].count()]
+    lists = lists.join(id_map.items, on=ITEM, nulls_equal=True, maintain_order="left")
     return Served(lists.select("user_id", "rank", "item_id", "score", "fallback", *own), warnings)
 
 
@@ -101,13 +101,13 @@ class Recommender:
         require_length(k)
         files = (Path(each) if each else None for each in (new_items, new_users))
         arrivals = Arrivals(self._trained, self._settings, *files)
-        numbering, given = arrivals.numbering, history is not None
-        if among_new and arrivals.first_new == len(numbering.items):
+        id_map, given = arrivals.id_map, history is not None
+        if among_new and arrivals.first_new == len(id_map.items):
             raise SettingError(
                 "There are no new items to rank. Give their content with --new-items."
             )
-        request = numbering.request(behaviours)
-        rows = self._rows if history is None else read_history(history, self._settings, numbering)
+        request = id_map.request(behaviours)
+        rows = self._rows if history is None else read_history(history, self._settings, id_map)
         if users is not None:
             everyone = user_ids(users)
         elif new_users and not given:
@@ -129,10 +129,10 @@ class Recommender:
         fallback = np.diff(log.only(model.reads).offsets) == 0
         if log.user_content is not None:
             fallback &= ~log.user_content.any(1)
-        lists = numbering.name_lists(found, ids).with_columns(fallback=fallback[found.sequence])
+        lists = id_map.name_lists(found, ids).with_columns(fallback=fallback[found.sequence])
         own = events.filter(pl.col("user_id").is_in(ids.implode())) if given else None
-        unknown = _unknowns(own, numbering, ids.filter(fallback))
-        return with_item_columns(lists, numbering, arrivals.warnings + unknown)
+        unknown = _unknowns(own, id_map, ids.filter(fallback))
+        return with_item_columns(lists, id_map, arrivals.warnings + unknown)
 
     @cached_property
     def _fitted(self) -> Fitted:
@@ -143,7 +143,7 @@ class Recommender:
     def _rows(self) -> pl.DataFrame:
         if self._events is None:
             raise SettingError("This model came without its users' events, so give a history.")
-        return in_domains_of(Numbering.read(self._trained), self._events.table(_EVENTS))
+        return in_domains_of(IdMap.read(self._trained), self._events.table(_EVENTS))
 
 
 def require_length(k: int) -> None:
@@ -167,11 +167,9 @@ def _require_answerable(model: ModelConfig, log: Log, request: int) -> None:
         raise SettingError(f"{model.name} was trained with {lost}, which the events now lack.")
 
 
-def _unknowns(
-    history: pl.DataFrame | None, numbering: Numbering, strangers: pl.Series
-) -> list[str]:
+def _unknowns(history: pl.DataFrame | None, id_map: IdMap, strangers: pl.Series) -> list[str]:
     warnings = []
-    known = numbering.items
+    known = id_map.items
     if history is not None and len(lost := history.join(known, ITEM, "anti", nulls_equal=True)):
         warnings.append(
             f"{len(lost):,} event(s) of the history are at items that the model does not know, "

@@ -10,7 +10,7 @@ import polars as pl
 from ...models import NextstopError
 from ...models.core import DamagedError, unknown
 from ..stages import RAW_EVENTS, RECOMMENDATIONS, TRAINED_MODEL, tried
-from ..store import Dataset, Key, Numbering, Result, Stage, Task, Workspace
+from ..store import Dataset, IdMap, Key, Result, Stage, Task, Workspace
 from .history import History
 from .recommender import Recommender, Served, Users, require_length, user_ids, with_item_columns
 
@@ -43,7 +43,7 @@ def recommend(
     if not trained.facts["has_weights"]:
         plain = not (given or any(choices.values()))
         lists = _stored_lists(own, key, None if users is None else user_ids(users), k, plain=plain)
-        return with_item_columns(lists, Numbering.read(trained), warnings)
+        return with_item_columns(lists, IdMap.read(trained), warnings)
     events = None if given else _stored(own, RAW_EVENTS)
     served = Recommender(trained, own.settings, events, device).recommend(users, k=k, **choices)
     return replace(served, warnings=warnings + served.warnings)

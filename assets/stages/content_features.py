@@ -10,7 +10,7 @@ from ...models import NextstopError
 from ...models.core import require_size, unknown
 from ..settings import sections
 from ..sources import PLACE, SIDES, Side, file_digest, folded, read_table
-from ..store import Check, Dataset, Facts, Numbering, Result, Schema, Stage, Task
+from ..store import Check, Dataset, Facts, IdMap, Result, Schema, Stage, Task
 from .content import Content, as_lists
 from .splits import SPLITS
 
@@ -62,14 +62,14 @@ class Columns(Sided):
 
 def _described(dataset: Dataset, side: Side, splits: Result) -> tuple[pl.DataFrame, pl.Series]:
     """One side's rows of content, and which of them are warm."""
-    numbering, path = Numbering.read(splits), dataset.content_files.get(side)
+    id_map, path = IdMap.read(splits), dataset.content_files.get(side)
     table = read_table(path, side, dataset.settings) if path else None
     if side == "user":
         ids = splits.table("splits")["user_id"].unique(maintain_order=True)
         rows = ids.head(0).to_frame("id") if table is None else table.sort("id")
-        warm = rows["id"].is_in(numbering.users["user_id"].implode())
+        warm = rows["id"].is_in(id_map.users["user_id"].implode())
     else:
-        items, ids = numbering.items, numbering.items["item_id"]
+        items, ids = id_map.items, id_map.items["item_id"]
         own = (c for c in PLACE if items[c].count() and (table is None or c not in table))
         rows = items.select(pl.col("item_id").alias("id"), *own)
         if table is not None:

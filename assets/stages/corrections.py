@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ...models import Recipe
 from ...models.core import DamagedError
-from ..store import Numbering, Result, Task
+from ..store import IdMap, Result, Task
 from .splits import SPLITS
 
 UNKNOWN_POSITIONS = "an item without a position no longer takes away those of the others"
@@ -46,4 +46,4 @@ def _splits(task: Task) -> Result | None:
 @lru_cache(maxsize=256)
 def _unplaced_items(folder: Path) -> int:
     """Of a split that 0.1.0 stored, whose facts do not say."""
-    return len(Numbering.read(Result.read(folder)).unplaced())
+    return len(IdMap.read(Result.read(folder)).unplaced())

@@ -10,7 +10,7 @@ import torch
 from ...models import Log
 from ...models.data import distance_km
 from ..sources import ITEM
-from ..store import Check, Facts, Numbering, Schema, Stage, Task
+from ..store import Check, Facts, IdMap, Schema, Stage, Task
 from .corrections import UNKNOWN_POSITIONS, lacks_some_positions
 from .filtered_sequences import FILTERED_SEQUENCES
 from .ordering import MOMENT
@@ -105,7 +105,7 @@ def _build(task: Task, folder: Path) -> Facts:
         facts["cold_items"] = cold["len"].min()
     read = RAW_EVENTS.require(task).facts
     warnings = read["warnings"] + _warnings(facts, read)
-    if len(unplaced := Numbering.read(splits).unplaced()):
+    if len(unplaced := IdMap.read(splits).unplaced()):
         warnings.append(
             f"{len(unplaced):,} of {len(items):,} items, such as {unplaced[0]!r}, have no "
             "position. Models take each to be a typical distance from all other places."

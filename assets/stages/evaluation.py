@@ -16,20 +16,20 @@ from ...models.evaluation import (
     POPULARITY_SLICES,
     SET_SLICES,
     Ranks,
-    behaviour_figures,
+    behaviour_metrics,
     criterion,
     figures,
     headline,
     held_out_ranks,
     latest_lists,
-    list_figures,
+    list_metrics,
     load_lists,
     load_ranks,
-    popularity_figures,
+    popularity_metrics,
     terms,
 )
 from ...models.training import MODEL
-from ..store import Check, Facts, Numbering, Schema, Stage, Task
+from ..store import Check, Facts, IdMap, Schema, Stage, Task
 from .splits import SPLITS, load_histories
 from .training import TRAINED_MODEL
 
@@ -102,10 +102,10 @@ def _build(task: Task, folder: Path) -> Facts:
     else:
         ranks, lists = load_ranks(stored, log), load_lists(stored, max(CUTOFFS))
     rows = [(part, *figure) for part in ranks for figure in figures(ranks[part])]
-    names = Numbering.read(splits).behaviour_names()
-    rows += [(part, *f) for part in ranks for f in behaviour_figures(ranks[part], log, names)]
-    rows += [(part, *figure) for part in ranks for figure in popularity_figures(ranks[part], log)]
-    rows += [("test", *figure) for figure in list_figures(lists, log)]
+    names = IdMap.read(splits).behaviour_names()
+    rows += [(part, *f) for part in ranks for f in behaviour_metrics(ranks[part], log, names)]
+    rows += [(part, *figure) for part in ranks for figure in popularity_metrics(ranks[part], log)]
+    rows += [("test", *figure) for figure in list_metrics(lists, log)]
     metrics = pl.DataFrame(rows, schema=Metrics.dtypes(), orient="row")
     metrics.write_parquet(folder / "metrics.parquet")
     test, name = ranks["test"], headline(log.repeats, log.held_out)

@@ -12,7 +12,7 @@ from ...models.core import read_manifest
 from ...models.evaluation import latest_lists, load_lists
 from ...models.training import MANIFEST, MODEL, all_training, refit
 from ..sources import ITEM
-from ..store import Check, Facts, Numbering, Schema, Stage, Task
+from ..store import Check, Facts, IdMap, Schema, Stage, Task
 from .content import Content
 from .evaluation import EVALUATION
 from .splits import SPLITS, load_histories
@@ -43,13 +43,13 @@ def _inputs(task: Task) -> object:
 
 def _build(task: Task, folder: Path) -> Facts:
     splits, trained = SPLITS.require(task), TRAINED_MODEL.require(task)
-    numbering, settings = Numbering.read(splits), task.dataset.settings
+    id_map, settings = IdMap.read(splits), task.dataset.settings
     k, again = settings.top_k, settings.refit
     content = trained if trained.has("content_features") else None
     log, user_ids = load_histories(splits, content)
     if again:
         (fitted := _refitted_before(task) or _refitted(task, log)).save(folder / MODEL)
-        replace(numbering, users=user_ids.to_frame()).write(folder)
+        replace(id_map, users=user_ids.to_frame()).write(folder)
         if content:
             Content.read(content).write(folder)
         lists = latest_lists(fitted.model, all_training(log), k)
@@ -57,7 +57,7 @@ def _build(task: Task, folder: Path) -> Facts:
         lists = latest_lists(Fitted.load(trained.folder / MODEL, task.device).model, log, k)
     else:
         lists = load_lists(trained.folder / MODEL, k)
-    table = numbering.name_lists(lists, user_ids)
+    table = id_map.name_lists(lists, user_ids)
     table.write_parquet(folder / "recommendations.parquet")
     sizes = {"users": table["user_id"].n_unique(), "k": k, "items": table.n_unique(ITEM)}
     return sizes | {"refit": again, "has_weights": again, "repeats": log.repeats}

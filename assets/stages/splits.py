@@ -8,7 +8,7 @@ import polars as pl
 
 from ...models import Log, NextstopError
 from ..sources import ITEM, vocabulary
-from ..store import PARTS, Check, Facts, Numbering, Result, Schema, Stage, Task
+from ..store import PARTS, Check, Facts, IdMap, Result, Schema, Stage, Task
 from .content import Content
 from .cutting import assign_parts
 from .filtered_sequences import FILTERED_SEQUENCES, Ordered
@@ -81,9 +81,9 @@ def load_log(splits: Result, content: Result | None = None) -> Log:
 
 def load_histories(splits: Result, content: Result | None = None) -> tuple[Log, pl.Series]:
     """`load_log`, and the user id of each history."""
-    numbering = Numbering.read(splits)
-    log, ids = numbering.log(splits.table("splits"), repeats=splits.facts["repeats"])
-    log = replace(log, held_out=splits.facts["held_out"], item_part=numbering.item_parts())
+    id_map = IdMap.read(splits)
+    log, ids = id_map.log(splits.table("splits"), repeats=splits.facts["repeats"])
+    log = replace(log, held_out=splits.facts["held_out"], item_part=id_map.item_parts())
     return Content.read(content).added_to(log, ids) if content else log, ids
 
 
@@ -113,9 +113,9 @@ def _build(task: Task, folder: Path) -> Facts:
         )
     users = events.select(pl.col("user_id").filter(part="train").unique(maintain_order=True))
     items, kinds = describe_items(events), settings.behaviour_kinds
-    numbering = Numbering(items, users, vocabulary(events, kinds) if kinds else None)
-    numbering.write(folder)
-    sizes["unplaced_items"] = len(numbering.unplaced())
+    id_map = IdMap(items, users, vocabulary(events, kinds) if kinds else None)
+    id_map.write(folder)
+    sizes["unplaced_items"] = len(id_map.unplaced())
     sizes["target_items"] = len(items.filter("is_target"))
     if settings.domains:
         sizes["source_items"] = len(items) - sizes["target_items"]
@@ -128,7 +128,7 @@ def _build(task: Task, folder: Path) -> Facts:
     return {"method": settings.split.method, "ordered": settings.is_ordered, **sizes, **rules}
 
 
-NUMBERING_CHECKS = (Check("items", "items", Items), Check("users", "users", Users))
+ID_MAP_CHECKS = (Check("items", "items", Items), Check("users", "users", Users))
 
 SPLITS = Stage(
     name="splits",
@@ -143,7 +143,7 @@ SPLITS = Stage(
         Check("dealt_apart", "splits", DealtApart),
         Check("no_future_source", "splits", NoFutureSource),
         Check("scored_targets", "splits", ScoredTargets),
-        *NUMBERING_CHECKS,
+        *ID_MAP_CHECKS,
     ),
     previews=("splits", "items"),
 )

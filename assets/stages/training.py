@@ -18,11 +18,11 @@ from ...models.training import (
     load_encoders,
     usable,
 )
-from ..store import Facts, Numbering, Result, Stage, Task, digest
+from ..store import Facts, IdMap, Result, Stage, Task, digest
 from .content import Content
 from .content_features import CONTENT_FEATURES
 from .corrections import corrections
-from .splits import NUMBERING_CHECKS, SPLITS, load_log
+from .splits import ID_MAP_CHECKS, SPLITS, load_log
 from .weights import WEIGHT_CHECKS, write_tables
 
 # Raised when the trainer gives other weights for the same recipe.
@@ -140,7 +140,7 @@ def _build_model(task: Task, folder: Path) -> Facts:
     manifest = _fit(TRAINED_MODEL, task, folder, MODEL)
     write_tables(folder, {MODEL: manifest})
     splits = SPLITS.require(task)
-    Numbering.read(splits).write(folder)
+    IdMap.read(splits).write(folder)
     if content := content_of(task):
         Content.read(content).write(folder)
     epochs, best = manifest["epochs"], manifest["best_epoch"]
@@ -166,7 +166,7 @@ TRAINED_MODEL = Stage(
     upstream=(SPLITS, SOURCE_ENCODER, TARGET_ENCODER),
     inputs=lambda task: _made_of(task, task.recipe),
     build=_build_model,
-    checks=(*WEIGHT_CHECKS, *NUMBERING_CHECKS),
+    checks=(*WEIGHT_CHECKS, *ID_MAP_CHECKS),
     previews=("epochs", "tensors"),
     per_experiment=True,
 )

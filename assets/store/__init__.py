@@ -1,7 +1,7 @@
 """The workspace, its fingerprinted results, and what every stage that stores one shares."""
 
 from .checks import INTACT, Check, CheckError, Outcome, Schema, passed, run_checks
-from .id_map import PARTS, Numbering
+from .id_map import PARTS, IdMap
 from .results import Facts, Key, Result, Store
 from .stage import Materialized, OnEpoch, Stage, Task, digest
 from .studies import StudyRun, overridden

@@ -18,7 +18,7 @@ PARTS = {part.name.lower(): int(part) for part in Part}
 
 
 @dataclass(frozen=True)
-class Numbering:
+class IdMap:
     """An id's number is its row here. Rows are sorted by id, so file order changes nothing.
 
     Attributes:

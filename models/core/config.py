@@ -1,8 +1,10 @@
 """The one way to declare settings: those of models and samplers, and of every settings file."""
 
+from abc import ABCMeta
 from collections.abc import Mapping
 from dataclasses import MISSING, asdict, dataclass, field, fields
 from math import inf
+from operator import attrgetter
 from typing import Any, ClassVar, Literal, TypeVar, get_args, get_origin
 
 from .errors import SettingError
@@ -19,9 +21,29 @@ def bounded(default: Number, low: float, high: float = inf) -> Number:
     return field(default=default, metadata={"bounds": (low, high)})
 
 
+class _AcceptsAliases(ABCMeta):
+    def __call__(cls, *arguments: Any, **settings: Any) -> Any:
+        return super().__call__(*arguments, **cls.unaliased(settings))  # type: ignore[attr-defined]
+
+
 @dataclass(frozen=True, kw_only=True)
-class Config:
-    """Frozen settings that check their bounds and `Literal` choices when they are built."""
+class Config(metaclass=_AcceptsAliases):
+    """Frozen settings that check their bounds and `Literal` choices when they are built.
+
+    Attributes:
+        aliases: A setting's name in an earlier release → its name today. Both are accepted.
+    """
+
+    aliases: ClassVar[Mapping[str, str]] = {}
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        for released, name in vars(cls).get("aliases", {}).items():
+            setattr(cls, released, property(attrgetter(name)))
+
+    @classmethod
+    def unaliased(cls, settings: Mapping[str, Any]) -> dict[str, Any]:
+        return {cls.aliases.get(key, key): value for key, value in settings.items()}
 
     def __post_init__(self) -> None:
         for setting in fields(self):
@@ -38,13 +60,15 @@ class Config:
     def changes(self) -> dict[str, Any]:
         """The settings that differ from their defaults.
 
-        Fingerprints are made of these, so adding a setting leaves stored results fresh.
+        Fingerprints are made of these, so adding a setting leaves stored results fresh. For the
+        same reason, one that has been renamed goes by its first name here.
         """
-        changed = {}
+        changed, released = {}, {name: alias for alias, name in self.aliases.items()}
         for setting in fields(self):
             value, made = getattr(self, setting.name), setting.default_factory
             if value != (setting.default if made is MISSING else made()):
-                changed[setting.name] = value.changes() if isinstance(value, Config) else value
+                name = released.get(setting.name, setting.name)
+                changed[name] = value.changes() if isinstance(value, Config) else value
         return changed
 
     def table(self) -> dict[str, Any]:

@@ -9,14 +9,14 @@ from .metrics import (
     LIST_METRICS,
     METRICS,
     POPULARITY_SLICES,
-    Figure,
     Measure,
-    behaviour_figures,
+    Metric,
+    behaviour_metrics,
     criterion,
     figures,
     headline,
-    list_figures,
-    popularity_figures,
+    list_metrics,
+    popularity_metrics,
     terms,
 )
 from .outputs import load_lists, load_ranks, save_outputs

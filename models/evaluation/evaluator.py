@@ -9,7 +9,7 @@ from ..core import SettingError
 from ..data import Ints, Log, Part, Timeline
 from ..recommenders import Model
 from .events import rank_events
-from .metrics import Figure, figures
+from .metrics import Metric, figures
 from .ranks import Ranks
 from .sets import rank_sets
 
@@ -33,7 +33,7 @@ class Evaluator:
         return Timeline(self.log, self.device)
 
 
-def evaluate(model: Model, log: Log, part: Part = Part.TEST) -> list[Figure]:
+def evaluate(model: Model, log: Log, part: Part = Part.TEST) -> list[Metric]:
     """Every metric of the log's validation or test rows, at every cutoff and in every slice."""
     if part not in HELD_OUT.values():
         raise SettingError("Only Part.VALID and Part.TEST are ranked.")

@@ -23,7 +23,7 @@ POPULARITY_SLICES = tuple(f"popularity:{group}" for group in range(1, 6))
 LIST_METRICS = ("iou", "coverage")
 
 
-class Figure(NamedTuple):
+class Metric(NamedTuple):
     """A `metric` at the cutoff `k`, as the mean over the `n` queries of a `slice`."""
 
     slice: str
@@ -100,26 +100,26 @@ def _queries(ranked: Ranked) -> tuple[Ints, Ints]:
     return starts, np.diff(starts, append=len(ranked.query))
 
 
-def figures(ranks: Ranks) -> Iterator[Figure]:
+def figures(ranks: Ranks) -> Iterator[Metric]:
     """Every metric at every cutoff, in each slice that has targets."""
     for name in ranks.slices:
         if len((ranked := ranks.of(name)).row):
             for metric, k in product(METRICS, ranks.cutoffs):
                 values = terms(ranked, metric, k).value
-                yield Figure(name, metric, k, float(values.mean()), len(values))
+                yield Metric(name, metric, k, float(values.mean()), len(values))
 
 
-def behaviour_figures(ranks: Ranks, log: Log, names: Sequence[str]) -> Iterator[Figure]:
+def behaviour_metrics(ranks: Ranks, log: Log, names: Sequence[str]) -> Iterator[Metric]:
     """The headline slice's figures over the events with each target behaviour, of all `names`."""
     if log.behaviour is None or not names:
         return
     for kind, metric, k in product(range(log.catalogue.auxiliary, len(names)), METRICS, CUTOFFS):
         row, value = terms(ranks.of(headline(log.repeats)), metric, k)
         if len(values := value[log.behaviour[row] >> kind & 1 == 1]):
-            yield Figure(BY_BEHAVIOUR + names[kind], metric, k, float(values.mean()), len(values))
+            yield Metric(BY_BEHAVIOUR + names[kind], metric, k, float(values.mean()), len(values))
 
 
-def popularity_figures(ranks: Ranks, log: Log) -> Iterator[Figure]:
+def popularity_metrics(ranks: Ranks, log: Log) -> Iterator[Metric]:
     """What each of the `POPULARITY_SLICES` adds to the headline recall. They sum to it."""
     name, groups = headline(log.repeats, log.held_out), len(POPULARITY_SLICES)
     group = groups - 1 - groups * _places(log) // log.catalogue.target_items
@@ -129,7 +129,7 @@ def popularity_figures(ranks: Ranks, log: Log) -> Iterator[Figure]:
         shares = gains(ranked.rank, "recall", k) / np.repeat(sizes, sizes)
         sums = np.bincount(group[log.item[ranked.row]], shares, groups)
         for label, share in zip(POPULARITY_SLICES, sums / count, strict=True) if count else ():
-            yield Figure(label, "recall", k, float(_rounded(share)), count)
+            yield Metric(label, "recall", k, float(_rounded(share)), count)
 
 
 def _places(log: Log) -> Ints:
@@ -138,7 +138,7 @@ def _places(log: Log) -> Ints:
     return np.argsort(np.argsort(-counts, kind="stable"))
 
 
-def list_figures(lists: Lists, log: Log) -> Iterator[Figure]:
+def list_metrics(lists: Lists, log: Log) -> Iterator[Metric]:
     """How the latest `lists` of the users with test events lean towards popular items.
 
     `iou` is a list's overlap with the k target items that have the most training events,
@@ -154,5 +154,5 @@ def list_figures(lists: Lists, log: Log) -> Iterator[Figure]:
         sequence, item = lists.sequence[shown], lists.item[shown]
         both = np.bincount(sequence, place[item] < k, histories)[tested]
         either = np.bincount(sequence, minlength=histories)[tested] + min(k, items) - both
-        yield Figure(name, "iou", k, float((both / either).mean()), len(tested))
-        yield Figure(name, "coverage", k, len(np.unique(item)) / items, len(tested))
+        yield Metric(name, "iou", k, float((both / either).mean()), len(tested))
+        yield Metric(name, "coverage", k, len(np.unique(item)) / items, len(tested))

@@ -20,8 +20,8 @@ def softmax_loss(query: Tensor, table: Tensor, positives: Tensor, mask: Tensor) 
         positives: [N].
         mask: [N].
     """
-    halved = torch.is_autocast_enabled("cpu" if query.is_cpu else "cuda")
-    dtype = torch.bfloat16 if halved else torch.float32
+    mixed = torch.is_autocast_enabled("cpu" if query.is_cpu else "cuda")
+    dtype = torch.bfloat16 if mixed else torch.float32
     block = max(_GPU_BLOCK_CELLS // len(table), 1)
     if query.is_cpu:
         # Only a captured step needs fixed shapes. Here padding can simply be left out.

@@ -43,13 +43,14 @@ class EXHANSConfig(PoolConfig):
         temperature: τ of Eq. 5.
         boost: g·rᵀ as `printed`, or rᵀ + (g − 1)·|rᵀ|, which also raises a negative score.
         buffer: How many items each user's holds: the hardest by rᵀ.
-        pace: η of Eq. 9, the most that ε falls in an epoch.
+        decay_rate: η of Eq. 9, the most that ε falls in an epoch.
         span: C of Eq. 9, in epochs.
         floor: The least ε.
         shortlist: If above 0, DoP's distance step chooses among this many of the largest scores.
     """
 
     name = "exhans"
+    aliases = {"pace": "decay_rate"}
     reads_vectors = True
 
     pool: int = bounded(100, 1, 32_768)
@@ -61,7 +62,7 @@ class EXHANSConfig(PoolConfig):
     temperature: float = bounded(1.0, 1e-6)
     boost: Literal["printed", "magnitude"] = "printed"
     buffer: int = bounded(100, 1, 4096)
-    pace: float = bounded(0.1, 0, 1)
+    decay_rate: float = bounded(0.1, 0, 1)
     span: int = bounded(5, 1)
     floor: float = bounded(0.5, 0, 1)
     shortlist: int = bounded(0, 0)
@@ -88,7 +89,7 @@ class EXHANSConfig(PoolConfig):
         epsilon, changes = 1.0, [abs(now - before) for before, now in pairwise(losses)]
         for end, change in enumerate(changes, 1):
             recent = sqrt(sum(each**2 for each in changes[:end][-self.span :]) + _FLAT)
-            epsilon = max(epsilon - self.pace * change / recent, self.floor)
+            epsilon = max(epsilon - self.decay_rate * change / recent, self.floor)
         return epsilon
 
 

@@ -23,18 +23,19 @@ class FamiliarConfig(DrawConfig):
 
     Attributes:
         negatives: How many are uniform.
-        own: How many of the user's training items, at most.
+        visited: How many of the user's training items, at most.
         nearby: How many places near the window's, where there are coordinates.
     """
 
     name = "familiar"
+    aliases = {"own": "visited"}
     any_domain = True
     default_loss = "softmax"
     pairwise_defaults = {"negatives": 512}
 
     negatives: int = bounded(128, 1, 8192)
     exclude: Exclusion = "none"
-    own: int = bounded(128, 0, 8192)
+    visited: int = bounded(128, 0, 8192)
     nearby: int = bounded(64, 0, 1024)
 
     def uses_positions(self, offered: set[Need]) -> bool:
@@ -50,7 +51,7 @@ class Familiar(Sampler):
 
     def __init__(self, config: FamiliarConfig, train: Timeline) -> None:
         super().__init__(config, train)
-        self.own = min(config.own, train.visits.most)
+        self.visited = min(config.visited, train.visits.most)
         self.nearby = config.nearby * bool(train.catalogue.facets.places)
         if self.nearby:
             items = torch.arange(train.catalogue.items)
@@ -69,8 +70,8 @@ class Familiar(Sampler):
             again = (uniform.unsqueeze(2) == near.unsqueeze(1)).any(2)
             distinct = near.diff(prepend=torch.full_like(near[:, :1], -1)) != 0
             items, weight = torch.cat([items, near], 1), torch.cat([weight * ~again, distinct], 1)
-        if self.own:
-            own, share = self.visits.sample(sequence, self.own)
+        if self.visited:
+            own, share = self.visits.sample(sequence, self.visited)
             own = own.where(share > 0, uniform[:, :1])  # a model may spend more on a visited item
             strange = self.visits.first_row(sequence.unsqueeze(1), items) == self.visits.events
             items, weight = torch.cat([items, own], 1), torch.cat([weight * strange, share], 1)

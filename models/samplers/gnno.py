@@ -22,7 +22,7 @@ class GNNOConfig(DrawConfig):
     """Uniform items, and some that share neighbours with the positive in the transition graph.
 
     With J the Jaccard overlap of two items' neighbours, those are drawn ∝ exp(J) among the items
-    with J ≤ λ, and λ = min(`ceiling`, `pace` × epochs since `start`).
+    with J ≤ λ, and λ = min(`ceiling`, `growth_rate` × epochs since `start`).
 
     Attributes:
         hard: How many of the negatives are drawn so, at most.
@@ -30,11 +30,12 @@ class GNNOConfig(DrawConfig):
     """
 
     name = "gnno"
+    aliases = {"pace": "growth_rate"}
 
     hard: int = bounded(3, 1)
     reach: int = bounded(3, 1, 100)
     start: int = bounded(5, 0)
-    pace: float = bounded(0.01, 0, 1)
+    growth_rate: float = bounded(0.01, 0, 1)
     ceiling: float = bounded(0.7, 0, 1)
 
     def build(self, train: Timeline) -> Uniform:
@@ -58,7 +59,9 @@ class GNNO(Uniform):
     def start_epoch(self, epoch: Epoch) -> None:
         super().start_epoch(epoch)
         since = len(epoch.losses) + 1 - self.config.start
-        self.limit.fill_(min(self.config.pace * since, self.config.ceiling) if since > 0 else -1)
+        self.limit.fill_(
+            min(self.config.growth_rate * since, self.config.ceiling) if since > 0 else -1
+        )
 
     def draw(self, scorer: Scorer, targets: Targets) -> Negatives:
         uniform, count = super().draw(scorer, targets), min(self.config.hard, self.negatives)

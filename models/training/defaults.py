@@ -106,6 +106,7 @@ class Choices:
             table, key = "loss", "name"
         if (table := table or self._table_with(key)) not in TABLES:
             raise unknown("table", table, TABLES)
+        self.tables[table].pop(key, None)  # so that it comes last, and wins over an alias
         self.tables[table][key] = parse_value(match[3])
 
     def completed(self, shape: Shape) -> Tables:
@@ -129,12 +130,15 @@ class Choices:
                 defaults["training"] |= _JOINT if jointly else _PRETRAINED
         elif given["sampler"] or given["loss"]:
             raise takes_no_sampler(model)
-        return {table: own | given[table] for table, own in defaults.items()}
+        return {
+            table: self.kind(table).unaliased(usual) | self.kind(table).unaliased(given[table])
+            for table, usual in defaults.items()
+        }
 
     def _table_with(self, key: str) -> str:
         tables = (table for table in self.model.way.tables if table != "loss")
         keys = {table: [each.name for each in fields(self.kind(table))] for table in tables}
-        owners = [table for table in keys if key in keys[table]]
+        owners = [table for table in keys if key in (*keys[table], *self.kind(table).aliases)]
         if not owners:
             raise unknown("setting", key, {name for names in keys.values() for name in names})
         if len(owners) > 1:

@@ -21,7 +21,7 @@ from nextstop.models import (
     train,
 )
 from nextstop.models.evaluation.events import EventRanks, rank_events
-from nextstop.models.evaluation.metrics import behaviour_figures
+from nextstop.models.evaluation.metrics import behaviour_metrics
 from nextstop.models.recommenders.behaviours.eidp.explicit import hamming
 from nextstop.models.recommenders.behaviours.eidp.implicit import Fusion, emphasis, probsparse
 from nextstop.models.recommenders.behaviours.sets import NextSet, flags
@@ -202,7 +202,7 @@ def test_figures_for_each_target_behaviour():
     log = replace(make_log([[0, 1, 2, 0]], repeats=False), behaviour=np.array([1, 2, 6, 4]))
     rank, none = np.array([1.0, 3, 1]), np.zeros(3, int)
     ranks = EventRanks(np.arange(1, 4), rank + 1, np.array([False, False, True]), rank, none, none)
-    found = behaviour_figures(ranks, log, ["click", "like", "share"])
+    found = behaviour_metrics(ranks, log, ["click", "like", "share"])
     assert [(f.slice, f.value, f.n) for f in found if (f.metric, f.k) == ("ndcg", 10)] == [
         ("behaviour:like", 0.75, 2),
         ("behaviour:share", 0.5, 1),

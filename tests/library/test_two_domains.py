@@ -9,7 +9,7 @@ from support import FixedScores, StopError, make_log, random_log, same_weights, 
 
 from nextstop.models import SAMPLERS, Part, Recipe, SettingError, Timeline, Training, top_k, train
 from nextstop.models.evaluation.events import rank_events
-from nextstop.models.evaluation.metrics import list_figures
+from nextstop.models.evaluation.metrics import list_metrics
 from nextstop.models.training.guidance import Guidance
 from nextstop.models.training.step import Step
 
@@ -131,5 +131,5 @@ def test_overlap_with_popular_items_and_coverage():
     log = make_log(histories, 12, held_out=(0, 1), sources=2, repeats=False)
     log = replace(log, part=np.where(log.sequence == 2, Part.TRAIN, log.part))
     lists = top_k(FixedScores(log, np.arange(12)), Timeline(log), 5, new_only=True)
-    found = {f.metric: (f.value, f.n) for f in list_figures(lists, log) if f.k == 5}
+    found = {f.metric: (f.value, f.n) for f in list_metrics(lists, log) if f.k == 5}
     assert found == {"iou": (pytest.approx((1 / 9 + 2 / 8) / 2), 2), "coverage": (0.7, 2)}

@@ -12,7 +12,7 @@ from nextstop.assets.settings.toml import read_toml
 from nextstop.assets.sources.events import read_events
 from nextstop.assets.stages.raw_events import RAW_EVENTS
 from nextstop.assets.stages.splits import describe_items
-from nextstop.assets.store.id_map import Numbering
+from nextstop.assets.store.id_map import IdMap
 from nextstop.assets.store.stage import Task
 from nextstop.models import NextstopError
 
@@ -88,7 +88,7 @@ def test_positions_may_come_from_a_table_of_places(workspace, write):
 def test_a_history_gets_the_hours_of_the_stored_events(workspace, write):
     settings = add_dataset(workspace, "log", file := write(WORLD), settings=BY_POSITION).settings
     items = describe_items(events_of(workspace).with_columns(part=pl.lit("train")))
-    model = Numbering(items, pl.DataFrame())
+    model = IdMap(items, pl.DataFrame())
     bare = write([row.rsplit(",", 2)[0] for row in WORLD], "user,item,time", "bare.csv")
     for history in (file, bare, pl.read_csv(bare)):
         assert hours(read_history(history, settings, model)) == list(WORLD.values())

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import torch
 from torch import Tensor, nn
@@ -76,18 +76,31 @@ class Model(nn.Module, ABC):
         window: The most events that it encodes at once.
         reads: The domain whose events are its input.
         oracle: Whether the evaluator tells it the held-out event's behaviours.
+        stored_names: A buffer's name → its name in files, where an earlier release chose another.
         popularity: [V] training counts, which rank for a user with no history.
     """
 
     window = 100
     reads: Domain = "target"
     oracle = False
+    stored_names: ClassVar[Mapping[str, str]] = {}
     popularity: Tensor
 
     def __init__(self, catalogue: Catalogue) -> None:
         super().__init__()
         self.catalogue = catalogue
         self.register_buffer("popularity", torch.zeros(catalogue.items, dtype=torch.int64))
+
+    def _save_to_state_dict(self, state: dict[str, Any], prefix: str, keep_vars: bool) -> None:
+        super()._save_to_state_dict(state, prefix, keep_vars)
+        for name, stored in self.stored_names.items():
+            state[prefix + stored] = state.pop(prefix + name)
+
+    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:
+        for name, stored in self.stored_names.items():
+            if prefix + stored in state:
+                state[prefix + name] = state.pop(prefix + stored)
+        super()._load_from_state_dict(state, prefix, *rest)
 
     def fit(self, train: Log) -> None:
         """Take from the training rows whatever needs no gradient: counts, graphs and scales."""

@@ -23,7 +23,7 @@ class SetsConfig(NetworkConfig):
             told them all.
     """
 
-    way = NextEvents(sampler="familiar", sampler_settings={"negatives": 256, "own": 0})
+    way = NextEvents(sampler="familiar", sampler_settings={"negatives": 256, "visited": 0})
     training_defaults = {
         "batch_size": 128,
         "learning_rate": 8e-3,

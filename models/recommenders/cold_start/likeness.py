@@ -7,8 +7,8 @@ from torch import Tensor, nn
 
 from ..base import Users
 
-# Adam moves every weight at about one pace, and these few have further to go than the towers'.
-_PACE = 5.0
+# Adam moves every weight by about the same step, and these few have further to go than the towers'.
+_GAIN = 5.0
 
 
 class Likeness(nn.Module):
@@ -40,4 +40,4 @@ class Likeness(nn.Module):
         return self._weighted(self.sums[user] - self.directions[item])
 
     def _weighted(self, tastes: Tensor) -> Tensor:
-        return F.normalize(tastes, eps=1e-4) * self.weight * (_PACE * self.log_weights).exp()
+        return F.normalize(tastes, eps=1e-4) * self.weight * (_GAIN * self.log_weights).exp()

@@ -31,7 +31,7 @@ class CGIConfig(LightGCNConfig):
     Attributes:
         views: Which of the two there are.
         gates: `learned`; `random`, kept with a chance of a half; or `half` open throughout.
-        pace: A factor on the gates' logits. At the vectors' pace they would soon saturate.
+        gate_scale: A factor on the gates' logits. Without it they would soon saturate.
         softness: The temperature t of the relaxed Bernoulli gates.
         walk: The steps of the random walk whose mean stands in for a dropped node. 0: zero does.
         ib_sign: +1 pushes each view away from the main one, as in the paper. −1 pulls it closer,
@@ -44,12 +44,13 @@ class CGIConfig(LightGCNConfig):
     """
 
     name = "cgi"
+    aliases = {"pace": "gate_scale"}
     training_defaults = LARGE_BATCHES | {"learning_rate": 0.03, "patience": 6, "epochs": 70}
 
     layers: int = bounded(3, 1, 16)
     views: Literal["both", "edges", "nodes"] = "both"
     gates: Literal["learned", "random", "half"] = "learned"
-    pace: float = bounded(0.002, 1e-6)
+    gate_scale: float = bounded(0.002, 1e-6)
     softness: float = bounded(0.2, 1e-3)
     walk: int = bounded(10, 0, 100)
     ib_sign: int = bounded(-1, -1, 1)
@@ -155,7 +156,7 @@ class CGI(LightGCN):
             return {k: [torch.zeros_like(shapes[k])] * self.depth for k in self.config.dropped}
         return {
             kind: [
-                self.config.pace * self.gates[f"{kind}_{n}"](self.graph, x)
+                self.config.gate_scale * self.gates[f"{kind}_{n}"](self.graph, x)
                 for n, x in enumerate(main[1:])
             ]
             for kind in self.config.dropped

@@ -30,9 +30,11 @@ class NearestPopularConfig(ModelConfig):
 
 
 class NearestPopular(Model):
+    stored_names = {"log_visitors": "fame"}
+
     places: Tensor  # [V, 3]
     origins: Tensor  # [V, 3]
-    fame: Tensor  # [V]
+    log_visitors: Tensor  # [V]
 
     def __init__(self, config: NearestPopularConfig, catalogue: Catalogue) -> None:
         super().__init__(catalogue)
@@ -40,11 +42,11 @@ class NearestPopular(Model):
         places = required(catalogue.facets.places)
         self.register_buffer("places", places.vectors(), persistent=False)
         self.register_buffer("origins", places.vectors(as_origins=True), persistent=False)
-        self.register_buffer("fame", torch.zeros(catalogue.items))
+        self.register_buffer("log_visitors", torch.zeros(catalogue.items))
 
     def fit(self, train: Log) -> None:
         super().fit(train)
-        self.fame.copy_(torch.tensor(train.visitors()).log1p())
+        self.log_visitors.copy_(torch.tensor(train.visitors()).log1p())
 
     def encode(self, batch: Batch) -> Ranker:
         return _Gravity(self, batch.item.flatten())
@@ -58,4 +60,4 @@ class _Gravity(Ranker):
     def catalogue(self, slots: Tensor) -> Tensor:
         config = self.model.config
         km = pairwise_km(self.model.origins[self.here[slots]], self.model.places)
-        return self.model.fame - config.power * km.div_(config.reach_km).log1p_()
+        return self.model.log_visitors - config.power * km.div_(config.reach_km).log1p_()

@@ -18,9 +18,10 @@ from .tabulated import Features, tabulated
 
 _HOURS, _DAYS, _GAPS = 24, 7, 16
 _TERMS = 1 + sum(map(len, REACHES))
-# Adam moves every weight at about one pace. These few have much further to go than the encoder's
-# many, and would still be on their way when it overfits. So they are stored this much smaller.
-_PACE = 5.0
+# Adam moves every weight by about the same step. These few have much further to go than the
+# encoder's many, and would still be on their way when it overfits. So they are stored this much
+# smaller, and multiplied by it when they are used.
+_GAIN = 5.0
 _LOG_SCALE = 1 / 8  # brings a log distance to the size of the other terms
 
 
@@ -28,8 +29,8 @@ _LOG_SCALE = 1 / 8  # brings a log distance to the size of the other terms
 class HabitConfig(SASRecConfig):
     """A small network ranks the user's own items, and a Transformer ranks all the others.
 
-    The Transformer's state also says how likely a return is, and how much an item's fame and
-    distance count just now. A part that the data cannot serve is left out.
+    The Transformer's state also says how likely a return is, and how much an item's popularity
+    and distance count just now. A part that the data cannot serve is left out.
 
     Attributes:
         visits: Whether there is that small network. It sees how often and how lately the user
@@ -42,13 +43,14 @@ class HabitConfig(SASRecConfig):
         popularity: Every item is scored by its number of visitors in training.
         categories: Every item is scored by its category, and the encoder reads them.
         hidden: The small network's width.
-        sway: Where the log has repeats, the factor on the Transformer's score. It has only the
-            first visits to learn from there, and a small factor delays its overfitting.
+        transformer_weight: Where the log has repeats, the factor on the Transformer's score. It has
+            only the first visits to learn from there, and a small factor delays its overfitting.
         blend: How much of the Transformer's score the user's own items get besides.
     """
 
     name = "habit"
     version = 2
+    aliases = {"sway": "transformer_weight"}
     way = NextEvents(sampler="familiar", joint=True)
     training_defaults = {"averaging": 0.8, "learning_rate": 0.004}
 
@@ -61,7 +63,7 @@ class HabitConfig(SASRecConfig):
     popularity: bool = True
     categories: bool = True
     hidden: int = bounded(64, 1, 1024)
-    sway: float = bounded(0.25, 0, 100)
+    transformer_weight: float = bounded(0.25, 0, 100)
     blend: float = bounded(0.0, 0, 1)
 
     @property
@@ -76,11 +78,13 @@ class HabitConfig(SASRecConfig):
 
 
 class Habit(Network):
+    stored_names = {"log_visitors": "fame", "transformer_weight": "sway"}
+
     places: Tensor | None  # [3, V]
     origins: Tensor | None  # [3, V] the same items, as those that a distance is measured from
     category: Tensor | None  # [V]
-    fame: Tensor  # [V]
-    sway: Tensor
+    log_visitors: Tensor  # [V]
+    transformer_weight: Tensor
     scales: Tensor  # of the small network's inputs, which begin with the terms
 
     def __init__(self, config: HabitConfig, catalogue: Catalogue) -> None:
@@ -101,8 +105,8 @@ class Habit(Network):
         self.register_buffer("places", points, persistent=False)
         self.register_buffer("origins", origins, persistent=False)
         self.register_buffer("category", category, persistent=False)
-        self.register_buffer("fame", torch.zeros(catalogue.items))
-        self.register_buffer("sway", torch.tensor(1.0))
+        self.register_buffer("log_visitors", torch.zeros(catalogue.items))
+        self.register_buffer("transformer_weight", torch.tensor(1.0))
         if config.clock:
             self.moments = embedding(_HOURS + _DAYS + _GAPS, width)
         # Each slot's weights of the terms, and then its leaning towards a return.
@@ -119,23 +123,23 @@ class Habit(Network):
     def fit(self, train: Log) -> None:
         super().fit(train)
         if train.repeats:
-            self.sway.fill_(self.config.sway)
+            self.transformer_weight.fill_(self.config.transformer_weight)
         if self.config.popularity:
-            self.fame.copy_(torch.tensor(train.visitors()).log1p() / 2)
+            self.log_visitors.copy_(torch.tensor(train.visitors()).log1p() / 2)
 
     def forward(self, batch: Batch) -> Scorer:
         states = self.layers(self._inputs(batch))
-        leaning = (states @ self.leaning).float() + _PACE * self.usual_leaning
+        leaning = (states @ self.leaning).float() + _GAIN * self.usual_leaning
         anchors = torch.stack([batch.item, Habits.of(batch.timeline).favourite[batch.rows]])
         own = partial(self._own, batch, leaning[..., _TERMS].flatten())
-        dot: Scorer = DotScorer(states * self.sway, self.items.weight)
+        dot: Scorer = DotScorer(states * self.transformer_weight, self.items.weight)
         if self.category is not None:
             dot = WithCategories(dot, self._tastes(batch, self.category), self.category)
         return HabitScorer(
             dot,
             batch,
             leaning[..., :_TERMS] * self.scales[:_TERMS],
-            self.fame,
+            self.log_visitors,
             self.places,
             None if self.origins is None else self.origins[:, anchors],
             own if self.config.visits else None,
@@ -146,7 +150,7 @@ class Habit(Network):
         """Scores categories by the window's so far. The Transformer would learn them by heart."""
         kinds = self.categories(category[batch.item])
         seen = torch.arange(1, kinds.shape[1] + 1, device=kinds.device).unsqueeze(1)
-        query = _PACE * kinds.cumsum(1) / seen
+        query = _GAIN * kinds.cumsum(1) / seen
         if self._timed(batch.timeline):
             query = query + self.hours(batch.hour % _HOURS)
         return DotScorer(query, self.categories.weight)
@@ -178,12 +182,12 @@ class Habit(Network):
         row = batch.rows.flatten().index_select(0, slot)
         inputs = timeline.cached(self, lambda: features)(row, pair, item)
         weight = torch.cat([self.scales * self.own.weight, self.own.bias.unsqueeze(1)], 1)
-        scores = small_network(inputs, _PACE * weight, _PACE * self.out.weight[0])
+        scores = small_network(inputs, _GAIN * weight, _GAIN * self.out.weight[0])
         return scores + returning.index_select(0, slot)
 
     def _features(self, timeline: Timeline, row: Tensor, pair: Tensor, item: Tensor) -> Tensor:
         """[E, ·] the small network's inputs, zero where the log cannot give them, and a 1."""
-        columns = [self.fame.index_select(0, item)]
+        columns = [self.log_visitors.index_select(0, item)]
         zero = torch.zeros_like(columns[0])
         if self.places is None or self.origins is None:
             columns += [zero] * (_TERMS - 1)

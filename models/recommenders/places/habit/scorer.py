@@ -55,10 +55,10 @@ class WithCategories(Scorer):
 
 @dataclass(frozen=True)
 class HabitScorer(Scorer):
-    """An unvisited item scores the `dot` product, plus weighted terms for fame and distance.
+    """An unvisited item scores the `dot` product, plus weighted terms for popularity and distance.
 
     Attributes:
-        weights: [B, L, ·] each slot's weights of `fame` [V] and of the `log_distances`.
+        weights: [B, L, ·] each slot's weights of `log_visitors` [V] and of the `log_distances`.
         places: [3, V] unit vectors.
         anchors: [3, 2, B, L] those of each slot's last item, and of its favourite.
         own: The scores [E] of visited items, from their slots, pairs and numbers [E].
@@ -68,14 +68,14 @@ class HabitScorer(Scorer):
     dot: Scorer
     batch: Batch
     weights: Tensor
-    fame: Tensor
+    log_visitors: Tensor
     places: Tensor | None
     anchors: Tensor | None
     own: Callable[[Tensor, Tensor, Tensor], Tensor] | None
     blend: float
 
     def catalogue(self, slots: Tensor) -> Tensor:
-        return self.among(slots, slice(0, len(self.fame)))
+        return self.among(slots, slice(0, len(self.log_visitors)))
 
     def among(self, slots: Tensor, items: slice) -> Tensor:
         batch = self.batch
@@ -103,7 +103,7 @@ class HabitScorer(Scorer):
         self, dots: Tensor, weights: Tensor, anchors: Tensor | None, items: Tensor | slice
     ) -> Tensor:
         """Add to `dots` [..., K] the terms that every item has, seen from `anchors` [3, 2, ...]."""
-        columns = [self.fame[items]]
+        columns = [self.log_visitors[items]]
         if self.places is not None and anchors is not None:
             columns += log_distances(anchors.unsqueeze(-1), self.places[:, items])
         return add_weighted(dots.float(), weights, columns)
