@@ -65,7 +65,7 @@ class Arrivals:
             )
         if new.is_empty():
             return content
-        own = (column for column in PLACE if new.schema.get(column) == known.schema[column])
-        rows = new.select(*own, item_id="id", is_target=True)
+        place = (column for column in PLACE if new.schema.get(column) == known.schema[column])
+        rows = new.select(*place, item_id="id", is_target=True)
         self.id_map = replace(self.id_map, items=pl.concat([known, rows], how="diagonal"))
         return content.with_arrivals("item", new, path)

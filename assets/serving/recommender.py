@@ -1,17 +1,20 @@
 """A trained model with its ids: top-k lists for any user and any history."""
 
 import shutil
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import count
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 import polars as pl
 
-from ...models import Fitted, Log, ModelConfig, NextstopError, SettingError, Timeline, top_k
+from ...models import Fitted, Log, ModelConfig, NextstopError, SettingError
 from ...models.core import replacing_folder
+from ...models.data import Query
+from ...models.evaluation import best_items
 from ...models.training import MODEL
 from ..settings import DatasetSettings, validate
 from ..sources import ITEM
@@ -19,6 +22,7 @@ from ..stages import as_sets, in_order, rated_well
 from ..store import IdMap, Result
 from .arrivals import Arrivals
 from .history import History, in_domains_of, read_history
+from .index import HistoryIndex
 
 MAX_ENTRIES = 50_000_000
 
@@ -36,9 +40,10 @@ class Served:
 
 
 def with_item_columns(lists: pl.DataFrame, id_map: IdMap, warnings: list[str]) -> Served:
-    own = [column for column in _ABOUT_ITEMS if id_map.items[column].count()]
+    present = [column for column in _ABOUT_ITEMS if id_map.items[column].count()]
     lists = lists.join(id_map.items, on=ITEM, nulls_equal=True, maintain_order="left")
-    return Served(lists.select("user_id", "rank", "item_id", "score", "fallback", *own), warnings)
+    columns = ("user_id", "rank", "item_id", "score", "fallback", *present)
+    return Served(lists.select(columns), warnings)
 
 
 @dataclass(frozen=True)
@@ -49,6 +54,7 @@ class Recommender:
     _settings: DatasetSettings  # how a file of histories is read
     _events: Result | None  # the users' own histories, if they came along
     _device: str = "auto"
+    _calls: Iterator[int] = field(default_factory=count, init=False, repr=False, compare=False)
 
     @classmethod
     def load(cls, folder: str | Path, device: str = "auto") -> Self:
@@ -99,40 +105,66 @@ class Recommender:
             among_new: Rank the new items alone.
         """
         require_length(k)
-        files = (Path(each) if each else None for each in (new_items, new_users))
-        arrivals = Arrivals(self._trained, self._settings, *files)
+        files = [Path(each) if each else None for each in (new_items, new_users)]
+        arrivals = Arrivals(self._trained, self._settings, *files) if any(files) else self._known
         id_map, given = arrivals.id_map, history is not None
-        if among_new and arrivals.first_new == len(id_map.items):
+        is_new = np.arange(len(id_map.items)) >= arrivals.first_new
+        if among_new and not is_new.any():
             raise SettingError(
                 "There are no new items to rank. Give their content with --new-items."
             )
-        request = id_map.request(behaviours)
+        wanted = id_map.request(behaviours)
         rows = self._rows if history is None else read_history(history, self._settings, id_map)
         if users is not None:
-            everyone = user_ids(users)
+            ids = user_ids(users)
         elif new_users and not given:
-            everyone = arrivals.users
+            ids = arrivals.users
         else:
-            everyone = pl.concat([rows["user_id"].unique(), arrivals.users])
-        if not new_items:  # anyone's events at a new item count
-            rows = rows.filter(pl.col("user_id").is_in(everyone.implode()))
-        events = in_order(as_sets(rated_well(rows, self._settings), self._settings))
-        log, ids = arrivals.log(events, repeats=self._trained.facts["repeats"], user_ids=everyone)
-        if len(ids) * min(k, log.catalogue.target_items) > MAX_ENTRIES:
+            ids = pl.concat([rows["user_id"].unique(), arrivals.users])
+        ids = ids.unique().sort()
+        if len(ids) * min(k, id_map.items["is_target"].sum()) > MAX_ENTRIES:
             raise SettingError(
                 f"{len(ids):,} lists of {k:,} pass the limit of {MAX_ENTRIES:,} rows."
             )
-        _require_answerable(self._fitted.recipe.model, log, request)
-        model, first = arrivals.model(self._fitted, events), arrivals.first_new * among_new
-        timeline = Timeline(log, model.popularity.device, request=request)
-        found = top_k(model, timeline, k, new_only=new_only, first=first)
-        fallback = np.diff(log.only(model.reads).offsets) == 0
-        if log.user_content is not None:
-            fallback &= ~log.user_content.any(1)
+        _require_request(self._fitted.recipe.model, wanted)
+        # A single call indexes only the users that it names. Later calls share one index of all.
+        reuses = not (given or any(files)) and next(self._calls) > 0
+        if reuses and (numbers := self._stored_index.find(ids)) is not None:
+            index = self._stored_index
+        else:
+            index, numbers = self._index(arrivals, rows, ids), np.arange(len(ids))
+        query = Query.latest(
+            index.timeline,
+            numbers,
+            behaviour=np.full(len(ids), wanted) if wanted else None,
+            candidates=is_new if among_new else None,
+            new_only=new_only,
+        )
+        found, fallback = best_items(index.model, query, k), index.unreadable[numbers]
         lists = id_map.name_lists(found, ids).with_columns(fallback=fallback[found.sequence])
-        own = events.filter(pl.col("user_id").is_in(ids.implode())) if given else None
-        unknown = _unknowns(own, id_map, ids.filter(fallback))
+        theirs = self._events_of(rows, ids) if given else None
+        unknown = _unknowns(theirs, id_map, ids.filter(fallback))
         return with_item_columns(lists, id_map, arrivals.warnings + unknown)
+
+    def _events_of(self, rows: pl.DataFrame, ids: pl.Series | None) -> pl.DataFrame:
+        """These users' rows, or everyone's, as the events that training would make of them."""
+        rows = rows if ids is None else rows.filter(pl.col("user_id").is_in(ids.implode()))
+        return in_order(as_sets(rated_well(rows, self._settings), self._settings))
+
+    def _index(self, arrivals: Arrivals, rows: pl.DataFrame, ids: pl.Series) -> HistoryIndex:
+        has_new_items = arrivals.first_new < len(arrivals.id_map.items)
+        events = self._events_of(rows, None if has_new_items else ids)  # anyone's visit counts
+        log, ids = arrivals.log(events, repeats=self._trained.facts["repeats"], user_ids=ids)
+        _require_facets(self._fitted.recipe.model, log)
+        return HistoryIndex.of(log, ids, arrivals.model(self._fitted, events))
+
+    @cached_property
+    def _stored_index(self) -> HistoryIndex:
+        return self._index(self._known, self._rows, self._rows["user_id"].unique())
+
+    @cached_property
+    def _known(self) -> Arrivals:
+        return Arrivals(self._trained, self._settings, None, None)
 
     @cached_property
     def _fitted(self) -> Fitted:
@@ -157,12 +189,15 @@ def user_ids(users: Users) -> pl.Series:
     return pl.Series([str(user).strip() for user in listed], dtype=pl.String)
 
 
-def _require_answerable(model: ModelConfig, log: Log, request: int) -> None:
-    if request and not model.takes_request:
+def _require_request(model: ModelConfig, behaviours: int) -> None:
+    if behaviours and not model.takes_request:
         raise SettingError(
             f"This {model.name} gives one list whatever the behaviour. eidp and sasrec-sets can be "
             "asked for one."
         )
+
+
+def _require_facets(model: ModelConfig, log: Log) -> None:
     if lost := " and ".join(sorted(model.needs() - log.offers())):
         raise SettingError(f"{model.name} was trained with {lost}, which the events now lack.")
 

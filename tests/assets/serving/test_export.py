@@ -8,8 +8,10 @@ from datetime import timedelta
 
 import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 
 from nextstop.assets import Recommender, export, recommend, stages
+from nextstop.assets.serving.index import HistoryIndex
 from nextstop.models import Fitted, NextstopError
 
 USER = "sim-user-003"
@@ -47,6 +49,21 @@ def test_every_kind_of_user_gets_one_list(town, tmp_path):
     ]
     assert lists["item_id"][0] == place
     assert model.recommend(USER, k=1).lists.equals(lists[1])
+
+
+def test_later_calls_share_one_index_and_give_the_lists_of_a_first_call(
+    town, tmp_path, monkeypatch
+):
+    town.build("tiny")
+    export(town.workspace, town.name, "tiny", out := tmp_path / "out")
+    calls = [[USER], [USER], ["sim-user-007", USER], [USER, "zz-stranger"], ["a-stranger"], []]
+    expected = [Recommender.load(out).recommend(users, new_only=True).lists for users in calls]
+    indexed, index = [], HistoryIndex.of
+    monkeypatch.setattr(HistoryIndex, "of", lambda *own: indexed.append(len(own[1])) or index(*own))
+    model = Recommender.load(out)
+    for users, lists in zip(calls, expected, strict=True):
+        assert_frame_equal(model.recommend(users, new_only=True).lists, lists, abs_tol=1e-5)
+    assert indexed == [1, town.events["user_id"].n_unique(), 2, 1]
 
 
 def test_without_its_events_a_folder_serves_histories_alone(town, tmp_path):
