@@ -121,12 +121,13 @@ def _due(dataset: Dataset, instance: dg.DagsterInstance, notes: list[str]) -> li
             experiments.append(dataset.experiment(name))
         except NextstopError as error:
             notes.append(str(error))
-    add_partitions(instance, [], [experiment.name for experiment in experiments])
+    damaged = repairs(dataset)
+    add_partitions(instance, [], [experiment.name for experiment in experiments + damaged])
     if data := data_work(dataset):
         return untried([data])
     return (
         untried([experiment_work(dataset, each) for each in experiments])
-        or untried([experiment_work(dataset, each) for each in repairs(dataset)])
+        or untried([experiment_work(dataset, each) for each in damaged])
         or untried([report_work(dataset)])
     )
 

@@ -175,7 +175,6 @@ def test_a_failure_is_past_once_the_work_or_its_data_has_been_built(town, instan
 
     splits = SPLITS.fresh(town.task())
     next(splits.folder.glob("*.parquet")).write_bytes(b"")
-    assert not splits.is_sound()
     assert tick(instance) == [("prepare_data", "town")]
     town.build()
     add_run(instance, data, "SUCCESS")

@@ -141,7 +141,7 @@ def test_edited_settings_are_kept_or_refused_by_name(workspace, home):
         "- a list": "name: value",
         "concurency: {}": "concurency",
         "compute_logs:\n  module: nowhere\n  class: Logs": "nowhere",
-        "telemetry:": "Keep telemetry off",
+        "telemetry: {}": "Keep telemetry off",
     }.items():
         path.write_text(text)
         with pytest.raises(NextstopError, match=f"(?s){path} is not valid.*{words}"):

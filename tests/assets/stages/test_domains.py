@@ -6,6 +6,7 @@ from support import real_file
 from town import TINY
 
 from nextstop.assets import Database, add_dataset, recommend, stages
+from nextstop.assets.store import Result
 from nextstop.assets.store.stage import Task
 from nextstop.models import NextstopError
 from nextstop.models.training.pack import run_pack
@@ -105,7 +106,7 @@ def test_a_source_event_from_the_future_in_training_fails_its_check(shop):
     for part, fault in (("train", "no source event in training after"), ("test", "that is scored")):
         moved = table.with_columns(pl.col("part").replace("history", part))
         moved.write_parquet(result.path("splits"))
-        assert fault in check.fault(result)
+        assert fault in check.fault(Result.seal(result.folder, result.facts))
 
 
 @pytest.mark.parametrize(

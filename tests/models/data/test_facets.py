@@ -24,7 +24,8 @@ def test_each_facet_adds_what_it_offers():
     expected = {"an order", "times", "coordinates", "categories", "two domains", "behaviours"}
     assert log.offers() == expected
     assert replace(log, behaviour=None).facets.behaviours is None
-    assert replace(log, user_content=np.ones((1, 2), np.float32)).offers() == expected | {"content"}
+    described = replace(log.catalogue, content=np.ones((3, 2), np.float32))
+    assert replace(log, catalogue=described).offers() == expected | {"content"}
 
 
 def test_the_week_begins_on_monday():
