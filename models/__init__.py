@@ -5,9 +5,20 @@ What `__all__` names is public. Every module that begins with an underscore is p
 
 from . import requirements  # noqa: F401 (first, since older versions fail on the imports below)
 from .core import NextstopError, SettingError, bounded
-from .data import UNKNOWN_USER, Batch, Catalogue, Log, Part, Targets, Timeline
-from .evaluation import Lists, Metric, evaluate, top_k
-from .recommenders import MODELS, Model, ModelConfig, Network, NetworkConfig
+from .data import UNKNOWN_USER, Batch, Catalogue, Log, Part, Query, Targets, Timeline
+from .evaluation import Lists, Metric, best_items, evaluate, top_k
+from .recommenders import (
+    MODELS,
+    ClosedForm,
+    Learner,
+    Model,
+    ModelConfig,
+    Network,
+    NetworkConfig,
+    NextEvents,
+    OwnLoss,
+    Pairs,
+)
 from .samplers import SAMPLERS, DrawConfig, Epoch, Negatives, Sampler, top_negatives
 from .scoring import DotScorer, Ranker, Scorer
 from .training import EpochLog, Fitted, Recipe, Training, register, train
@@ -20,12 +31,14 @@ __all__ = [
     "UNKNOWN_USER",
     "Batch",
     "Catalogue",
+    "ClosedForm",
     "DotScorer",
     "DrawConfig",
     "Epoch",
     "EpochLog",
     "Figure",
     "Fitted",
+    "Learner",
     "Lists",
     "Log",
     "Metric",
@@ -34,8 +47,12 @@ __all__ = [
     "Negatives",
     "Network",
     "NetworkConfig",
+    "NextEvents",
     "NextstopError",
+    "OwnLoss",
+    "Pairs",
     "Part",
+    "Query",
     "Ranker",
     "Recipe",
     "Sampler",
@@ -44,6 +61,7 @@ __all__ = [
     "Targets",
     "Timeline",
     "Training",
+    "best_items",
     "bounded",
     "evaluate",
     "register",

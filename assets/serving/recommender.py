@@ -11,10 +11,8 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from ...models import Fitted, Log, ModelConfig, NextstopError, SettingError
+from ...models import Fitted, Log, ModelConfig, NextstopError, Query, SettingError, best_items
 from ...models.core import replacing_folder
-from ...models.data import Query
-from ...models.evaluation import best_items
 from ...models.training import MODEL
 from ..settings import DatasetSettings, validate
 from ..sources import ITEM

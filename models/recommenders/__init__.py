@@ -1,4 +1,15 @@
 """The models, by family. A new one is a file in its family and a line in `registry.py`."""
 
-from .base import GradientDescent, Learner, Model, ModelConfig, Network, NetworkConfig, Pairs
+from .base import (
+    ClosedForm,
+    GradientDescent,
+    Learner,
+    Model,
+    ModelConfig,
+    Network,
+    NetworkConfig,
+    NextEvents,
+    OwnLoss,
+    Pairs,
+)
 from .registry import MODELS

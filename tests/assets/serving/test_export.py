@@ -85,11 +85,8 @@ def test_a_folder_that_is_damaged_newer_or_in_use_is_refused_by_name(town, tmp_p
     (out / "model/weights.safetensors").write_bytes(b"cut")
     with pytest.raises(NextstopError, match=r"weights\.safetensors is missing or damaged"):
         Recommender.load(out)
-    for content, message in (
-        ({"format_version": 99}, "Upgrade"),
-        ({"format_version": 1}, "damaged"),
-    ):
-        (out / "manifest.json").write_text(json.dumps(content))
+    for version, message in ((99, "Upgrade"), (1, "damaged")):
+        (out / "manifest.json").write_text(json.dumps({"format_version": version}))
         with pytest.raises(NextstopError, match=rf"manifest\.json.*{message}"):
             Recommender.load(out)
 

@@ -6,7 +6,7 @@ from support import real_file
 from town import TINY
 
 from nextstop.assets import Database, add_dataset, recommend, stages
-from nextstop.assets.store import Result
+from nextstop.assets.store.results import Result
 from nextstop.assets.store.stage import Task
 from nextstop.models import NextstopError
 from nextstop.models.training.pack import run_pack

@@ -14,8 +14,7 @@ from nextstop.assets.stages.cutting import assign_parts
 from nextstop.assets.stages.leakage import NoLeakage
 from nextstop.assets.stages.ordering import in_order
 from nextstop.assets.store.stage import Task
-from nextstop.models import SAMPLERS, Catalogue, Log, NextstopError, Part, Recipe, Timeline
-from nextstop.models.data.query import Query
+from nextstop.models import SAMPLERS, Catalogue, Log, NextstopError, Part, Query, Recipe, Timeline
 from nextstop.models.evaluation.events import rank_events
 from nextstop.models.evaluation.queries import score_blocks
 from nextstop.models.evaluation.sets import rank_sets

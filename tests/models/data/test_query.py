@@ -5,9 +5,7 @@ import pytest
 import torch
 from support import FixedScores, fitted_at_random, make_log, random_log
 
-from nextstop.models import Model, Ranker, Timeline
-from nextstop.models.data.query import Query
-from nextstop.models.evaluation.lists import best_items
+from nextstop.models import Model, Query, Ranker, Timeline, best_items
 
 
 class Told(Model):

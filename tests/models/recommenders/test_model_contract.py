@@ -14,6 +14,7 @@ from nextstop.models import (
     UNKNOWN_USER,
     Fitted,
     Part,
+    Query,
     Recipe,
     Targets,
     Timeline,
@@ -21,7 +22,6 @@ from nextstop.models import (
     top_k,
     train,
 )
-from nextstop.models.data.query import Query
 from nextstop.models.evaluation.events import rank_events
 from nextstop.models.evaluation.queries import score_blocks
 

@@ -4,8 +4,15 @@ from dataclasses import dataclass
 
 import pytest
 
-from nextstop.models import MODELS, ModelConfig, NetworkConfig
-from nextstop.models.recommenders.base.ways import ClosedForm, NextEvents, OwnLoss, Pairs
+from nextstop.models import (
+    MODELS,
+    ClosedForm,
+    ModelConfig,
+    NetworkConfig,
+    NextEvents,
+    OwnLoss,
+    Pairs,
+)
 
 
 def subclass(base, **attributes):
