@@ -1,6 +1,6 @@
 """Models, samplers, losses, the trainer and the evaluator. It needs no Dagster and no Polars.
 
-What `__all__` names is public. Every module that begins with an underscore is private.
+What `__all__` names is public. The folders inside this package are private.
 """
 
 from . import requirements  # noqa: F401 (first, since older versions fail on the imports below)

@@ -35,5 +35,5 @@ def unmet() -> "list[str]":
 
 if _unmet := unmet():
     _message = f"nextstop needs {', and '.join(_unmet)}. Upgrade, or choose another host."
-    # While `python -m` is still importing the package, this is all that it has as its name.
+    # While `python -m` is still importing the package, sys.argv[0] is "-m".
     raise SystemExit(f"Error: {_message}") if sys.argv[:1] == ["-m"] else ImportError(_message)

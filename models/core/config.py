@@ -61,7 +61,7 @@ class Config(metaclass=_AcceptsAliases):
         """The settings that differ from their defaults.
 
         Fingerprints are made of these, so adding a setting leaves stored results fresh. For the
-        same reason, one that has been renamed goes by its first name here.
+        same reason, a renamed setting is listed under its original name.
         """
         changed, released = {}, {name: alias for alias, name in self.aliases.items()}
         for setting in fields(self):
@@ -73,7 +73,7 @@ class Config(metaclass=_AcceptsAliases):
 
     def table(self) -> dict[str, Any]:
         """Every setting that has a value, as a settings file would hold it."""
-        return asdict(self, dict_factory=lambda own: {k: v for k, v in own if v is not None})
+        return asdict(self, dict_factory=lambda pairs: {k: v for k, v in pairs if v is not None})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,8 +83,8 @@ class Component(Config):
     Attributes:
         name: What experiments call it.
         version: Raised when the same settings give other results, as when a default changes.
-        training_defaults: Its own defaults for `Training`.
-        pairwise_defaults: Other defaults of its settings, for the datasets whose loss is BPR.
+        training_defaults: The values that it prefers for settings of `Training`.
+        pairwise_defaults: Defaults that replace its usual ones on datasets whose loss is BPR.
     """
 
     name: ClassVar[str]
@@ -97,5 +97,5 @@ class Component(Config):
         return set()
 
     def uses_positions(self, offered: set[Need]) -> bool:
-        """Whether it reads coordinates, if a dataset has them beside all else that is `offered`."""
+        """Whether it would read coordinates, on a dataset that has them and what is `offered`."""
         return "coordinates" in self.needs()

@@ -20,7 +20,7 @@ FORMAT_VERSION = 1
 def replacing(path: Path) -> Iterator[Path]:
     """A name beside `path` to write to. It becomes `path` if the block succeeds.
 
-    The umask decides who may read it, though a writer such as safetensors makes its files private.
+    The file gets the umask's permissions, even from safetensors, which writes private files.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{uuid4().hex}.tmp")
@@ -32,7 +32,7 @@ def replacing(path: Path) -> Iterator[Path]:
         if not draft.is_symlink() and draft.stat().st_mode != usual_mode:
             draft.chmod(usual_mode)
         draft.replace(path)
-    except SafetensorError as error:  # it has this one class for a full disk too
+    except SafetensorError as error:  # safetensors raises this for a full disk too
         raise OSError(f"{path} cannot be written: {error}") from error
     finally:
         draft.unlink(missing_ok=True)
@@ -40,7 +40,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def replacing_folder(path: Path) -> Iterator[Path]:
-    """The same for a folder, which must be new or empty."""
+    """A folder to fill, which becomes `path` if the block succeeds. `path` must be new or empty."""
     if path.exists() and (not path.is_dir() or any(path.iterdir())):
         raise NextstopError(f"{path} is in use. Choose a new or an empty folder.")
     draft = path.resolve().with_name(f".{uuid4().hex}.tmp")

@@ -17,13 +17,13 @@ _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]*")
 class Registry(Mapping[str, type[C]], Generic[C]):
     """Name → class of settings. An entry point is imported only when its name is asked for."""
 
-    def __init__(self, kind: str, base: type, own: Iterable[type[C]]) -> None:
+    def __init__(self, kind: str, base: type, built_in: Iterable[type[C]]) -> None:
         self.kind, self.base = kind, base
         self._registered: dict[str, type[C]] = {}
-        self._own = {config.name: config for config in own}
+        self._own = {config.name: config for config in built_in}
 
     def named(self, name: object) -> type[C]:
-        """As `self[name]`, with a message for the user if there is none."""
+        """The class called `name`. An unknown name raises an error that lists the known ones."""
         if not isinstance(name, str):
             raise SettingError(f"{self.kind}.name must be one of {', '.join(self)}.")
         if name not in self:
@@ -34,7 +34,7 @@ class Registry(Mapping[str, type[C]], Generic[C]):
         return self[name]
 
     def register(self, config: type[C]) -> None:
-        """A class takes the place of one that was registered under its name before."""
+        """Add a class under its `name`, replacing any that was registered under it before."""
         about, name = f"The {self.kind} {config.__name__}", vars(config).get("name")
         self._require_dataclass(config, about)
         if not (isinstance(name, str) and _NAME.fullmatch(name)):
@@ -68,7 +68,7 @@ class Registry(Mapping[str, type[C]], Generic[C]):
         self._require_dataclass(config, about)
         if self._registered.get(name, config) is not config:
             raise NextstopError(f"{about} has the name of one that was registered. Rename one.")
-        if getattr(config, "name", None) != name:  # or it would pass for the one that it extends
+        if getattr(config, "name", None) != name:  # an inherited name would be its parent's
             raise NextstopError(f'{about} must say name = "{name}".')
         return config
 
@@ -83,7 +83,7 @@ class Registry(Mapping[str, type[C]], Generic[C]):
 
     @staticmethod
     def _require_dataclass(config: type, about: str) -> None:
-        if "__dataclass_fields__" not in vars(config):  # or its own settings would go unseen
+        if "__dataclass_fields__" not in vars(config):  # otherwise its new fields are ignored
             raise SettingError(f"{about} needs @dataclass(frozen=True, kw_only=True).")
 
     @cached_property

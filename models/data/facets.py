@@ -1,4 +1,7 @@
-"""What a dataset may have besides users and items. Each facet is either present whole, or None."""
+"""What a dataset may have besides users and items. Each facet is either present whole, or None.
+
+Shapes: V items, N events, S histories, C features.
+"""
 
 from typing import Any, NamedTuple, TypeVar
 
@@ -30,9 +33,9 @@ class Places(NamedTuple):
     def vectors(self, *, as_origins: bool = False) -> Tensor:
         """[V, 3] every item's unit vector. Float32 holds it to under a metre.
 
-        An item without a position could be anywhere. It gets a point high above the middle of the
-        others, which is a typical distance from all of them and near to none. `as_origins` of a
-        move, such items lie as deep below instead, so that they are not near each other either.
+        An item without a position could be anywhere, so it gets a point high above the middle of
+        the others: at a typical distance from all of them, and near to none. With `as_origins` it
+        lies as far below instead, so that two such items are not near each other either.
         """
         points, known = unit_vectors(torch.tensor(self.degrees).double()), torch.tensor(self.known)
         if not known.all():
@@ -67,7 +70,7 @@ class Domains(NamedTuple):
 
 
 class Behaviours(NamedTuple):
-    """The `kinds` of action, as bits of a set. The lowest, `auxiliary` ones are only input."""
+    """The `kinds` of action, as bits of a set. The `auxiliary` lowest bits are never targets."""
 
     kinds: int
     auxiliary: int
@@ -93,7 +96,7 @@ class Facets(NamedTuple):
 
 
 def required(facet: Facet | None) -> Facet:
-    """For code whose settings declare that they need it, so that a recipe has checked it before."""
+    """`facet`, which must be present. For code whose settings have declared that they need it."""
     if facet is None:
         raise NextstopError("This dataset lacks something that the model or the sampler needs.")
     return facet

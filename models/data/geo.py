@@ -32,7 +32,7 @@ def pairwise_km(a: Tensor, b: Tensor) -> Tensor:
 
 
 def farthest_km(points: Tensor) -> Tensor:
-    """[V] from each of `points` [V, 3] to the farthest, which is the nearest to its antipode."""
+    """The distance from each of `points` to the farthest one, which is nearest to its antipode."""
     _, opposite = KDTree(points.double().numpy()).query(-points.double().numpy())
     return distance_km(points, points[torch.tensor(opposite)])
 

@@ -42,7 +42,7 @@ class Part(IntEnum):
 
 @dataclass(frozen=True)
 class Catalogue:
-    """What a model is sized by.
+    """The items and users of a dataset, which decide the size of a model's tables.
 
     Attributes:
         items: The number of items, V.
@@ -73,7 +73,7 @@ class Catalogue:
 
     @property
     def facets(self) -> Facets:
-        """Those that the items have. A log adds its clock, and its users' content."""
+        """The facets that the items have. `Log.facets` adds the clock and the users' content."""
         placed = self.coordinates is not None and np.isfinite(self.coordinates).any()
         return Facets(
             Places(required(self.coordinates)) if placed else None,
@@ -84,7 +84,7 @@ class Catalogue:
         )
 
     def points(self) -> Tensor:
-        """[V, 3] `Places.vectors`, for a model or a sampler that needs coordinates."""
+        """[V, 3] the items' unit vectors, for a model or a sampler that needs coordinates."""
         return required(self.facets.places).vectors()
 
     def span(self, domain: Domain) -> slice:
@@ -131,7 +131,7 @@ class Log:
         behaviour: [N] the set of what was done with the item: bit k stands for behaviour k.
         ordered: Whether the order of a history's events means anything.
         held_out: How the held-out rows are ranked. Cold users are those who are `UNKNOWN_USER`.
-        item_part: [V] for `cold-items`, the `Part` that each item was dealt to. `TRAIN` is warm.
+        item_part: [V] for `cold-items`, the `Part` that each item is assigned to. `TRAIN` is warm.
         user_content: [S, C] the features of each history's user, all zero where nothing is known.
     """
 
@@ -172,7 +172,7 @@ class Log:
             raise NextstopError("user_content needs the catalogue's user_width for each history.")
 
     def columns(self) -> dict[str, Ints]:
-        """The arrays that it has with one value per event."""
+        """The arrays that hold one value per event, by name, without the absent ones."""
         return {name: a for name in _PER_EVENT if (a := getattr(self, name)) is not None}
 
     @property
@@ -190,9 +190,9 @@ class Log:
         )
 
     def offers(self) -> set[Need]:
-        """Its facets by the names that `needs` gives them, with its order and its categories."""
+        """All that this log has of what a model's or a sampler's `needs` can name."""
         places, _, domains, behaviours, content = self.facets
-        held: dict[Need, object] = {
+        present: dict[Need, object] = {
             "an order": self.ordered,
             "times": self.time is not None,
             "coordinates": places,
@@ -201,7 +201,7 @@ class Log:
             "behaviours": behaviours,
             "content": content,
         }
-        return {need for need, facet in held.items() if facet}
+        return {need for need, facet in present.items() if facet}
 
     def rows(self, part: Part) -> Ints:
         return np.flatnonzero(self.part == part)
@@ -220,7 +220,7 @@ class Log:
         return np.bincount(np.unique(self.pairs()) % items, minlength=items)
 
     def pairs(self) -> Ints:
-        """[N] a number that the events of one history at one item share."""
+        """[N] a key for each event's (history, item) pair: history · V + item."""
         return self.sequence * self.catalogue.items + self.item
 
     def matrix(self) -> csr_array:
@@ -257,16 +257,16 @@ class Log:
 
     def arrays(self) -> Arrays:
         """A form that safetensors can store."""
-        own = {name: getattr(self, name) for name in _LOG_ARRAYS}
+        columns = {name: getattr(self, name) for name in _LOG_ARRAYS}
         rules = [self.repeats, self.ordered, get_args(HeldOut).index(self.held_out)]
-        return self.catalogue.arrays() | _present(**own, rules=np.array(rules))
+        return self.catalogue.arrays() | _present(**columns, rules=np.array(rules))
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> Self:
-        own: dict[str, Any] = {name: arrays[name] for name in _LOG_ARRAYS if name in arrays}
+        columns: dict[str, Any] = {name: arrays[name] for name in _LOG_ARRAYS if name in arrays}
         repeats, ordered, held_out = arrays["rules"].tolist()
-        own |= {"repeats": bool(repeats), "ordered": bool(ordered)}
-        return cls(Catalogue.from_arrays(arrays), **own, held_out=get_args(HeldOut)[held_out])
+        columns |= {"repeats": bool(repeats), "ordered": bool(ordered)}
+        return cls(Catalogue.from_arrays(arrays), **columns, held_out=get_args(HeldOut)[held_out])
 
 
 _PER_EVENT = ("item", "part", "time", "hour", "behaviour")

@@ -1,4 +1,4 @@
-"""False pairs, which show how much a model minds a noisy log."""
+"""Random (user, item) pairs to add to a log, which show how robust a model is to noise."""
 
 from dataclasses import replace
 
@@ -9,10 +9,10 @@ from .log import Log, Part
 
 
 def with_false_pairs(train: Log, share: float, seed: int) -> Log:
-    """The training rows, and `share` times as many pairs again that they lack, as `HISTORY`.
+    """The training rows with false pairs added as `HISTORY`: `share` of them for each true pair.
 
-    A user gets them in proportion to their own, at uniform warm items. Held-out rows are not
-    consulted, so by chance one may be true. Each follows a row of its user, whose time it takes.
+    Users get them in proportion to their true pairs, at uniformly drawn warm items. Held-out rows
+    are not consulted, so one may be true by chance. Each copies the time of a row of its user.
     """
     known, first = np.unique(train.pairs(), return_index=True)
     count, random = round(share * len(known)), np.random.default_rng(seed)

@@ -43,7 +43,7 @@ class Query:
 
     @classmethod
     def before(cls, timeline: Timeline, rows: Ints, *, oracle: bool = False) -> Self:
-        """The events at `rows`. Nothing of them is told, except their behaviours to an `oracle`."""
+        """A query for each event at `rows`. Only an `oracle` is told the event's behaviours."""
         log = timeline.log
         told = log.behaviour[rows] if oracle and log.behaviour is not None else None
         return cls(timeline, log.sequence[rows], rows, told)

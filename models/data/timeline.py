@@ -20,9 +20,9 @@ class Timeline:
     """The tensors of a `Log`, so that assembling a batch is indexing and nothing else.
 
     Attributes:
-        predicted: The items whose events are training targets. Negatives come from them too.
-        warm: If items are held out as cold, the rising numbers of the others. Training must not
-            see a cold item, even as a negative.
+        predicted: The range of items whose events are training targets, and which are negatives.
+        warm: If some items are held out as cold, the sorted numbers of the others. Training must
+            not see a cold item, even as a negative.
         request: The `Query.behaviour` that `top_k` asks for. Models do not read it.
     """
 
@@ -36,7 +36,6 @@ class Timeline:
         self.log, self.request = log, request
         self.catalogue = log.catalogue
         self.predicted = log.catalogue.span(predicts)
-        self._views: dict[Domain, tuple[Timeline, Ints]] = {}
         self._cache: dict[object, Any] = {}
         self.device = torch.device(device)
         self.user = torch.tensor(log.user, device=device)
@@ -53,14 +52,14 @@ class Timeline:
         self.columns = {name: torch.tensor(a, device=device) for name, a in columns.items()}
 
     def cached(self, key: object, make: Callable[[], T]) -> T:
-        """What a model works out of this timeline once, and keeps for as long as it lives."""
+        """The result of `make`, which is computed once for each `key` and then kept."""
         if key not in self._cache:
             self._cache[key] = make()
         found: T = self._cache[key]
         return found
 
     def drawable(self) -> Tensor:
-        """The rising numbers of the items that may be negatives, on the CPU."""
+        """The sorted numbers of the items that may be negatives, on the CPU."""
         warm = self.log.warm_items()
         return torch.arange(self.catalogue.items)[self.predicted if warm is None else warm]
 
@@ -72,15 +71,16 @@ class Timeline:
         return self.warm[place] == items
 
     def view(self, domain: Domain, row: Ints) -> tuple["Timeline", Ints]:
-        """One domain's events alone, and where among them those before each `row` end."""
-        if domain not in self._views:
-            within = self.log.within(domain)
-            if within.all():
-                return self, row
-            earlier = np.concatenate([[0], np.cumsum(within)])
-            own = Timeline(self.log.only(domain), self.device)
-            self._views[domain] = own, earlier
-        timeline, earlier = self._views[domain]
+        """The timeline of one domain's events, and where in it the events before each `row` end."""
+
+        def restricted() -> tuple[Timeline, Ints] | None:
+            if (within := self.log.within(domain)).all():
+                return None
+            return Timeline(self.log.only(domain), self.device), np.append(0, np.cumsum(within))
+
+        if (found := self.cached(domain, restricted)) is None:
+            return self, row
+        timeline, earlier = found
         return timeline, earlier[row]
 
     def batch(self, windows: Tensor, width: int) -> "Batch":
@@ -93,16 +93,17 @@ class Timeline:
 
 @dataclass(frozen=True)
 class Batch:
-    """B windows of L slots. Slot t has seen slots 0 to t, and predicts the event after t.
+    """B windows, or stretches of a history, each of L slots. A slot holds one event.
 
-    Padding comes last and repeats the window's last event, so a causal encoder needs no mask.
+    The model's output at slot t has seen slots 0 to t, and predicts the event after t. Padding
+    comes last and repeats the window's last event, so a causal encoder needs no mask.
 
     Attributes:
         sequence: [B] the history that each window is cut from.
         rows: [B, L] each slot's row in the timeline.
         mask: [B, L] false for padding.
-        request: What is `Query.known` of the request at each slot [B, L, ...], by name, and zero
-            at a slot that nobody asks about. A batch of training windows has None.
+        request: For each name in `Query.known`, its value at each slot [B, L, ...], or zero at a
+            slot that no query asks about. It is None in training.
     """
 
     timeline: Timeline
@@ -113,12 +114,12 @@ class Batch:
 
     @property
     def user(self) -> Tensor:
-        """[B], -1 for someone who was not in training."""
+        """[B] each window's user, or -1 for someone who was not in training."""
         return self.timeline.user[self.sequence]
 
     @property
     def item(self) -> Tensor:
-        """[B, L]."""
+        """[B, L] each event's item."""
         return self.timeline.columns["item"][self.rows]
 
     @property
@@ -133,13 +134,17 @@ class Batch:
 
     @property
     def behaviour(self) -> Tensor:
-        """[B, L] each event's set, as bits."""
+        """[B, L] each event's set of behaviours, as bits."""
         return self.timeline.columns["behaviour"][self.rows]
 
     @property
     def next_behaviour(self) -> Tensor:
-        """[B, L] the next event's set, or 0 if none follows. It is only for training."""
+        """[B, L] the next event's behaviours, or 0 if none follows. Only training may read it."""
         return self.timeline.columns["next_behaviour"][self.rows]
+
+    def histories(self, slots: Tensor) -> tuple[Tensor, Tensor]:
+        """The history of each of `slots` [Q], numbered b·L + t, and its first unseen row."""
+        return self.sequence[slots // self.rows.shape[1]], self.rows.flatten()[slots] + 1
 
 
 @dataclass(frozen=True)
@@ -150,7 +155,7 @@ class Targets:
         rows: [B, L] the targets' rows in the training timeline.
         item: [B, L] the positives.
         mask: [B, L] false for padding, and where the next event is in a domain that is only read.
-        in_order: Whether the model has seen only the events before them, and not all of training.
+        in_order: True if the model has seen only earlier events, false if it has seen all training.
     """
 
     batch: Batch
@@ -161,7 +166,7 @@ class Targets:
 
     @classmethod
     def after(cls, batch: Batch, steps: int = 1) -> "Targets":
-        """Each slot's next event. With `steps` 0 it is its own, for a model without order."""
+        """Each slot's next event. With `steps` 0, for a model without order, its current one."""
         rows, among = batch.rows + steps, batch.timeline.predicted
         item = batch.timeline.columns["item"][rows]
         mask = batch.mask & (item >= among.start) & (item < among.stop)
@@ -179,7 +184,7 @@ class Targets:
         return self.among if warm is None else warm
 
     def numbers(self) -> Tensor:
-        """[B·L] each positive's place among the `competitors`, or 0 where it is masked."""
+        """[B·L] each positive's index among the `competitors`, or 0 where it is masked."""
         if (warm := self.batch.timeline.warm) is not None:
             return (torch.searchsorted(warm, self.item) * self.mask).flatten()
         return (self.item.sub(self.among.start) * self.mask).flatten()

@@ -1,4 +1,7 @@
-"""Who visited what, and when: an index whose size follows the events, never users × items."""
+"""Who visited what, and when: an index whose size follows the events, never users × items.
+
+Shapes: N events, B histories, Q queries. A pair is a distinct (history, item).
+"""
 
 from typing import NamedTuple
 
@@ -12,7 +15,7 @@ from .log import Log
 
 
 class Visited(NamedTuple):
-    """One entry for each query and each distinct item in its history."""
+    """For each query and each distinct item in its history: how often and how long ago it was."""
 
     query: Tensor
     item: Tensor
@@ -52,18 +55,18 @@ class Visits:
         return numbers
 
     def find(self, sequence: Tensor, items: Tensor) -> tuple[Tensor, Tensor]:
-        """Each item's pair and the row of its first visit, or any pair and N. They broadcast."""
+        """Each item's pair and the row of its first visit. If unvisited: any pair, and N."""
         pair, found = self._find(sequence, items)
         return pair, torch.where(found, self._first[pair], self.events)
 
     def first_row(self, sequence: Tensor, items: Tensor) -> Tensor:
-        """The row of each item's first visit in the history, or N. The arguments broadcast."""
+        """The row of each item's first visit in the history, or N if none. Arguments broadcast."""
         return self.find(sequence, items)[1]
 
     def first_rows(self, sequence: Tensor, items: Tensor) -> Tensor:
-        """`first_row` in B histories, of their own `items` [B, ·, K] or of shared pools [G, K].
+        """`first_row` in B histories, of `items` [B, ·, K] for each, or of G shared pools [G, K].
 
-        Pools hold more items than most histories, so a CPU looks the histories up in the pools.
+        Pools are longer than most histories, so on a CPU the histories are looked up in the pools.
         """
         if items.dim() > 2 or needs_fixed_shapes(items.device) or self.most > items.numel():
             return self.first_row(sequence[:, None, None], items)
@@ -82,19 +85,19 @@ class Visits:
         return torch.where(found, self._last[pair], -1)
 
     def sample(self, sequence: Tensor, count: int) -> tuple[Tensor, Tensor]:
-        """[B, count] distinct items of each history [B], and how many of them each stands for."""
-        low, sizes = (each.unsqueeze(1) for each in self._stretch(sequence, slice(0, self.items)))
+        """[B, count] sampled distinct items of each history, and their importance weights."""
+        low, sizes = (each.unsqueeze(1) for each in self._range(sequence, slice(0, self.items)))
         steps = torch.arange(count, device=sequence.device)
         start = torch.randint(2**40, sizes.shape, device=sequence.device)
         pair = (low + (start + steps) % sizes.clamp(min=1)).clamp_(max=len(self._pairs) - 1)
         return self._pairs[pair] % self.items, (steps < sizes) * (sizes / count).clamp(min=1)
 
     def pairs(self, sequence: Tensor, row: Tensor, items: slice) -> tuple[Tensor, Tensor, Tensor]:
-        """Each of Q queries' pairs before its `row` [Q], among `items`: (query, pair, item).
+        """The pairs with `items` that each query has before its `row` [Q], as (query, pair, item).
 
         The result's size depends on the data, so a captured step cannot use it.
         """
-        low, sizes = self._stretch(sequence, items)
+        low, sizes = self._range(sequence, items)
         query = torch.repeat_interleave(sizes)
         pair = torch.arange(len(query), device=row.device) + (low + sizes - sizes.cumsum(0))[query]
         earlier = (self._first[pair] < row[query]).nonzero()[:, 0]
@@ -102,13 +105,13 @@ class Visits:
         return query, pair, self._pairs[pair] % self.items
 
     def before(self, sequence: Tensor, row: Tensor) -> Visited:
-        """What each of Q queries visited in `sequence` [Q] before `row` [Q]. See `pairs`."""
+        """What each query visited in `sequence` [Q] before `row` [Q]. It cannot be captured."""
         query, pair, item = self.pairs(sequence, row, slice(0, self.items))
         now = pair * self.events + row[query]
         end = torch.searchsorted(self._stamps, now)
         return Visited(query, item, end - self._starts[pair], now - 1 - self._stamps[end - 1])
 
-    def _stretch(self, sequence: Tensor, items: slice) -> tuple[Tensor, Tensor]:
+    def _range(self, sequence: Tensor, items: slice) -> tuple[Tensor, Tensor]:
         """Where each history's pairs with `items` start, and how many they are."""
         low = torch.searchsorted(self._pairs, sequence * self.items + items.start)
         return low, torch.searchsorted(self._pairs, sequence * self.items + items.stop) - low

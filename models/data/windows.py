@@ -1,4 +1,4 @@
-"""Where histories are cut into windows. A window is (history, first row, length)."""
+"""Cutting the histories of N events into W windows, each (history, first row, length)."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,7 +28,7 @@ def pair_windows(log: Log) -> Ints:
 
 
 def with_targets(windows: Ints, predicted: NDArray[np.bool_]) -> tuple[Ints, int]:
-    """The `windows` in which a `predicted` [N] event comes next, and those events' count."""
+    """The `windows` that have a target among the `predicted` [N] events, and the targets' count."""
     so_far = np.cumsum(predicted)
     targets = so_far[windows[:, 1] + windows[:, 2]] - so_far[windows[:, 1]]
     return windows[targets > 0], int(targets.sum())
@@ -52,7 +52,7 @@ def query_windows(
     unless they are kept `apart`, as they must be if their requests differ.
 
     Returns:
-        The windows [W, 3], each query's window [Q], and its slot there [Q].
+        The windows [W, 3], each query's window [Q], and its slot, or position, in that window [Q].
     """
     stride = max(width // 2, 1)
     first = log.offsets[sequence]

@@ -1,4 +1,4 @@
-"""Dot products with a few table rows for each query."""
+"""Dot products of N queries with K table rows each. The plain version is `_gathered`."""
 
 from typing import Any
 
@@ -15,9 +15,8 @@ def candidate_logits(query: Tensor, table: Tensor, items: Tensor) -> Tensor:
     """[N, K] query[n] · table[items[n, k]], from `query` [N, D] and `table` [V, D]."""
     if not query.is_cpu:
         return _gathered(query, table, items)
-    inputs = (query.float().contiguous(), table.float().contiguous(), items)
-    logits: Tensor = _InCache.apply(*inputs)  # type: ignore[no-untyped-call]
-    return logits
+    query, table = query.float().contiguous(), table.float().contiguous()
+    return _InCache.apply(query, table, items)  # type: ignore[no-untyped-call, no-any-return]
 
 
 def _gathered(query: Tensor, table: Tensor, items: Tensor) -> Tensor:
@@ -25,7 +24,7 @@ def _gathered(query: Tensor, table: Tensor, items: Tensor) -> Tensor:
 
 
 class _InCache(torch.autograd.Function):
-    """Never holds [N, K, D], which a CPU would spend most of its time moving.
+    """Works in blocks and never holds [N, K, D], which a CPU would spend most of its time moving.
 
     Both gradients are weighted sums of rows, and `embedding_bag` forms those without a copy.
     """

@@ -38,7 +38,7 @@ def has_bfloat16(device: torch.device) -> bool:
 
 
 def choose_precision(asked: str, device: torch.device, *, full_softmax: bool) -> str:
-    """What the setting `precision` comes to on this device."""
+    """The precision to train in on this device, when the setting `precision` is `asked`."""
     on_gpu = device.type == "cuda"
     if asked == "auto":
         # On a CPU, only the full softmax spends enough of its time on matrix products.
@@ -62,9 +62,9 @@ def out_of_memory_explained() -> Iterator[None]:
 
 @contextmanager
 def seeded(device: torch.device, *key: int) -> Iterator[None]:
-    """Draw from the stream that `key` names, then put the caller's stream back.
+    """Seed torch from `key` inside the block, and restore the caller's random state after it.
 
-    Each epoch has a stream of its own, so a checkpoint need not hold a generator's state.
+    Each epoch has a key of its own, so a checkpoint need not hold a generator's state.
     """
     seed = int(np.random.SeedSequence(key).generate_state(1)[0])
     gpus = [device.index] if device.type == "cuda" else []
@@ -92,7 +92,7 @@ def tuned_for_steps() -> Iterator[None]:
 
 
 def _flush_denormals(flush: bool) -> None:
-    """The mode belongs to a thread, so each one in torch's OpenMP team has to set its own."""
+    """This mode is set per thread, so each thread of torch's OpenMP team has to set it."""
 
     def set_mode(_: object = None) -> None:
         torch.set_flush_denormal(flush)

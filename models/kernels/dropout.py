@@ -7,7 +7,7 @@ from torch import Tensor, nn
 class Dropout(nn.Module):
     """Dropout that cuts four 16-bit draws from each random word.
 
-    torch's own draws one number per element, which on a CPU costs as much as the layers around it.
+    torch draws one number per element, which on a CPU costs as much as the layers around it.
     """
 
     def __init__(self, rate: float) -> None:

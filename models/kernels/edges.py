@@ -1,4 +1,7 @@
-"""A small network's output on every edge of a graph."""
+"""A small network's output on each of a graph's E edges.
+
+The plain version is `(by_row[graph.rows] + by_column[graph.columns]).relu() @ out`.
+"""
 
 from typing import Any
 
@@ -12,8 +15,7 @@ _IN_CACHE = 1 << 18
 
 def edge_logits(graph: Sparse, by_row: Tensor, by_column: Tensor, out: Tensor) -> Tensor:
     """[E] `out` [D] · relu(`by_row`[a] + `by_column`[b]), for each edge from a to b."""
-    logits: Tensor = _OnEdges.apply(graph, by_row, by_column, out)  # type: ignore[no-untyped-call]
-    return logits
+    return _OnEdges.apply(graph, by_row, by_column, out)  # type: ignore[no-untyped-call, no-any-return]
 
 
 class _OnEdges(torch.autograd.Function):

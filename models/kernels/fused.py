@@ -9,9 +9,8 @@ _IN_CACHE = 8192
 
 
 def add_weighted(scores: Tensor, weights: Tensor, columns: list[Tensor]) -> Tensor:
-    """`scores` [..., K] + Σ_c `weights`[..., c] · `columns`[c], which broadcast to the scores."""
-    summed: Tensor = _Weighted.apply(scores, weights, *columns)  # type: ignore[no-untyped-call]
-    return summed
+    """`scores` [..., K] + Σ_c `weights`[..., c] · `columns`[c]. That sum is the plain version."""
+    return _Weighted.apply(scores, weights, *columns)  # type: ignore[no-untyped-call, no-any-return]
 
 
 class _Weighted(torch.autograd.Function):
@@ -34,11 +33,10 @@ class _Weighted(torch.autograd.Function):
 
 def small_network(inputs: Tensor, weight: Tensor, out: Tensor) -> Tensor:
     """[E] `out` [H] · relu(`weight` [H, C] · x), for each row x of `inputs` [E, C]."""
-    if not inputs.is_cpu:
+    if not inputs.is_cpu:  # the plain version
         return ((inputs @ weight.T).relu() @ out).float()
     with torch.autocast("cpu", enabled=False):
-        scores: Tensor = _OneOutput.apply(inputs, weight, out)  # type: ignore[no-untyped-call]
-    return scores
+        return _OneOutput.apply(inputs, weight, out)  # type: ignore[no-untyped-call, no-any-return]
 
 
 class _OneOutput(torch.autograd.Function):

@@ -1,4 +1,4 @@
-"""The optimiser."""
+"""AdamW for large embedding tables. Its plain version is `torch.optim.AdamW`."""
 
 import torch
 from torch import Tensor
@@ -6,7 +6,7 @@ from torch.optim.adamw import adamw
 
 
 class LazyAdamW(torch.optim.AdamW):
-    """AdamW in which a sparse gradient moves only its own rows, and their moments."""
+    """AdamW in which a sparse gradient updates only the rows that it names, and their moments."""
 
     @torch.no_grad()
     def update(self) -> None:

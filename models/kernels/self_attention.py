@@ -1,4 +1,4 @@
-"""Attention over a window's slots."""
+"""Attention within each of B windows of L slots (a slot holds one event)."""
 
 from collections.abc import Callable, Sequence
 
@@ -10,9 +10,9 @@ from .shapes import needs_fixed_shapes
 
 
 def attention(query: Tensor, key: Tensor, value: Tensor, scale: float, *, causal: bool) -> Tensor:
-    """Scaled dot-product attention over [B, heads, L, ·].
+    """Attention over [B, heads, L, ·]. The plain version is `F.scaled_dot_product_attention`.
 
-    On a CPU in bfloat16, torch's fused kernel is several times as slow as the plain products.
+    On a CPU in bfloat16, that fused kernel is several times as slow as two matrix products.
     """
     if not query.is_cpu or query.dtype != torch.bfloat16:
         return F.scaled_dot_product_attention(query, key, value, is_causal=causal, scale=scale)
@@ -28,7 +28,7 @@ def pair_logits(
 
     `score` is given the pair's vectors from each of `rows` [B, L, ·], then from each of `columns`.
     """
-    if needs_fixed_shapes(visible.device):
+    if needs_fixed_shapes(visible.device):  # the plain version, which scores every pair
         return score(*(x.unsqueeze(2) for x in rows), *(x.unsqueeze(1) for x in columns))
     window, row, column = visible.nonzero(as_tuple=True)
     sides = (rows, window * visible.shape[1] + row), (columns, window * visible.shape[1] + column)

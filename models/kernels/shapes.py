@@ -30,14 +30,14 @@ def block_cells(device: torch.device) -> int:
 
 
 class Cells(NamedTuple):
-    """The E cells to compute, as an index [E] on each axis. If some do not count, `real` tells."""
+    """The E cells to compute, as an index [E] on each axis. `real` masks any that do not count."""
 
     axes: tuple[Tensor, ...]
     real: Tensor | None
 
     @classmethod
     def of(cls, mask: Tensor, model: str) -> "Cells":
-        """At least those where `mask` holds. `model` is named if they would be too many."""
+        """At least the cells of `mask.nonzero()`. If they are too many, the error names `model`."""
         if not needs_fixed_shapes(mask.device):
             return cls(mask.nonzero(as_tuple=True), None)
         size = len(mask), mask[0].numel()

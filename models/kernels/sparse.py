@@ -1,4 +1,4 @@
-"""Sparse matrices over the nodes, and products whose both passes are linear in the entries."""
+"""Sparse matrices over a graph's N nodes. The plain version of a product is `dense @ x`."""
 
 from typing import Any
 
@@ -10,23 +10,7 @@ from torch import Tensor, nn
 
 
 class Sparse(nn.Module):
-    """A square matrix of E entries, row by row. It is made from training rows, and not stored.
-
-    Attributes:
-        rows: [E], rising.
-        columns: [E].
-        values: [E].
-        starts: [N] each row's first entry.
-        by_column: [E] the entries in the order of the transpose, whose rows start at `tops` [N].
-    """
-
-    rows: Tensor
-    columns: Tensor
-    values: Tensor
-    starts: Tensor
-    by_column: Tensor
-    rows_by_column: Tensor
-    tops: Tensor
+    """A square matrix of E entries, row by row. It is made from training rows, and not stored."""
 
     def __init__(self, matrix: csr_array) -> None:
         super().__init__()
@@ -34,34 +18,28 @@ class Sparse(nn.Module):
         nodes = np.arange(matrix.shape[0])
         rows = np.repeat(nodes, np.diff(matrix.indptr))
         by_column = np.argsort(matrix.indices, kind="stable")
-        indexes = {
-            "rows": rows,
-            "columns": matrix.indices,
-            "starts": matrix.indptr[:-1],
-            "by_column": by_column,
-            "rows_by_column": rows[by_column],
-            "tops": np.searchsorted(matrix.indices[by_column], nodes),
-        }
-        for name, index in indexes.items():
-            self.register_buffer(name, torch.tensor(index).long(), persistent=False)
-        self.register_buffer("values", torch.tensor(matrix.data).float(), persistent=False)
+        self.rows, self.columns = _index(rows), _index(matrix.indices)  # [E]
+        self.starts = _index(matrix.indptr[:-1])  # [N] each row's first entry
+        # The entries in the order of the transpose, their rows, and each column's first entry.
+        self.by_column, self.rows_by_column = _index(by_column), _index(rows[by_column])
+        self.column_starts = _index(np.searchsorted(matrix.indices[by_column], nodes))
+        self.values = nn.Buffer(torch.tensor(matrix.data).float(), persistent=False)
 
     def forward(self, x: Tensor, values: Tensor | None = None) -> Tensor:
-        """[N, D] itself times `x` [N, D], with other `values` [E] if they are given."""
+        """[N, D] this matrix times `x` [N, D]. `values` [E] replace its entries, if given."""
         x, values = x.to(self.values.dtype), self.values if values is None else values
         sums = _weighted_sums(x, self.columns, self.starts, values)
-        product: Tensor = _Transposing.apply(sums, x, values.detach(), self)  # type: ignore[no-untyped-call]
-        return product
+        return _Transposing.apply(sums, x, values.detach(), self)  # type: ignore[no-untyped-call, no-any-return]
 
     def row_sums(self, values: Tensor) -> Tensor:
-        """[N] of `values` [E]."""
+        """[N] the sum of `values` [E] over each row's entries."""
         return values.new_zeros(len(self.starts)).index_add_(0, self.rows, values)
 
 
 class _Transposing(torch.autograd.Function):
     """Passes on a `product` Y = A X, and gives X the gradient Aᵀ ∂Y.
 
-    `embedding_bag` itself gives each entry its ∂Y_a · X_b. For X it would sort the entries anew.
+    `embedding_bag` gives the entries their gradient. For X's it would sort them in every step.
     """
 
     @staticmethod
@@ -74,7 +52,12 @@ class _Transposing(torch.autograd.Function):
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
         matrix, grad = ctx.matrix, grads[0].contiguous()
         values = ctx.saved_tensors[0].index_select(0, matrix.by_column)
-        return grad, _weighted_sums(grad, matrix.rows_by_column, matrix.tops, values), None, None
+        transposed = _weighted_sums(grad, matrix.rows_by_column, matrix.column_starts, values)
+        return grad, transposed, None, None
+
+
+def _index(values: np.ndarray) -> Tensor:
+    return nn.Buffer(torch.tensor(values).long(), persistent=False)
 
 
 def _weighted_sums(table: Tensor, index: Tensor, starts: Tensor, weights: Tensor) -> Tensor:

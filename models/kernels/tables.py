@@ -8,10 +8,10 @@ SPARSE_FROM = 1 << 16
 
 
 def is_sparse(table: Tensor) -> bool:
-    """Whether its gradients name only the rows that were read. A GPU updates all at little cost."""
+    """Whether the table gets sparse gradients. A GPU updates every row at little cost."""
     return isinstance(table, nn.Parameter) and table.is_cpu and len(table) >= SPARSE_FROM
 
 
 def rows_of(table: Tensor, index: Tensor) -> Tensor:
-    """[..., D] the rows `index` [...] of `table` [V, D]."""
+    """[..., D] the rows `index` [...] of `table`. The plain version is `table[index]`."""
     return F.embedding(index, table, sparse=is_sparse(table))

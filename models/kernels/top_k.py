@@ -1,4 +1,4 @@
-"""Where a row's largest numbers are, for samplers that ask it of every slot in every step."""
+"""The columns of each row's largest numbers, for samplers. The plain version is `Tensor.topk`."""
 
 import torch
 from torch import Tensor
@@ -17,7 +17,7 @@ def largest(keys: Tensor, count: int) -> Tensor:
     if not keys.is_cpu or keys.dtype != torch.float32 or columns > _MOST_COLUMNS:
         return keys.topk(min(count, columns), sorted=False).indices
     last_bits = (1 << (columns - 1).bit_length()) - 1
-    # Other last bits would make a NaN of an infinity, and a denormal, which is flushed, of a zero.
+    # Changing the last bits would turn an infinity into NaN, and a zero into a flushed denormal.
     marked = keys.detach().clamp(-_FINITE, _FINITE).add_(1e-30)
     bits = marked.view(torch.int32).bitwise_and_(~last_bits)
     bits.bitwise_or_(torch.arange(columns, dtype=torch.int32))

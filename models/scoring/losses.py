@@ -1,7 +1,7 @@
 """Losses of one positive against weighted negatives.
 
 Each takes the logits `positive` [...] and `negative` [..., n], and `weight` [..., n], which is 1
-for an ordinary negative and 0 for an empty slot. It returns one loss per positive.
+for an ordinary negative and 0 for a missing one. It returns one loss per positive.
 """
 
 from collections.abc import Callable
@@ -28,7 +28,7 @@ def bpr(positive: Tensor, negative: Tensor, weight: Tensor) -> Tensor:
 
 def softmax(positive: Tensor, negative: Tensor, weight: Tensor) -> Tensor:
     """The cross-entropy of the positive among itself and the negatives."""
-    # A CPU is slow at ln 0 and at exp(−∞), so an empty slot is a negligible copy of the positive.
+    # A CPU is slow at ln 0 and exp(−∞), so a missing negative is a weightless copy of the positive.
     positive = positive.unsqueeze(-1)
     negative = negative.where(weight > 0, positive.detach())
     logits = torch.cat([positive, negative + weight.clamp(min=1e-30).log_()], -1)

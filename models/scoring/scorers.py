@@ -1,7 +1,10 @@
-"""What a model returns for an encoded batch: an object that scores items."""
+"""What a model returns for an encoded batch: an object that scores items.
+
+Shapes: B windows, each of L slots (a slot holds one event), V items, D the width of a vector.
+"""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -22,32 +25,42 @@ class Vectors(NamedTuple):
 
 
 class Ranker(ABC):
-    """Scores the whole catalogue. That is all that a model which fits itself has to offer."""
+    """Scores the whole catalogue. A model that is fitted without gradients needs no more."""
 
     @abstractmethod
     def catalogue(self, slots: Tensor) -> Tensor:
-        """[Q, V] finite scores at `slots` [Q], which count through the batch as b·L + t."""
+        """[Q, V] finite scores at `slots` [Q]. Slot t of window b has the number b·L + t."""
 
     def among(self, slots: Tensor, items: slice) -> Tensor:
-        """Some columns of `catalogue`."""
+        """The scores of a range of `items`: those columns of `catalogue`."""
         return self.catalogue(slots)[:, items]
 
 
+@dataclass(frozen=True)
+class FunctionRanker(Ranker):
+    """A ranker whose `catalogue` is the given function of the slots."""
+
+    scores: Callable[[Tensor], Tensor]
+
+    def catalogue(self, slots: Tensor) -> Tensor:
+        return self.scores(slots)
+
+
 class Scorer(Ranker):
-    """Also scores chosen items, as logits with gradients. All forms agree."""
+    """A ranker that also scores chosen items, with gradients. Its methods agree on every score."""
 
     @property
     def pools(self) -> int:
-        """How many different pools it scores at little cost.
+        """How many different pools of candidates it can score cheaply in one step.
 
-        With one, a window would push the same few items down at every slot, and that noise costs
-        hard negatives most of their gain.
+        With one pool, a window would push the same few items down at every slot, and that noise
+        costs hard negatives most of their gain.
         """
         return 10
 
     @abstractmethod
     def candidates(self, items: Tensor) -> Tensor:
-        """[B, L, K] logits of a few `items` [B, L, K] that are each slot's own."""
+        """[B, L, K] logits of `items` [B, L, K]: a few separate ones for each slot."""
 
     @abstractmethod
     def shared(self, items: Tensor) -> Tensor:
@@ -72,11 +85,11 @@ class Scorer(Ranker):
         raise NotImplementedError
 
     def heads(self) -> Sequence["Scorer"]:
-        """The parts of its score that each take the loss by themselves. As a rule it is one."""
+        """The parts of the score on which the loss is computed separately. Usually just itself."""
         return [self]
 
     def penalty(self, targets: Targets, negatives: Tensor | None) -> Tensor | float:
-        """A loss term that comes of the same pass, summed over the real targets."""
+        """An extra loss term from the same forward pass, summed over the real targets."""
         return 0.0
 
 
@@ -93,11 +106,11 @@ class AttentiveScorer(Scorer):
     @property
     @abstractmethod
     def shape(self) -> tuple[int, int, int]:
-        """(B, L, V)."""
+        """The sizes (B, L, V)."""
 
     @abstractmethod
     def cut(self, window: int, length: int) -> Self:
-        """The scorer of one window's first slots."""
+        """A scorer of only the first `length` slots of one `window`."""
 
     @abstractmethod
     def at_every_slot(self, items: Tensor) -> Tensor:
@@ -105,13 +118,13 @@ class AttentiveScorer(Scorer):
 
     def shared(self, items: Tensor) -> Tensor:
         length = self.shape[1]
-        return torch.cat([self.cut(n, length).at_every_slot(own) for n, own in enumerate(items)])
+        return torch.cat([self.cut(n, length).at_every_slot(row) for n, row in enumerate(items)])
 
     def pool(self, items: Tensor) -> Tensor:
         logits = self.at_every_slot(items[0])
         for number in range(1, len(items)):
-            own = slice(number, None, len(items))
-            logits[:, own] = self.at_every_slot(items[number])[:, own]
+            its_slots = slice(number, None, len(items))
+            logits[:, its_slots] = self.at_every_slot(items[number])[:, its_slots]
         return logits
 
     def catalogue(self, slots: Tensor) -> Tensor:
@@ -119,26 +132,20 @@ class AttentiveScorer(Scorer):
         everything = torch.arange(items, device=slots.device)
         ordered, order = slots.sort()
         windows, counts = (ordered // width).unique_consecutive(return_counts=True)
+        steps = (ordered % width).split(counts.tolist())
         rows = [
-            self.cut(window, int(own[-1]) + 1).at_every_slot(everything)[0, own]
-            for window, own in zip(
-                windows.tolist(), (ordered % width).split(counts.tolist()), strict=True
-            )
+            self.cut(window, int(asked[-1]) + 1).at_every_slot(everything)[0, asked]
+            for window, asked in zip(windows.tolist(), steps, strict=True)
         ]
         return torch.cat(rows)[order.argsort()]
 
 
 @dataclass(frozen=True)
 class DotScorer(Scorer):
-    """s(t, v) = query[t] · table[v]. For a bias, give the query a 1 and the table a column.
+    """s(t, v) = query[t] · table[v]. For a bias, give the query a 1 and the table a column."""
 
-    Attributes:
-        query: [B, L, D].
-        table: [V, D].
-    """
-
-    query: Tensor
-    table: Tensor
+    query: Tensor  # [B, L, D]
+    table: Tensor  # [V, D]
 
     def catalogue(self, slots: Tensor) -> Tensor:
         return self.among(slots, slice(None))
@@ -207,7 +214,7 @@ class Shifted(Scorer):
 
 
 def per_slot(pools: Tensor, length: int) -> Tensor:
-    """`pools` [..., G, M] as each of `length` slots has them, in a form that broadcasts."""
+    """`pools` [..., G, M] spread over `length` slots, of which slot t gets pool t mod G."""
     count = pools.shape[-2]
     if count in (1, length):
         return pools
