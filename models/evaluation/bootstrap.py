@@ -1,4 +1,4 @@
-"""How sure a figure is: a bootstrap over users, with Holm's correction for many differences."""
+"""Confidence intervals: a bootstrap over users, with Holm's correction for many differences."""
 
 from typing import NamedTuple
 
@@ -25,7 +25,7 @@ def resampled_means(sums: Floats, events: Ints, seed: int = 0) -> Floats:
     """[R, E] the mean per event of E experiments, in R resamples of the users.
 
     All experiments share the resamples, so the difference of two columns is a paired bootstrap.
-    Past 10,000 users, they are first dealt into that many groups, which are drawn in their place.
+    Past 10,000 users, they are first assigned to that many groups, which are drawn in their place.
 
     Args:
         sums: [U, E] each user's summed gains.
@@ -54,9 +54,9 @@ def holm_intervals(differences: list[Floats], alpha: float = 0.05) -> list[Inter
     The clearest difference is held to alpha / m, the next to alpha / (m − 1), and so on. Once one
     is not clear of zero, the rest stay at its level.
     """
-    doubt = [min(np.mean(each <= 0), np.mean(each >= 0)) for each in differences]
+    p_values = [min(np.mean(each <= 0), np.mean(each >= 0)) for each in differences]
     intervals, left, stopped = {}, len(differences), False
-    for number in np.argsort(doubt, kind="stable").tolist():
+    for number in np.argsort(p_values, kind="stable").tolist():
         intervals[number] = interval(differences[number], alpha / left)
         stopped = stopped or not intervals[number].sign
         left -= not stopped

@@ -23,7 +23,7 @@ class Evaluator:
         self.log, self.device = log, device
 
     def rank(self, model: Model, rows: Ints, *, brief: bool = False) -> Ranks:
-        """`rows` are of one part. A `brief` ranking has only the slices that may pick an epoch."""
+        """Rank `rows`, all of one part. With `brief`, skip the slices that cannot pick an epoch."""
         if self.log.held_out == "events":
             return rank_events(model, self._timeline, rows)
         return rank_sets(model, self.log, rows, first_items=not brief)
@@ -47,7 +47,7 @@ def held_out_ranks(model: Model, log: Log) -> dict[str, Ranks]:
 
 
 def validation_rows(log: Log, most: int) -> Ints:
-    """At `most` validation rows. They come by whole histories, whose queries share windows."""
+    """At `most` validation rows, taken by whole histories so that their queries share windows."""
     rows = log.rows(Part.VALID)
-    turn = np.random.default_rng(0).permutation(len(log.user))[log.sequence[rows]]
-    return np.sort(rows[np.argsort(turn, kind="stable")[:most]])
+    user_order = np.random.default_rng(0).permutation(len(log.user))[log.sequence[rows]]
+    return np.sort(rows[np.argsort(user_order, kind="stable")[:most]])

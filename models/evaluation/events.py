@@ -17,15 +17,15 @@ EVENT_SLICES = ("all", "repeat", "new", "unseen")
 
 @dataclass(frozen=True)
 class EventRanks(Ranks):
-    """Where each of Q held-out events came.
+    """The rank of each of Q held-out events' items. Every array has one value for each event.
 
     Attributes:
-        row: Its row in the log.
-        rank: 1 + items scored higher + half the others scored equal.
-        is_repeat: Whether the user had visited its item before.
-        unseen_rank: Its rank among itself and the items that the user had not visited.
-        unseen_items: How many those others are.
-        unseen_ties: How many of them scored equal.
+        row: The event's row in the log.
+        rank: 1 + the items scored higher + half the other items scored equal.
+        is_repeat: Whether the user had visited the item before.
+        unseen_rank: The item's rank among itself and the items that the user had not visited.
+        unseen_items: The number of those other, unvisited items.
+        unseen_ties: How many of them have the same score as the item.
     """
 
     slices, cutoffs = EVENT_SLICES, CUTOFFS
@@ -47,7 +47,7 @@ class EventRanks(Ranks):
         return {name: getattr(self, name) for name in ("row", "rank", "is_repeat", "unseen_rank")}
 
     def fifths(self, log: Log) -> Ints:
-        """As in DoP's probes, it is ranked among the unvisited items, and ties count against it."""
+        """As in the DoP paper, an event is ranked among unvisited items, and loses its ties."""
         last = np.diff(log.sequence[self.row], append=-1) != 0
         worst = self.unseen_rank[last] + self.unseen_ties[last] / 2
         fifth = 5 * (worst - 1) // (self.unseen_items[last] + 1)

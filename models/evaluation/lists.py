@@ -25,7 +25,7 @@ class Lists:
 def top_k(
     model: Model, timeline: Timeline, k: int, *, new_only: bool = False, first: int = 0
 ) -> Lists:
-    """The k best items from `first` on, after each whole history. Equal scores go by number.
+    """The k best items, numbered `first` or more, after each history. Ties go by item number.
 
     Visited items are left out with `new_only`, and wherever the log has no `repeats`.
     """
@@ -42,12 +42,12 @@ def best_items(model: Model, query: Query, k: int) -> Lists:
     timeline, device = query.timeline, query.timeline.device
     k = min(k, size := timeline.catalogue.target_items)
     asked = torch.tensor(np.stack([query.sequence, query.end]), device=device)
-    barred = None if query.candidates is None else torch.tensor(~query.candidates, device=device)
+    excluded = None if query.candidates is None else torch.tensor(~query.candidates, device=device)
     items = torch.zeros(len(query.end), k, dtype=torch.int64, device=device)
     values = torch.zeros(len(query.end), k, dtype=torch.float64, device=device)
     for numbers, scores in score_blocks(model, query):
-        if barred is not None:
-            scores.masked_fill_(barred[:size], -torch.inf)
+        if excluded is not None:
+            scores.masked_fill_(excluded[:size], -torch.inf)
         if query.new_only or not timeline.log.repeats:
             visited = timeline.visits.before(*asked[:, numbers]).below(size)
             scores[visited.query, visited.item] = -torch.inf
@@ -60,9 +60,9 @@ def best_items(model: Model, query: Query, k: int) -> Lists:
 
 def _largest(scores: Tensor, k: int) -> Tensor:
     """[Q, k] the first columns of a stable descending sort, without sorting whole rows."""
-    bar = scores.topk(k).values[:, -1:]
-    above, level = scores > bar, scores == bar
-    chosen = above | (level & (level.cumsum(1) <= k - above.sum(1, keepdim=True)))
+    cutoff = scores.topk(k).values[:, -1:]
+    above, tied = scores > cutoff, scores == cutoff
+    chosen = above | (tied & (tied.cumsum(1) <= k - above.sum(1, keepdim=True)))
     columns = chosen.nonzero()[:, 1].view(-1, k)
     return columns.gather(1, scores.gather(1, columns).argsort(dim=1, descending=True, stable=True))
 

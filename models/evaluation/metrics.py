@@ -51,21 +51,21 @@ class Measure(NamedTuple):
 
 
 class Terms(NamedTuple):
-    """What a figure is the mean of: a `value` for each event or each user, and a `row` of it."""
+    """The terms of a metric's mean: a `value` for each query, and a `row` of the log for it."""
 
     row: Ints
     value: Floats
 
 
 def headline(repeats: bool, held_out: HeldOut = "events") -> str:
-    """The slice that stands for the whole."""
+    """The name of the slice whose metrics stand for the whole dataset."""
     if held_out.startswith("cold"):
         return "mixed"
     return "all" if repeats and held_out == "events" else "unseen"
 
 
 def criterion(repeats: bool, held_out: HeldOut = "events") -> Measure:
-    """What picks the epoch and the winner."""
+    """The measure by which the best epoch and the best model are picked."""
     if held_out.startswith("cold"):
         return Measure("recall", 100, ("warm", "cold"))
     return Measure("ndcg", 10, (headline(repeats, held_out),))
@@ -77,7 +77,7 @@ def gains(rank: Floats, metric: str = "ndcg", k: int = 10) -> Floats:
 
 
 def terms(ranked: Ranked, metric: str, k: int) -> Terms:
-    """Each query's figure. HR and MRR go by its best target."""
+    """Each query's value of the metric. HR and MRR count only a query's best target."""
     starts, sizes = _queries(ranked)
     each = gains(ranked.rank, metric, k)
     if metric in ("hr", "mrr"):
@@ -90,7 +90,7 @@ def terms(ranked: Ranked, metric: str, k: int) -> Terms:
 
 
 def _rounded(shares: Floats) -> Floats:
-    """Takes off the rounding error of a sum that should be 1. A real excess is left to be found."""
+    """Round a sum that should be 1 down to 1. A larger excess is a fault, and is left to show."""
     return np.where((shares > 1) & (shares < 1 + 1e-9), 1.0, shares)
 
 
@@ -110,7 +110,7 @@ def figures(ranks: Ranks) -> Iterator[Metric]:
 
 
 def behaviour_metrics(ranks: Ranks, log: Log, names: Sequence[str]) -> Iterator[Metric]:
-    """The headline slice's figures over the events with each target behaviour, of all `names`."""
+    """The headline slice's metrics, over the events with each target behaviour among `names`."""
     if log.behaviour is None or not names:
         return
     for kind, metric, k in product(range(log.catalogue.auxiliary, len(names)), METRICS, CUTOFFS):
@@ -122,7 +122,7 @@ def behaviour_metrics(ranks: Ranks, log: Log, names: Sequence[str]) -> Iterator[
 def popularity_metrics(ranks: Ranks, log: Log) -> Iterator[Metric]:
     """What each of the `POPULARITY_SLICES` adds to the headline recall. They sum to it."""
     name, groups = headline(log.repeats, log.held_out), len(POPULARITY_SLICES)
-    group = groups - 1 - groups * _places(log) // log.catalogue.target_items
+    group = groups - 1 - groups * _popularity_ranks(log) // log.catalogue.target_items
     ranked = ranks.of(name)
     count = len(sizes := _queries(ranked)[1])
     for k in CUTOFFS:
@@ -132,27 +132,27 @@ def popularity_metrics(ranks: Ranks, log: Log) -> Iterator[Metric]:
             yield Metric(label, "recall", k, float(_rounded(share)), count)
 
 
-def _places(log: Log) -> Ints:
-    """[V] each target item's place by its training events, from 0. Equal ones go by number."""
+def _popularity_ranks(log: Log) -> Ints:
+    """[V] each target item's rank by training events, from 0. Ties go by item number."""
     counts = log.training().counts()[: log.catalogue.target_items]
     return np.argsort(np.argsort(-counts, kind="stable"))
 
 
 def list_metrics(lists: Lists, log: Log) -> Iterator[Metric]:
-    """How the latest `lists` of the users with test events lean towards popular items.
+    """How strongly the latest `lists` of the users with test events favour popular items.
 
     `iou` is a list's overlap with the k target items that have the most training events,
     |R ∩ Pop| / |R ∪ Pop|, averaged over the users. `coverage` is the share of the target's items
     that are in some list.
     """
     items, histories = log.catalogue.target_items, len(log.user)
-    place, tested = _places(log), np.unique(log.sequence[log.rows(Part.TEST)])
+    popularity_rank, tested = _popularity_ranks(log), np.unique(log.sequence[log.rows(Part.TEST)])
     name = headline(log.repeats, log.held_out)
     theirs = np.isin(lists.sequence, tested)
     for k in CUTOFFS:
         shown = theirs & (lists.rank <= k)
         sequence, item = lists.sequence[shown], lists.item[shown]
-        both = np.bincount(sequence, place[item] < k, histories)[tested]
+        both = np.bincount(sequence, popularity_rank[item] < k, histories)[tested]
         either = np.bincount(sequence, minlength=histories)[tested] + min(k, items) - both
         yield Metric(name, "iou", k, float((both / either).mean()), len(tested))
         yield Metric(name, "coverage", k, len(np.unique(item)) / items, len(tested))

@@ -1,4 +1,4 @@
-"""What the pipeline keeps of a model besides its weights, and how a pack carries it back."""
+"""A model's ranks and lists as one file, in which a pack carries them back from a GPU host."""
 
 from pathlib import Path
 
@@ -20,12 +20,11 @@ OUTPUTS = "outputs.safetensors"
 
 def save_outputs(folder: Path, model: Model, log: Log, k: int) -> None:
     k = max(k, *CUTOFFS)
-    groups: dict[str, Ranks | Lists] = {
-        **held_out_ranks(model, log),
-        "lists": latest_lists(model, log, k),
-    }
+    lists = latest_lists(model, log, k)
     arrays = {
-        f"{name}.{key}": a for name, group in groups.items() for key, a in vars(group).items()
+        f"{name}.{key}": array
+        for name, group in [*held_out_ranks(model, log).items(), ("lists", lists)]
+        for key, array in vars(group).items()
     }
     arrays["asked.k"] = np.array([k])
     with replacing(folder / OUTPUTS) as draft:
@@ -37,9 +36,8 @@ def load_ranks(folder: Path, log: Log) -> dict[str, Ranks]:
     ranks: dict[str, Ranks] = {name: kind(**_group(folder, name)) for name in HELD_OUT}
     for name, part in HELD_OUT.items():
         found, wanted = ranks[name].row, log.rows(part)
-        if not (
-            np.array_equal(found, wanted) if kind is EventRanks else np.isin(found, wanted).all()
-        ):
+        fits = np.array_equal(found, wanted) if kind is EventRanks else np.isin(found, wanted).all()
+        if not fits:
             raise NextstopError(f"The ranks in {folder} are not of this dataset's held-out events.")
     return ranks
 

@@ -1,4 +1,8 @@
-"""A model's scores and vectors for any queries, in blocks of bounded size."""
+"""A model's scores and vectors for any queries, in blocks of bounded size.
+
+Histories are encoded in batches of B windows of L slots (a slot holds one event), and each request
+is answered at one slot. V is the number of items, and D the width of a vector.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -19,7 +23,7 @@ from ..scoring import Ranker, Scorer, Vectors
 def _encoded(model: Model, query: Query, batch_size: int) -> Iterator[tuple[Ranker | None, Ints]]:
     """Encoded batches, each with its requests [q, 2] as (number in `query`, slot in the batch).
 
-    The first is None, with the requests whose history holds nothing that the model reads.
+    The first batch is None, and has the requests whose history holds nothing that the model reads.
     """
     timeline, end = query.timeline.view(model.reads, query.end)
     log, device, known = timeline.log, timeline.device, query.known()
@@ -45,9 +49,8 @@ def _at_slots(values: NDArray[Any], slots: Ints, batch: Batch) -> Tensor:
     """[B, L, ...] `values` at their `slots`, and zero elsewhere."""
     spread = np.zeros((batch.rows.numel(), *values.shape[1:]), values.dtype)
     spread[slots] = values
-    return torch.tensor(spread, device=batch.timeline.device).view(
-        *batch.rows.shape, *values.shape[1:]
-    )
+    shape = (*batch.rows.shape, *values.shape[1:])
+    return torch.tensor(spread.reshape(shape), device=batch.timeline.device)
 
 
 @torch.no_grad()

@@ -1,4 +1,4 @@
-"""Where held-out targets came, in the one form that every metric is computed from."""
+"""The ranks of held-out targets, in the one form that every metric is computed from."""
 
 from abc import ABC, abstractmethod
 from typing import ClassVar, NamedTuple
@@ -7,11 +7,11 @@ from ..data import Arrays, Floats, Ints, Log
 
 
 class Ranked(NamedTuple):
-    """The targets of one slice. Those of one query stand together.
+    """The targets of one slice. The targets of one query are adjacent.
 
     Attributes:
-        row: Each one's row in the log.
-        query: What it answers: an event is its own query, and a set is its user's.
+        row: Each target's row in the log.
+        query: The query that it answers: one for each held-out event, or for each user's set.
         rank: 1 + the candidates scored higher + half the others scored equal.
     """
 
@@ -21,10 +21,10 @@ class Ranked(NamedTuple):
 
 
 class Ranks(ABC):
-    """The targets of one part, which are events or sets.
+    """The ranks of one part's targets, which are either events or sets of items.
 
     Attributes:
-        slices: Those that it can have.
+        slices: The names of the groups of targets that its metrics can be averaged over.
         cutoffs: The k at which its metrics are given.
     """
 
@@ -34,12 +34,12 @@ class Ranks(ABC):
 
     @abstractmethod
     def of(self, name: str) -> Ranked:
-        """One of the `slices`."""
+        """The targets in the slice `name`."""
 
     @abstractmethod
     def table(self, whole: str) -> Arrays:
-        """Each target once: `row`, `rank`, `is_repeat`, `unseen_rank`. `whole` is the headline."""
+        """Each target's `row`, `rank`, `is_repeat` and `unseen_rank`. `whole` names their slice."""
 
     @abstractmethod
     def fifths(self, log: Log) -> Ints:
-        """Users by the fifth of the ranking in which their last event came, the top one first."""
+        """How many users' last event ranked in each fifth of the items, the top fifth first."""

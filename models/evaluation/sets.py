@@ -14,7 +14,7 @@ from .queries import score_blocks
 from .ranks import Ranked, Ranks
 
 COLD_SLICES = ("warm", "cold", "mixed")
-# Cold users who are asked after that many of their first items.
+# The slices in which a cold user is ranked after the model has read 0 to 5 of their items.
 FIRST_SLICES = tuple(f"first:{count}" for count in range(6))
 SET_SLICES = ("unseen", *COLD_SLICES, *FIRST_SLICES)
 
@@ -26,9 +26,9 @@ class SetRanks(Ranks):
     """One entry for each held-out (user, item) pair, in each slice that it belongs to.
 
     Attributes:
-        slice: Its number in `SET_SLICES`.
-        row: The pair's first row in the log. Within a slice they rise.
-        sequence: Its history.
+        slice: The slice's index in `SET_SLICES`.
+        row: The pair's first row in the log. Rows are sorted within a slice.
+        sequence: The number of the user's history.
         rank: 1 + the slice's candidates scored higher + half the others scored equal.
     """
 
@@ -40,20 +40,16 @@ class SetRanks(Ranks):
     rank: Floats
 
     def of(self, name: str) -> Ranked:
-        own = self.slice == SET_SLICES.index(name)
-        return Ranked(self.row[own], self.sequence[own], self.rank[own])
+        inside = self.slice == SET_SLICES.index(name)
+        return Ranked(self.row[inside], self.sequence[inside], self.rank[inside])
 
     def table(self, whole: str) -> Arrays:
         row, _, rank = self.of(whole)
-        return {
-            "row": row,
-            "rank": rank,
-            "is_repeat": np.zeros(len(row), bool),
-            "unseen_rank": rank,
-        }
+        is_repeat = np.zeros(len(row), bool)
+        return {"row": row, "rank": rank, "is_repeat": is_repeat, "unseen_rank": rank}
 
     def fifths(self, log: Log) -> Ints:
-        """None, since no event is a set's last."""
+        """Empty, since a set has no last event."""
         return np.zeros(0, np.int64)
 
 
@@ -69,26 +65,26 @@ def rank_sets(model: Model, log: Log, rows: Ints, *, first_items: bool = False) 
     entries = list(_slices(model, log, rows, hidden, part))
     if first_items and log.held_out == "cold-users":
         entries += _after_first_items(model, log, rows[_is_cold_user(log, rows)])
-    names, own, ranks = zip(*entries, strict=True)
-    number = np.repeat([SET_SLICES.index(name) for name in names], [len(each) for each in own])
-    row = np.concatenate(own)
+    names, ranked, ranks = zip(*entries, strict=True)
+    number = np.repeat([SET_SLICES.index(name) for name in names], [len(each) for each in ranked])
+    row = np.concatenate(ranked)
     return SetRanks(number, row, log.sequence[row], np.concatenate(ranks))
 
 
 def _slices(model: Model, log: Log, rows: Ints, hidden: NDArray[np.bool_], part: int) -> _Entries:
     given = log.part == Part.TRAIN
     if log.item_part is None:
-        mixed = own = _ahead(model, log, rows, given, hidden)[:, 0] + 0.5
+        mixed = in_group = _ahead(model, log, rows, given, hidden)[:, 0] + 0.5
         cold = _is_cold_user(log, rows)
     else:
         groups = log.item_part[:, None] == [Part.TRAIN, part]
         ahead, cold = _ahead(model, log, rows, given, hidden, groups), groups[log.item[rows], 1]
-        mixed, own = ahead.sum(1) + 0.5, np.where(cold, ahead[:, 1], ahead[:, 0]) + 0.5
+        mixed, in_group = ahead.sum(1) + 0.5, np.where(cold, ahead[:, 1], ahead[:, 0]) + 0.5
     if log.held_out == "sets":
         yield "unseen", rows, mixed
     else:
-        yield "warm", rows[~cold], own[~cold]
-        yield "cold", rows[cold], own[cold]
+        yield "warm", rows[~cold], in_group[~cold]
+        yield "cold", rows[cold], in_group[cold]
         yield "mixed", rows, mixed
 
 
@@ -97,16 +93,16 @@ def _is_cold_user(log: Log, rows: Ints) -> NDArray[np.bool_]:
 
 
 def _after_first_items(model: Model, log: Log, rows: Ints) -> _Entries:
-    """The same first items are set aside each time, so that only the input differs."""
+    """Rank cold users after their first items. The targets stay the same, and the input grows."""
     sequence = log.sequence[rows]
     if not log.ordered:
         rows = rows[np.lexsort((np.random.default_rng(0).random(len(rows)), sequence))]
-    turn = np.full(len(log.item), len(log.item) + len(FIRST_SLICES))
-    turn[rows] = np.arange(len(rows)) - np.searchsorted(sequence, sequence)
-    aside = turn < len(FIRST_SLICES) - 1
+    position = np.full(len(log.item), len(log.item) + len(FIRST_SLICES))
+    position[rows] = np.arange(len(rows)) - np.searchsorted(sequence, sequence)
+    aside = position < len(FIRST_SLICES) - 1
     targets = np.sort(rows[~aside[rows]])
     for count, name in enumerate(FIRST_SLICES):
-        yield name, targets, _ahead(model, log, targets, turn < count, aside)[:, 0] + 0.5
+        yield name, targets, _ahead(model, log, targets, position < count, aside)[:, 0] + 0.5
 
 
 def _ahead(
@@ -119,8 +115,8 @@ def _ahead(
 ) -> Floats:
     """[Q, G] how many items of each of `groups` [V, G] are ahead of the item at each of `rows`.
 
-    An equal score, its own too, counts half. The model reads the rows `given` [N], and the items of
-    the rows `hidden` [N] come last. By default all items are one group.
+    A tie counts half, as does the item itself. The model reads the rows `given` [N], and the items
+    of the rows `hidden` [N] are ranked last. By default all V items are one group.
     """
     device = model.popularity.device
     members = np.ones((log.catalogue.items, 1), bool) if groups is None else groups
@@ -136,8 +132,10 @@ def _ahead(
         scores[had.query, had.item] = -torch.inf
         query = torch.repeat_interleave(size)
         target = torch.arange(len(query), device=device) + (start + size - size.cumsum(0))[query]
-        for own, targets in zip(query.split(len(scores)), target.split(len(scores)), strict=True):
-            block = scores.index_select(0, own)
+        for queries, targets in zip(
+            query.split(len(scores)), target.split(len(scores)), strict=True
+        ):
+            block = scores.index_select(0, queries)
             signs = block.sub_(block.gather(1, item[targets, None])).sign_()
             leads[targets] = (signs.float() @ weights).double()
     return np.asarray((members.sum(0) + leads.cpu().numpy()) / 2)

@@ -26,7 +26,7 @@ def captured_or_eager(step: Step) -> Learn:
         cause = None
         try:
             learn = _capture(step)
-        except RuntimeError as error:  # a fault of the step itself comes again when it runs eagerly
+        except RuntimeError as error:  # a bug in the step will raise again when it runs eagerly
             cause = str(error).strip().partition("\n")[0]
     if cause is not None:
         warnings.warn(

@@ -37,7 +37,7 @@ def load_checkpoint(path: Path) -> tuple[dict[str, Tensor], list[EpochLog]]:
 
 
 def usable(path: Path) -> Path:
-    """`path`, where nextstop keeps a checkpoint of its own. A damaged one is deleted first."""
+    """Return `path`, where a checkpoint may be, after deleting the file if it is damaged."""
     try:
         if path.exists():
             load_checkpoint(path)

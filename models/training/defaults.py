@@ -59,7 +59,7 @@ class Choices:
 
     @classmethod
     def named(cls, name: str, other_names: Iterable[str] = ()) -> Self:
-        """Those of `MODEL`, `MODEL+SAMPLER` or `MODEL+SAMPLER-revisits`."""
+        """The choices that a name makes: `MODEL`, `MODEL+SAMPLER` or `MODEL+SAMPLER-revisits`."""
         model, plus, sampler = name.partition("+")
         if not plus and model not in MODELS:
             raise unknown("experiment", model, [*MODELS, *other_names])

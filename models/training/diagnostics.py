@@ -1,4 +1,4 @@
-"""Measurements, after each epoch, of how hard the negatives are. They change no training."""
+"""Measurements, after each epoch, of how hard the negatives are. They do not affect training."""
 
 import torch
 from torch import Tensor
@@ -27,12 +27,12 @@ class Probe:
 
     @torch.no_grad()
     def measure(self) -> dict[str, float]:
-        """Shares, by name.
+        """The epoch's diagnostics by name, each a share between 0 and 1.
 
         `drawn_1` to `drawn_5`: the sampler's negatives by σ(score), in fifths from easy to hard.
-        `nearby_1` to `nearby_5`: likewise the 2,000 unvisited places nearest to the positive.
+        `nearby_1` to `nearby_5`: the same for the 2,000 unvisited places nearest to the positive.
         `visited_later`: the sampler's negatives that the user visits later in the training part.
-        The model may add its own.
+        The model and the sampler may add more.
         """
         if not self.step.ranks:
             return self.step.model.diagnostics()
@@ -66,14 +66,14 @@ def bucket_shares(prefix: str, logits: Tensor) -> dict[str, float]:
 
 
 def _nearby_unvisited(targets: Targets) -> tuple[Tensor, Tensor, Tensor]:
-    """Some slots [Q], the unvisited items nearest to their positives [Q, K], and which are real."""
+    """Q sampled targets' slots, the K unvisited items nearest to each, and a mask [Q, K]."""
     timeline = targets.batch.timeline
     points = timeline.catalogue.points().to(timeline.device)
     slots = targets.mask.flatten().nonzero().squeeze(1)
     count = max(min(_POSITIONS, _BLOCK_CELLS // len(points)), 1)
     slots = slots[torch.randperm(len(slots))[:count].to(slots.device)]
     km = pairwise_km(points[targets.item.flatten()[slots]], points)
-    sequence = targets.batch.sequence[slots // targets.rows.shape[1]]
+    sequence, _ = targets.batch.histories(slots)
     visited = timeline.visits.before(sequence, targets.rows.flatten()[slots] + 1)
     km[visited.query, visited.item] = torch.inf
     km = km[:, targets.among]

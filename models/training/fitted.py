@@ -23,18 +23,18 @@ EAGER = "Its step could not be captured as a CUDA graph and ran eagerly, so its 
 
 @dataclass(frozen=True)
 class EpochLog:
-    """One epoch.
+    """The record of one epoch.
 
     Attributes:
         epoch: Its number, from 1.
         loss: The mean over its targets.
         valid_ndcg: Validation NDCG@10 in the headline slice, if there are such events.
         seconds: The time of training alone.
-        targets: How many were real, not padding.
+        targets: How many targets it trained on, without padding.
         diagnostics: See `diagnostics.Probe.measure` and `Sampler.schedule`.
         valid_recall: On a cold split, the mean of warm and cold validation Recall@100.
         device: `cpu` or `cuda`. A training that was resumed may have used both.
-        precision: That of its steps' matrix products. 0.1.0 recorded neither this nor the device.
+        precision: The precision of its matrix products. 0.1.0 recorded neither it nor the device.
         captured: Whether its steps were replayed as a CUDA graph.
     """
 
@@ -51,7 +51,7 @@ class EpochLog:
 
     @property
     def merit(self) -> float | None:
-        """The figure that picks the epoch."""
+        """The validation metric by which the best epoch is picked."""
         return self.valid_ndcg if self.valid_recall is None else self.valid_recall
 
     def __str__(self) -> str:
@@ -73,7 +73,7 @@ class Fitted:
 
     @property
     def precision(self) -> str | None:
-        """What its epochs were trained in. None: there were none, or they did not record it."""
+        """The precision that it was trained in, or None if no epoch recorded one."""
         return _distinct(epoch.precision for epoch in self.epochs)
 
     @property
@@ -84,7 +84,7 @@ class Fitted:
     def with_new_items(self, log: Log) -> Model:
         """The model for a `log` whose catalogue has more items, at its end, with their content.
 
-        It learns nothing. The log's events at those items are their first ones.
+        Nothing is trained again. The log's events at the new items are their first ones.
         """
         if "content" not in self.recipe.model.needs() or not self.model.catalogue.facets.content:
             raise NextstopError(
@@ -147,5 +147,5 @@ def _distinct(names: Iterable[str | None]) -> str | None:
 
 
 def load_encoders(folders: Mapping[str, Path]) -> dict[str, Fitted]:
-    """Those that still have their weights. The trainer repeats the others."""
+    """Load the models in `folders` that still have weights. `train` trains the others again."""
     return {name: Fitted.load(at) for name, at in folders.items() if (at / WEIGHTS).exists()}

@@ -16,7 +16,7 @@ from .step import Step
 
 
 class Guidance:
-    """Answers from training rows alone, and works out only what a sampler asks for."""
+    """Builds each `Epoch` from training rows alone, and computes only what a sampler asks for."""
 
     def __init__(self, step: Step, log: Log, encoders: Mapping[str, Model]) -> None:
         self.model, self.train, self.encoders = step.model, step.train, encoders
@@ -37,8 +37,8 @@ class Guidance:
     @cached_property
     def _source(self) -> Vectors:
         merged, encoder = self.rows, self.encoders.get(SOURCE, self.encoders[MERGED])
-        own = np.flatnonzero(merged.within(self.model.reads))
-        sequence = np.concatenate([merged.sequence[own], self.latest.sequence])
-        row = np.concatenate([own, merged.offsets[1:]])
+        read = np.flatnonzero(merged.within(self.model.reads))
+        sequence = np.concatenate([merged.sequence[read], self.latest.sequence])
+        row = np.concatenate([read, merged.offsets[1:]])
         source, row = Timeline(merged, self.train.device).view("source", row)
         return query_vectors(encoder, Query(source, sequence, row))

@@ -1,4 +1,4 @@
-"""Making a model or a sampler of one's own known by its name."""
+"""Making a user's model or sampler known by its name."""
 
 from typing import Any, TypeVar
 

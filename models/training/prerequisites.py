@@ -11,8 +11,8 @@ if TYPE_CHECKING:
     from .recipe import Recipe
 
 MERGED = "merged"  # pretrained on both domains' events, merged into one timeline
-SOURCE = "source"  # that, continued on the source's events. Where it is absent, `merged` serves
-TARGET = "target"  # for a model that is built of encoders, `merged` fine-tuned on the target
+SOURCE = "source"  # `merged`, continued on the source's events. If absent, `merged` is used
+TARGET = "target"  # `merged`, fine-tuned on the target, for a model that is built of encoders
 WARMUP = "warmup"  # the model itself, trained with uniform negatives on the target
 TEACHER = "teacher"  # another model, whose vectors this one learns from
 MODEL = "model"  # the recipe's own model, which comes last
@@ -33,8 +33,8 @@ class Prerequisite(NamedTuple):
 def prerequisites(recipe: "Recipe") -> list[Prerequisite]:
     """All that `recipe` needs, in the order of training. Each needs only those before it.
 
-    Recipes that differ in the sampler alone share them. After pretraining, so do those that differ
-    in the loss or in their own number of epochs.
+    Recipes that differ only in the sampler have the same prerequisites. With pretraining, so do
+    recipes that differ in the loss or in the number of epochs.
     """
     training, model = recipe.training, recipe.model
     if recipe.teacher:
@@ -45,25 +45,21 @@ def prerequisites(recipe: "Recipe") -> list[Prerequisite]:
     def pretraining(role: str, model: ModelConfig, epochs: int, **settings: Any) -> Prerequisite:
         inherited = {name: getattr(training, name) for name in _INHERITED.split()}
         uniform = UniformConfig(negatives=1, exclude="none")
-        own = Training(epochs=epochs, **inherited | settings)
-        return Prerequisite(
-            role, replace(recipe, model=model, sampler=uniform, loss="bpr", training=own)
-        )
+        changed = Training(epochs=epochs, **inherited | settings)
+        first = replace(recipe, model=model, sampler=uniform, loss="bpr", training=changed)
+        return Prerequisite(role, first)
 
     encoder, most = model.encoder(), training.pretrain_epochs
     merged, is_built_of_encoders = replace(encoder, reads="target"), encoder != model
     found = [pretraining(MERGED, merged, most, predicts="both", pretrain_epochs=0)]
     if epochs := training.source_epochs:
-        found.append(
-            pretraining(SOURCE, merged, epochs, predicts="source", patience=0, keep="last")
-        )
+        source = pretraining(SOURCE, merged, epochs, predicts="source", patience=0, keep="last")
+        found.append(source)
     if is_built_of_encoders:
         found.append(pretraining(TARGET, encoder, most))
-    if training.warmup_epochs:
+    if epochs := training.warmup_epochs:
         source_epochs = training.source_epochs * is_built_of_encoders
-        found.append(
-            pretraining(WARMUP, model, training.warmup_epochs, source_epochs=source_epochs)
-        )
+        found.append(pretraining(WARMUP, model, epochs, source_epochs=source_epochs))
     return found
 
 
@@ -71,7 +67,5 @@ def _warm_up(recipe: "Recipe") -> "Recipe":
     uniform, epochs = UniformConfig(exclude="none"), recipe.training.warmup_epochs
     if isinstance(recipe.sampler, DrawConfig):
         uniform = UniformConfig(negatives=recipe.sampler.negatives, exclude=recipe.sampler.exclude)
-    whole = replace(recipe.training, epochs=epochs, patience=0, keep="last")
-    return replace(
-        recipe, sampler=uniform, training=replace(whole, warmup_epochs=0, warm_start=True)
-    )
+    training = replace(recipe.training.for_exactly(epochs), warmup_epochs=0, warm_start=True)
+    return replace(recipe, sampler=uniform, training=training)

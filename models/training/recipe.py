@@ -18,8 +18,8 @@ from .settings import Training
 class Recipe:
     """All that decides a trained model, besides the data and the seed.
 
-    A model that fits itself has no sampler, and takes no loss or training settings. One with
-    an objective of its own takes training settings alone. A `teacher` is trained first, for a model
+    A model that is fitted in closed form takes no sampler, loss or training settings. A model with
+    an objective of its own takes only training settings. A `teacher` is trained first, for a model
     that learns from one.
 
     The constructor takes its settings exactly as given. `resolve` fills in the defaults that the
@@ -133,8 +133,8 @@ class Recipe:
 
     def uses_positions(self, offered: set[Need]) -> bool:
         """Whether its model, its sampler or its teacher reads the coordinates of such a dataset."""
-        own = any(component.uses_positions(offered) for component in self._components().values())
-        return own or bool(self.teacher and self.teacher.uses_positions(offered))
+        used = any(component.uses_positions(offered) for component in self._components().values())
+        return used or bool(self.teacher and self.teacher.uses_positions(offered))
 
     def draws_negatives(self) -> bool:
         """Whether it, or its teacher, learns by ranking positives above other items."""
@@ -172,7 +172,7 @@ class Recipe:
 
     @property
     def trains(self) -> bool:
-        """Whether it has epochs. Otherwise the model fits itself."""
+        """Whether the model is trained in epochs, and not fitted in closed form."""
         return isinstance(self.model.way, GradientDescent)
 
     def encoders(self) -> dict[str, "Recipe"]:
@@ -225,5 +225,5 @@ def _built(kind: type[Config], values: Mapping[str, Any], table: str) -> Config:
 
 def _component(registry: Registry[C], /, name: str, **settings: Any) -> C:
     # JSON has turned tuples into lists.
-    own = {key: tuple(v) if isinstance(v, list) else v for key, v in settings.items()}
-    return registry.named(name)(**own)
+    values = {key: tuple(v) if isinstance(v, list) else v for key, v in settings.items()}
+    return registry.named(name)(**values)

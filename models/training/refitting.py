@@ -15,7 +15,7 @@ from .trainer import OnEpoch, train
 
 
 def all_training(log: Log) -> Log:
-    """With nothing held out, and its users numbered anew in the order of its histories."""
+    """The log with nothing held out, and its users renumbered in the order of its histories."""
     return replace(
         log,
         catalogue=replace(log.catalogue, users=len(log.user)),
@@ -36,18 +36,19 @@ def refit(
     checkpoints: Path | None = None,
     on_epoch: OnEpoch | None = None,
 ) -> Fitted:
-    """Nothing is left to validate on, so each training runs to the epoch that validation once kept.
+    """Train on every event. With no validation rows, each model runs for its known best epochs.
 
     Args:
-        log: It is learnt as `all_training`.
-        best_epochs: Of the model, under `MODEL`, and of each of its `prerequisites`.
+        log: Its held-out rows are trained on too.
+        best_epochs: The epochs for the model, under `MODEL`, and for each of its `prerequisites`.
         checkpoints: A folder to resume from.
     """
     everything = all_training(log)
     fitted: dict[str, Fitted] = {}
     for name, each in [*prerequisites(recipe), (MODEL, recipe)]:
+        training = each.training.for_exactly(best_epochs[name]) if each.trains else each.training
         fitted[name] = train(
-            _for_just(each, best_epochs[name]),
+            replace(each, training=training),
             everything,
             seed=seed,
             device=device,
@@ -56,11 +57,3 @@ def refit(
             on_epoch=on_epoch,
         )
     return fitted[MODEL]
-
-
-def _for_just(recipe: Recipe, epochs: int) -> Recipe:
-    if not recipe.trains:
-        return recipe
-    return replace(
-        recipe, training=replace(recipe.training, epochs=epochs, patience=0, keep="last")
-    )

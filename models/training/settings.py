@@ -1,7 +1,7 @@
 """The trainer's settings."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Literal, Self
 
 from ..core import Config, Domain, Need, bounded
 
@@ -12,25 +12,25 @@ class Training(Config):
 
     Attributes:
         epochs: The most epochs, after any warm-up.
-        patience: Stop after this many epochs without a better validation figure. 0: never.
+        patience: Stop after this many epochs without a better validation metric. 0: never.
         keep: Keep the weights of the `best` epoch on validation, or of the `last`.
         predicts: With two domains, whose events are learnt. The target's alone are evaluated.
         pretrain_epochs: The most epochs on both domains' merged timeline, which come first.
-        source_epochs: Epochs that continue that encoder on source events alone.
-        warmup_epochs: Epochs with uniform negatives on the target. After pretraining they are
-            the most, and validation picks among them.
-        warm_start: Whether training continues from that encoder, or only the sampler uses it.
+        source_epochs: Epochs that continue the pretrained encoder on source events alone.
+        warmup_epochs: Epochs with uniform negatives on the target. After pretraining this is a
+            maximum, and validation picks among them.
+        warm_start: Whether training continues from those encoders, or only the sampler uses them.
         batch_size: Windows in a batch, or pairs for a model without order, at most.
         min_steps: On a small log, batches shrink so that an epoch has about this many.
-        averaging: What is validated and kept is a moving average of the weights at the epochs'
-            ends. This is the old average's share in the new one.
-        precision: That of a step's matrix products. `auto` is bfloat16 on CUDA, and for the full
+        averaging: The decay of a moving average of the weights, updated after each epoch. Above 0,
+            that average is what is validated and kept.
+        precision: For a step's matrix products. `auto` is bfloat16 on CUDA, and for the full
             softmax on a CPU with AVX-512 BF16. Elsewhere it is float32, as it always is on a GPU
             before Ampere.
         valid_queries: The most validation events that an epoch is judged by. They are
             those of the same users in every epoch and experiment.
         false_pairs: For a graph model, the share of random pairs that is added to the training
-            rows, as a test of how it bears noise.
+            rows, as a test of robustness to noise.
     """
 
     epochs: int = bounded(100, 1)
@@ -53,3 +53,7 @@ class Training(Config):
     def needs(self) -> set[Need]:
         crosses = self.pretrain_epochs or self.source_epochs or self.predicts != "target"
         return {"two domains"} if crosses else set()
+
+    def for_exactly(self, epochs: int) -> Self:
+        """These settings, but with no early stopping and the last of `epochs` kept."""
+        return replace(self, epochs=epochs, patience=0, keep="last")

@@ -1,4 +1,7 @@
-"""One training step, from window numbers to updated weights."""
+"""One training step, from window numbers to updated weights.
+
+Shapes: B windows, each of L slots (a slot holds one event), n negatives for each slot.
+"""
 
 import numpy as np
 import torch
@@ -64,7 +67,7 @@ class Step:
         return self.way.targets(self.train.batch(self.windows[numbers], self.width))
 
     def pieces(self, numbers: Tensor) -> list[Targets]:
-        """A batch, whole or by length: a CPU pays for padding, and needs no fixed shapes."""
+        """The batch's targets. On a CPU, windows are grouped by length to save on padding."""
         if not self.in_pieces:
             return [self.targets(numbers)]
         windows = self.windows[numbers]
@@ -133,7 +136,7 @@ class Step:
 
 
 def _logits(scorer: Scorer, positives: Tensor, negatives: Tensor) -> tuple[Tensor, Tensor]:
-    """Those of `positives` [B, L, 1] and of `negatives` [B, L or 1, n]."""
+    """The logits of `positives` [B, L, 1] and of `negatives` [B, L or 1, n]."""
     if negatives.shape[1] < positives.shape[1]:
         return scorer.candidates(positives).float(), scorer.shared(negatives[:, 0]).float()
     logits = scorer.candidates(torch.cat([positives, negatives], -1)).float()

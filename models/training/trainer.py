@@ -70,7 +70,7 @@ def train(
     for encoder in encoders.values():
         _require_same_catalogue(encoder, model)
     if TEACHER in encoders:
-        model.learn_from(_lesson(encoders.pop(TEACHER), rows), rows)
+        model.learn_from(_teacher_vectors(encoders.pop(TEACHER), rows), rows)
     model.to(chosen)
     if not isinstance(model, Learner):
         return Fitted(recipe, seed, chosen.type, model.eval(), [], 0)
@@ -128,7 +128,7 @@ class _Loop:
         return done >= self.settings.epochs or bool(done and 0 < patience <= done - self._peak())
 
     def _epoch(self, number: int) -> EpochLog:
-        # Counting the encoders' epochs keeps these draws apart from those that they made.
+        # The offset keeps this epoch's random stream apart from those of the prerequisites' epochs.
         stream = number + self.settings.warmup_epochs + self.settings.pretrain_epochs
         started = perf_counter()
         with seeded(self.device, self.seed, _EPOCH, stream):
@@ -147,9 +147,9 @@ class _Loop:
             diagnostics = self.probe.measure()
         targets = self.step.targets_per_epoch
         loss = float(losses.double().sum()) / targets
-        figures = loss, valid_ndcg, seconds, targets, diagnostics, valid_recall
+        results = loss, valid_ndcg, seconds, targets, diagnostics, valid_recall
         captured = learn is not self.step
-        return EpochLog(number, *figures, self.device.type, self.step.precision, captured)
+        return EpochLog(number, *results, self.device.type, self.step.precision, captured)
 
     def _prepare(self) -> Learn:
         """Tell the sampler and the model that an epoch starts. Returns what takes its steps."""
@@ -165,18 +165,16 @@ class _Loop:
 
     @torch.no_grad()
     def _update_average(self, number: int) -> None:
-        """Early epochs are forgotten sooner, since the weights still move far in them."""
-        if old := self.settings.averaging:
-            both = zip(self.average.parameters(), self.step.model.parameters(), strict=True)
-            for mean, weight in both:
-                mean.lerp_(weight, 1 - min(old, (number - 1) / (number + 2)))
-            for old_buffer, buffer in zip(
-                self.average.buffers(), self.step.model.buffers(), strict=True
-            ):
-                old_buffer.copy_(buffer)
+        """Update the moving average. Its decay starts low, since early weights still move far."""
+        if decay := self.settings.averaging:
+            average, model = self.average, self.step.model
+            for mean, weight in zip(average.parameters(), model.parameters(), strict=True):
+                mean.lerp_(weight, 1 - min(decay, (number - 1) / (number + 2)))
+            for copy, buffer in zip(average.buffers(), model.buffers(), strict=True):
+                copy.copy_(buffer)
 
     def _validate(self) -> tuple[float | None, float | None]:
-        """NDCG@10, and the figure that picks the epoch if that is another."""
+        """Validation NDCG@10, and the metric that picks the epoch if that is a different one."""
         log = self.evaluator.log
         ranks = self.evaluator.rank(self.average, self.queries, brief=True)
         name = headline(log.repeats, log.held_out)
@@ -213,8 +211,8 @@ def _under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
     return {k.removeprefix(prefix): t for k, t in tensors.items() if k.startswith(prefix)}
 
 
-def _lesson(teacher: Model, train: Log) -> Vectors:
-    """Its vectors after each training history, and of the items. One it never saw has zero."""
+def _teacher_vectors(teacher: Model, train: Log) -> Vectors:
+    """The teacher's vectors of each history and each item. An item it never saw gets zeros."""
     users, items = query_vectors(teacher, Query.latest(Timeline(train, teacher.popularity.device)))
     return Vectors(users, items * (teacher.popularity > 0).unsqueeze(1))
 
