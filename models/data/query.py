@@ -4,9 +4,11 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
+from ..core import NextstopError
 from .facets import Floats, Ints
+from .log import Log
 from .timeline import Timeline
 
 
@@ -22,7 +24,7 @@ class Query:
         behaviour: [Q] the set of behaviours that is wanted, as bits. 0: any target behaviour.
         time: [Q] when the request is made, in seconds since 1970.
         position: [Q, 2] the latitude and the longitude at which it is made.
-        candidates: [V] the only items that may be recommended.
+        candidates: [V] booleans, which are true for the items that may be recommended.
         new_only: Whether the items of each history are left out of its list.
     """
 
@@ -35,11 +37,27 @@ class Query:
     candidates: NDArray[np.bool_] | None = None
     new_only: bool = False
 
+    def __post_init__(self) -> None:
+        log, count = self.timeline.log, len(self.sequence)
+        shapes = dict.fromkeys(("sequence", "end", "behaviour", "time"), (count,))
+        others = {"position": (count, 2), "candidates": (log.catalogue.items,)}
+        for name, shape in (shapes | others).items():
+            if (values := getattr(self, name)) is not None:
+                object.__setattr__(self, name, values := np.asarray(values))
+                if values.shape != shape:
+                    raise NextstopError(f"{name} must have the shape {shape}, not {values.shape}.")
+        if self.candidates is not None and self.candidates.dtype != bool:
+            raise NextstopError("candidates must be booleans, one for each item.")
+        start, stop = _rows_of(log, self.sequence)
+        if np.any((self.end < start) | (self.end > stop)):
+            raise NextstopError("Each end must be a row of its history, or the row after its last.")
+
     @classmethod
-    def latest(cls, timeline: Timeline, sequence: Ints | None = None, **known: Any) -> Self:
+    def latest(cls, timeline: Timeline, sequence: ArrayLike | None = None, **known: Any) -> Self:
         """What follows the whole of each history in `sequence`, or by default of every one."""
-        sequence = np.arange(len(timeline.log.user)) if sequence is None else sequence
-        return cls(timeline, sequence, timeline.log.offsets[sequence + 1], **known)
+        log = timeline.log
+        numbers = np.arange(len(log.user)) if sequence is None else np.asarray(sequence, np.int64)
+        return cls(timeline, numbers, _rows_of(log, numbers)[1], **known)
 
     @classmethod
     def before(cls, timeline: Timeline, rows: Ints, *, oracle: bool = False) -> Self:
@@ -52,3 +70,10 @@ class Query:
         """What a model is told of each request, by its name in `Batch.request`."""
         told = {"behaviour": self.behaviour, "time": self.time, "position": self.position}
         return {name: values for name, values in told.items() if values is not None}
+
+
+def _rows_of(log: Log, sequence: Ints) -> tuple[Ints, Ints]:
+    """The first row of each of these histories, and the row after its last."""
+    if np.any((sequence < 0) | (sequence >= len(log.user))):
+        raise NextstopError(f"Histories are numbered from 0 to {len(log.user) - 1}.")
+    return log.offsets[sequence], log.offsets[sequence + 1]

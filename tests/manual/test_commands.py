@@ -88,4 +88,4 @@ def test_the_librarys_example_learns_its_ring():
     (page,) = (page for page in PAGES if page.stem == "python")
     exec(blocks(page, "python")[-1], names := {})
     assert (names["lists"].item == (names["items"][:, -1] + 1) % 50).mean() > 0.9
-    assert {figure[:3]: figure.value for figure in names["figures"]}["all", "hr", 1] > 0.9
+    assert {metric[:3]: metric.value for metric in names["metrics"]}["all", "hr", 1] > 0.9

@@ -5,7 +5,7 @@ import pytest
 import torch
 from support import FixedScores, fitted_at_random, make_log, random_log
 
-from nextstop.models import Model, Query, Ranker, Timeline, best_items
+from nextstop.models import Model, NextstopError, Query, Ranker, Timeline, best_items
 
 
 class Told(Model):
@@ -56,7 +56,7 @@ def test_a_held_out_event_tells_nothing_of_itself_except_to_an_oracle():
 
 def test_only_candidates_are_listed_and_a_list_is_short_when_they_run_out():
     log = make_log([[0, 1], [3, 4]])
-    model, candidates = FixedScores(log, [5, 4, 3, 2, 1]), np.array([0, 1, 0, 1, 1], bool)
+    model, candidates = FixedScores(log, [5, 4, 3, 2, 1]), [False, True, False, True, True]
     query = Query.latest(Timeline(log), candidates=candidates, new_only=True)
     assert lists_of(best_items(model, query, 3)) == [[3, 4], [1]]
 
@@ -65,6 +65,27 @@ def test_visits_after_the_end_of_a_request_do_not_count_as_visited():
     log = make_log([[0, 1, 2]])
     query = Query(Timeline(log), np.array([0, 0]), np.array([1, 2]), new_only=True)
     assert lists_of(best_items(FixedScores(log, [3, 2, 1]), query, 3)) == [[1, 2], [2]]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"sequence": [2]}, "numbered from 0 to 1"),
+        ({"sequence": [-1]}, "numbered from 0 to 1"),
+        ({"candidates": [True]}, r"candidates must have the shape \(5,\)"),
+        ({"candidates": [0, 1, 2, 3, 4]}, "must be booleans"),
+        ({"time": [1, 2, 3]}, r"time must have the shape \(2,\)"),
+        ({"position": [40.7, -74.0]}, r"position must have the shape \(2, 2\)"),
+    ],
+)
+def test_a_mistaken_query_is_refused_by_name(arguments, message):
+    with pytest.raises(NextstopError, match=message):
+        Query.latest(Timeline(make_log([[0, 1, 2], [3, 4]])), **arguments)
+
+
+def test_a_request_cannot_end_in_another_history():
+    with pytest.raises(NextstopError, match="row of its history"):
+        Query(Timeline(make_log([[0, 1, 2], [3, 4]])), [0], [4])
 
 
 @pytest.mark.parametrize("variant", ["sasrec", "habit", "lightgcn"])

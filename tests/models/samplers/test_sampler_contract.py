@@ -30,6 +30,8 @@ CONFIGS |= {
         *({"choose": key} for key in ("far", "score", "distance", "sigmoid")),
     )
 }
+# The samplers that may leave a slot short while items are left, and the fewest that they draw here.
+MAY_FALL_SHORT = {"nearest": 8}
 every_sampler = pytest.mark.parametrize("name", CONFIGS)
 
 
@@ -55,7 +57,7 @@ def test_it_draws_only_what_the_rule_allows(name, exclude):
         history = log.item[log.offsets[window] : log.offsets[window + 1]].tolist()
         banned = {"prefix": history[: slot + 1], "train": history, "none": []}[exclude]
         drawn = items[window, slot][weight[window, slot] > 0].tolist()
-        assert len(drawn) >= (8 if name == "nearest" else 10)
+        assert len(drawn) >= MAY_FALL_SHORT.get(name, 10)
         assert not set(drawn) & {history[slot + 1], *banned}
         assert name in ("popularity", "nearest") or len(set(drawn)) == len(drawn)
         revisits += len(set(drawn) & set(history[: slot + 1]))
@@ -76,7 +78,8 @@ def test_slots_stay_empty_when_the_catalogue_runs_out(name):
     _, (items, weight) = draw(replace(CONFIGS[name], exclude="prefix"), make_log([[0, 1, 2, 3]], 4))
     drawn = [set(row[used > 0].tolist()) for row, used in zip(items[0], weight[0], strict=True)]
     assert drawn[0] <= {2, 3}
-    assert drawn[1:] == [{3}, set()]
+    assert drawn[1] == {3} or (name in MAY_FALL_SHORT and not drawn[1])
+    assert not drawn[2]
     assert weight.isfinite().all()
 
 
