@@ -13,10 +13,10 @@ from .dns import PoolConfig
 
 @dataclass(frozen=True, kw_only=True)
 class AOBPRConfig(PoolConfig):
-    """Drawn with P(j) ∝ exp(−rank of j / `scale`).
+    """Item j is drawn with a probability ∝ exp(−rank of j / `scale`).
 
     Attributes:
-        scale: λ, in ranks of the whole catalogue. A rank in the pool stands for V / M of those.
+        scale: The paper's λ, in ranks of the whole catalogue. A pool's ranks are scaled up.
     """
 
     name = "aobpr"

@@ -1,11 +1,11 @@
-"""DoP's predecessor (ASK 2023): nearby places, leaning to those that a frozen model scores high."""
+"""DoP's predecessor (ASK 2023): nearby places, favouring those that a frozen model scores high."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
 import torch
-from torch import Tensor
+from torch import nn
 
 from ..core import Need, SettingError, bounded
 from ..data import Batch, Targets, Timeline, pairwise_km
@@ -14,18 +14,18 @@ from .base import Epoch, Negatives, Sampler, top_negatives
 from .dns import PoolConfig
 from .uniform import take_uniform
 
-_SAMPLE = 100  # the most places in range from which a slot's quartiles are formed
-_TOP_UP = -1e30
+_SAMPLE = 100  # the most places in range from which a target's quartiles are formed
+_TOP_UP = -1e30  # the key of a place out of range: last of all, yet above an excluded one at −∞
 
 
 @dataclass(frozen=True, kw_only=True)
 class ASKConfig(PoolConfig):
     """Places within a radius of the positive, weighted by the quartile of their frozen score.
 
-    Where too few are in range, uniform ones from outside it top them up.
+    Where too few are in range, uniformly drawn places from outside the radius make up the number.
 
     Attributes:
-        weights: Of the four quartiles, from the lowest scores to the highest.
+        weights: The weights of the four quartiles, from the lowest scores to the highest.
         prefer: `easy` reverses the weights, as a control.
     """
 
@@ -51,16 +51,14 @@ class ASKConfig(PoolConfig):
 
 
 class ASK(Sampler):
-    places: Tensor
-    weights: Tensor
     guide: Callable[[Batch], Scorer]
 
     def __init__(self, config: ASKConfig, train: Timeline) -> None:
         super().__init__(config, train)
         self.config = config
         weights = config.weights if config.prefer == "hard" else config.weights[::-1]
-        self.register_buffer("places", train.catalogue.points(), persistent=False)
-        self.register_buffer("weights", torch.tensor(weights), persistent=False)
+        self.places = nn.Buffer(train.catalogue.points(), persistent=False)
+        self.weights = nn.Buffer(torch.tensor(weights), persistent=False)
 
     def start_epoch(self, epoch: Epoch) -> None:
         super().start_epoch(epoch)
@@ -68,7 +66,7 @@ class ASK(Sampler):
         self.guide = epoch.guide
 
     def draw(self, scorer: Scorer, targets: Targets) -> Negatives:
-        pool = self.draw_pools(1, self.config.pool)  # each slot takes its own sample of it
+        pool = self.draw_pools(1, self.config.pool)  # each target takes a separate sample of it
         allowed = ~self.excluded(targets, pool)
         near = pairwise_km(self.places[targets.item], self.places[pool]) <= self.config.radius_km
         columns = torch.arange(pool.shape[1], device=pool.device)

@@ -1,4 +1,8 @@
-"""What every sampler offers to the trainer."""
+"""What every sampler offers to the trainer.
+
+Shapes: B windows, each of L slots (a slot holds one event, and has one target), n negatives,
+G pools of M candidates, V items, S histories.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -18,11 +22,11 @@ Exclusion = Literal["prefix", "train", "none"]
 
 
 class Negatives(NamedTuple):
-    """A sampler's choice.
+    """The negatives that a sampler has drawn.
 
     Attributes:
         items: [B, L, n], or [B, 1, n] if a window's slots share them.
-        weight: [B, L, n] in the loss: 1 as a rule, 0 for an empty slot.
+        weight: [B, L, n] each one's weight in the loss: usually 1, and 0 where none was found.
         mix: [B, L, 1] for synthetic negatives, the positive's share in each.
     """
 
@@ -40,7 +44,7 @@ class Epoch:
         latest_scores: Yields blocks of (histories [Q], logits [Q, V]): what the model now
             predicts after each history's last training event.
         guide: Encodes a batch with the frozen pretrained model, if the recipe has one.
-        latest_vectors: The queries behind `latest_scores`, one for each history.
+        latest_vectors: The vectors behind `latest_scores`: a query for each history, and the items.
         source_vectors: The frozen source encoder's query before each row of the training
             timeline [N], and then after each history [S]. It has read source events only.
     """
@@ -83,7 +87,7 @@ class DrawConfig(SamplerConfig):
     """The settings of every sampler that draws.
 
     Attributes:
-        negatives: How many for each positive.
+        negatives: How many negatives are drawn for each positive.
         exclude: What is never drawn besides the positive: what the user visited before it
             (`prefix`), anywhere in their training rows (`train`), or nothing (`none`). For a model
             without order, the first two are the same.
@@ -113,13 +117,13 @@ class Sampler(nn.Module, ABC):
         self.register_buffer("shuffled", self._drawable.clone(), persistent=False)
 
     def allocate(self, width: int) -> None:
-        """If it `reads_vectors`: register the buffers whose size follows their width."""
+        """Register buffers that depend on the model's `width`. Called if it `reads_vectors`."""
 
     def start_epoch(self, epoch: Epoch) -> None:
         self.shuffled.copy_(self._drawable[torch.randperm(len(self.shuffled))])
 
     def schedule(self) -> dict[str, float]:
-        """The shares that it has set for this epoch, for the diagnostics."""
+        """The values that it has scheduled for this epoch, by name, for the diagnostics."""
         return {}
 
     @abstractmethod
@@ -129,7 +133,7 @@ class Sampler(nn.Module, ABC):
     def draw_pools(self, count: int, size: int) -> Tensor:
         """[count, M] pools of distinct uniform items, or of the whole catalogue if it is smaller.
 
-        They are stretches of the epoch's shuffled catalogue, so their cost does not grow with V.
+        They are slices of the epoch's shuffled catalogue, so their cost does not grow with V.
         """
         items, device = len(self.shuffled), self.shuffled.device
         size = min(size, items)
@@ -137,9 +141,9 @@ class Sampler(nn.Module, ABC):
         return self.shuffled[(torch.randint(items, (1,), device=device) + steps) % items]
 
     def scored_pools(self, scorer: Scorer, targets: Targets, size: int) -> tuple[Tensor, Tensor]:
-        """Uniform pools and their `eligible_scores`. A window's slots take a few in turn [G, M].
+        """Uniform pools [G, M], which a window's slots take in turn, and their `eligible_scores`.
 
-        Without an order a window is one pair, and has a pool of its own [B, 1, M].
+        For a model without order, a window is one pair and gets a separate pool [B, 1, M].
         """
         if targets.in_order:
             pools = self.draw_pools(scorer.pools, size)
@@ -150,12 +154,12 @@ class Sampler(nn.Module, ABC):
     def excluded(self, targets: Targets, items: Tensor) -> Tensor:
         """[B, L, K] which of `items` may not be negatives.
 
-        They are each slot's own [B, L, K], each window's [B, 1, K], or pools [G, K].
+        `items` are given for each slot [B, L, K], for each window [B, 1, K], or as pools [G, K].
         """
         if self.exclude == "none":
             return _compared(torch.eq, items, targets.item)
         first = self.visits.first_rows(targets.batch.sequence, items)
-        # The positive's own first visit is at its row or before.
+        # This excludes the positive too, since its first visit is at its row or before.
         so_far = self.exclude == "prefix" and targets.in_order
         until = targets.rows if so_far else self.visits.events - 1
         return _compared(torch.le, first, torch.zeros_like(targets.rows) + until)
@@ -165,10 +169,10 @@ class Sampler(nn.Module, ABC):
         return scores.float().masked_fill_(self.excluded(targets, pools), -torch.inf)
 
 
-def _compared(compare: Callable[[Tensor, Tensor], Tensor], pools: Tensor, own: Tensor) -> Tensor:
-    """[B, L, K] `pools` [..., G, K] against each slot's `own` [B, L], without a copy for each."""
-    count, length = pools.shape[-2], own.shape[1]
-    slots = F.pad(own, (0, -length % count)).view(len(own), -1, count, 1)
+def _compared(compare: Callable[[Tensor, Tensor], Tensor], pools: Tensor, values: Tensor) -> Tensor:
+    """[B, L, K] `pools` [..., G, K] compared with each slot's value [B, L], with no copy."""
+    count, length = pools.shape[-2], values.shape[1]
+    slots = F.pad(values, (0, -length % count)).view(len(values), -1, count, 1)
     return compare(pools.unsqueeze(-3), slots).flatten(1, 2)[:, :length]
 
 
@@ -179,7 +183,7 @@ def best(keys: Tensor, items: Tensor, count: int) -> tuple[Tensor, Tensor]:
 
 
 def top_negatives(keys: Tensor, items: Tensor, count: int) -> Negatives:
-    """The `best` items as negatives. A key of −∞ leaves its slot empty."""
+    """The `count` items with the largest `keys`, as negatives. A key of −∞ gets the weight 0."""
     values, chosen = best(keys, items, count)
     return Negatives(chosen, (values > -torch.inf).float())
 

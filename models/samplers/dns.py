@@ -13,7 +13,7 @@ class PoolConfig(DrawConfig):
     """The settings of a sampler that chooses among a uniform pool.
 
     Attributes:
-        pool: The pool's size, M. A step draws a few pools, and a window's slots take them in turn.
+        pool: The pool's size. A step draws a few pools, and a window's targets take them in turn.
     """
 
     pool: int = bounded(500, 1, 32_768)

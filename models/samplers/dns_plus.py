@@ -21,8 +21,8 @@ class DNSPlusConfig(PoolConfig):
     The paper weights the whole pool. Drawing by those weights keeps the number of negatives.
 
     Attributes:
-        choose: Uniformly from the `top`, the paper's DNS(M, N), or by its `softmax`.
-        spread: How many of the highest there are for each negative.
+        choose: Draw uniformly from the `top`, as the paper's DNS(M, N), or by a `softmax`.
+        spread: The size of that top, as a multiple of `negatives`.
         rho: The softmax's temperature is √(Var ℓ / 2ρ), over the pool's BPR losses ℓ.
     """
 
@@ -54,7 +54,7 @@ class DNSPlus(Sampler):
 
 
 def softmax_logits(margins: Tensor, rho: float) -> Tensor:
-    """ℓ / T for `margins` [..., M] over the positive, which are −∞ where an item is excluded."""
+    """ℓ / T, from the pool's scores less the positive's. Excluded items' `margins` are −∞."""
     real, losses = margins > -torch.inf, F.softplus(margins)
     count = real.sum(-1, keepdim=True).clamp(min=1)
     centred = (losses - losses.sum(-1, keepdim=True) / count) * real

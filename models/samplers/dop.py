@@ -9,7 +9,7 @@ from typing import Literal
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
 from ..core import Need, SettingError, bounded
 from ..data import Targets, Timeline, distance_km, farthest_km, pairwise_km
@@ -56,15 +56,12 @@ class DoPConfig(PoolConfig):
 
 
 class DoP(Sampler):
-    places: Tensor
-    farthest: Tensor | None
-
     def __init__(self, config: DoPConfig, train: Timeline) -> None:
         super().__init__(config, train)
         self.config = config
-        self.register_buffer("places", train.catalogue.points(), persistent=False)
+        self.places = nn.Buffer(train.catalogue.points(), persistent=False)
         farthest = farthest_km(self.places) if config.scale == "global" else None
-        self.register_buffer("farthest", farthest, persistent=False)
+        self.farthest = None if farthest is None else nn.Buffer(farthest, persistent=False)
 
     def draw(self, scorer: Scorer, targets: Targets) -> Negatives:
         pools, scores = self.scored_pools(scorer, targets, self.config.pool)

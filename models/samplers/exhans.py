@@ -12,7 +12,7 @@ from typing import Literal
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
 from ..core import Need, bounded
 from ..data import Targets, Timeline, distance_km
@@ -29,20 +29,20 @@ _WITHOUT_CURRICULUM = 0.5
 
 @dataclass(frozen=True, kw_only=True)
 class EXHANSConfig(PoolConfig):
-    """Hard in the target, unless the user's source history likes them; replayed ever more often.
+    """Negatives that score high in the target domain but not in the source, with a replay buffer.
 
-    With probability ε a slot explores: it takes the largest g·rᵀ − α·rˢ of a pool (Eq. 6), where r
+    With probability ε a draw explores: it takes the largest g·rᵀ − α·rˢ of a pool (Eq. 6). The r
     are the target's and the frozen source encoder's dot products, and g favours items more popular
     than the positive. Otherwise it draws from the user's buffer of earlier finds.
 
     Attributes:
-        source: The switch of source guidance. Off, α is 0.
-        popularity: The switch of the adaptive popularity correction. Off, g is 1.
-        replay: The switch of the buffer. Off, ε is 1.
-        curriculum: The switch of ε's decay. Off, ε is ½.
+        source: Whether the source encoder guides it. If not, α is 0.
+        popularity: Whether popular items are favoured. If not, g is 1.
+        replay: Whether there is a buffer. If not, ε is 1.
+        curriculum: Whether ε decays. If not, it is ½.
         temperature: τ of Eq. 5.
         boost: g·rᵀ as `printed`, or rᵀ + (g − 1)·|rᵀ|, which also raises a negative score.
-        buffer: How many items each user's holds: the hardest by rᵀ.
+        buffer: How many items each user's buffer holds. It keeps the hardest by rᵀ.
         decay_rate: η of Eq. 9, the most that ε falls in an epoch.
         span: C of Eq. 9, in epochs.
         floor: The least ε.
@@ -94,20 +94,17 @@ class EXHANSConfig(PoolConfig):
 
 
 class EXHANS(Sampler):
-    counts: Tensor
-    epsilon: Tensor
-    found: Tensor  # [S + 1, buffer]
-    places: Tensor
     source: Vectors
 
     def __init__(self, config: EXHANSConfig, train: Timeline) -> None:
         super().__init__(config, train)
         self.config = config
-        self.register_buffer("counts", torch.tensor(train.log.counts()).float(), persistent=False)
-        self.register_buffer("epsilon", torch.tensor(1.0))
-        self.register_buffer("found", empty_memory("exhans", train, config.buffer * config.replay))
+        self.counts = nn.Buffer(torch.tensor(train.log.counts()).float(), persistent=False)
+        self.epsilon = nn.Buffer(torch.tensor(1.0))
+        # Each history's buffer.
+        self.found = nn.Buffer(empty_memory("exhans", train, config.buffer * config.replay))
         if config.shortlist:
-            self.register_buffer("places", train.catalogue.points(), persistent=False)
+            self.places = nn.Buffer(train.catalogue.points(), persistent=False)
 
     def start_epoch(self, epoch: Epoch) -> None:
         super().start_epoch(epoch)
@@ -141,9 +138,8 @@ class EXHANS(Sampler):
         excluded, scores = self.excluded(targets, pools), vectors.pool(pools).float()
         if config.popularity:
             counts = per_slot(self.counts[pools], scores.shape[1])
-            extra = popularity_boost(
-                counts, self.counts[targets.item], excluded, config.temperature
-            )
+            positive = self.counts[targets.item]
+            extra = popularity_boost(counts, positive, excluded, config.temperature)
             scores = scores.addcmul(extra, scores if config.boost == "printed" else scores.abs())
         if config.source:
             liked = DotScorer(F.embedding(targets.rows, self.source.queries), self.source.table)
@@ -156,8 +152,10 @@ class EXHANS(Sampler):
         return top_negatives(positiveness(scores, km), items, self.negatives)
 
 
-def popularity_boost(counts: Tensor, own: Tensor, excluded: Tensor, temperature: float) -> Tensor:
-    """[..., M] g − 1 (Eq. 4 and 5), from a pool's `counts` [..., M] and the positive's `own`."""
-    own = own.clamp(min=1).unsqueeze(-1)
-    relative = (counts - own).clamp_(min=0).div_(own * temperature)
+def popularity_boost(
+    counts: Tensor, positive: Tensor, excluded: Tensor, temperature: float
+) -> Tensor:
+    """g − 1 (Eq. 4 and 5), from a pool's training `counts` [..., M] and the `positive`'s count."""
+    positive = positive.clamp(min=1).unsqueeze(-1)
+    relative = (counts - positive).clamp_(min=0).div_(positive * temperature)
     return relative.masked_fill_(excluded, -1e30).softmax(-1)

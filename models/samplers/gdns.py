@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import torch
-from torch import Tensor
+from torch import nn
 
 from ..core import bounded, require_size
 from ..data import Targets, Timeline
@@ -19,7 +19,7 @@ class GDNSConfig(PoolConfig):
 
     With r = σ(score) after the user's last training event, the gain is
     G ← memory·G + (1 − memory)·σ((r_before − r) / (r + 1e-8)). It starts at ½, so draws are
-    uniform until two epochs have ended. Each slot has a pool of its own.
+    uniform until two epochs have ended. Each target has a separate pool.
     """
 
     name = "gdns"
@@ -32,16 +32,13 @@ class GDNSConfig(PoolConfig):
 
 
 class GDNS(Sampler):
-    gain: Tensor
-    before: Tensor
-
     def __init__(self, config: GDNSConfig, train: Timeline) -> None:
         super().__init__(config, train)
         self.config = config
         users, items = len(train.user), train.catalogue.target_items
         require_size("gdns", users, items, "Use dns, or filter the dataset further.", tables=2)
-        self.register_buffer("gain", torch.full((users, items), 0.5))
-        self.register_buffer("before", torch.zeros(users, items))
+        self.gain = nn.Buffer(torch.full((users, items), 0.5))
+        self.before = nn.Buffer(torch.zeros(users, items))
 
     def start_epoch(self, epoch: Epoch) -> None:
         super().start_epoch(epoch)

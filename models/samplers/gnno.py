@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from scipy.sparse import coo_array, triu
-from torch import Tensor
+from torch import Tensor, nn
 
 from ..core import SettingError, bounded
 from ..data import Floats, Ints, Log, Targets, Timeline
@@ -21,11 +21,11 @@ _TRIES = 8
 class GNNOConfig(DrawConfig):
     """Uniform items, and some that share neighbours with the positive in the transition graph.
 
-    With J the Jaccard overlap of two items' neighbours, those are drawn ∝ exp(J) among the items
-    with J ≤ λ, and λ = min(`ceiling`, `growth_rate` × epochs since `start`).
+    With J the Jaccard overlap of two items' neighbours, hard negatives are drawn ∝ exp(J) among the
+    items with J ≤ λ, and λ = min(`ceiling`, `growth_rate` × epochs since `start`).
 
     Attributes:
-        hard: How many of the negatives are drawn so, at most.
+        hard: How many of the negatives are hard ones, at most.
         reach: Items are neighbours if they are within this many steps in a training history.
     """
 
@@ -43,25 +43,20 @@ class GNNOConfig(DrawConfig):
 
 
 class GNNO(Uniform):
-    pairs: Tensor  # sorted i·V + j for i < j, and one past them all
-    overlap: Tensor
-    limit: Tensor  # λ, or −1 before the start
-
     def __init__(self, config: GNNOConfig, train: Timeline) -> None:
         super().__init__(config, train)
         self.config, self.items = config, train.catalogue.items
         pairs, overlap = overlaps(train.log.only("target"), config.reach)
-        ending = np.append(pairs, self.items**2), np.append(overlap, 0).astype(np.float32)
-        for name, values in zip(("pairs", "overlap"), ending, strict=True):
-            self.register_buffer(name, torch.tensor(values), persistent=False)
-        self.register_buffer("limit", torch.tensor(-1.0))
+        # A last key, past all others, lets every search find an entry.
+        self.pairs = nn.Buffer(torch.tensor(np.append(pairs, self.items**2)), persistent=False)
+        self.overlap = nn.Buffer(torch.tensor(np.append(overlap, 0)).float(), persistent=False)
+        self.limit = nn.Buffer(torch.tensor(-1.0))  # λ, or −1 before the start
 
     def start_epoch(self, epoch: Epoch) -> None:
         super().start_epoch(epoch)
         since = len(epoch.losses) + 1 - self.config.start
-        self.limit.fill_(
-            min(self.config.growth_rate * since, self.config.ceiling) if since > 0 else -1
-        )
+        limit = min(self.config.growth_rate * since, self.config.ceiling)
+        self.limit.fill_(limit if since > 0 else -1)
 
     def draw(self, scorer: Scorer, targets: Targets) -> Negatives:
         uniform, count = super().draw(scorer, targets), min(self.config.hard, self.negatives)
@@ -69,8 +64,8 @@ class GNNO(Uniform):
         tried, real, _ = take_uniform(pool, ~self.excluded(targets, pool), _TRIES * count)
         overlap = self._overlap(targets.item.unsqueeze(-1), tried)
         # Uniform tries that are accepted with a chance ∝ exp(J) are draws ∝ exp(J).
-        lucky = torch.rand_like(overlap) < (overlap - self.limit).exp()
-        hard = take_uniform(tried, lucky & (overlap <= self.limit) & (real > 0), count)
+        accepted = torch.rand_like(overlap) < (overlap - self.limit).exp()
+        hard = take_uniform(tried, accepted & (overlap <= self.limit) & (real > 0), count)
         return topped_up(hard, uniform)
 
     def _overlap(self, one: Tensor, other: Tensor) -> Tensor:
@@ -80,7 +75,7 @@ class GNNO(Uniform):
 
 
 def overlaps(log: Log, reach: int) -> tuple[Ints, Floats]:
-    """The sorted pairs i·V + j, i < j, of items that share a neighbour, and their overlap."""
+    """The sorted keys i·items + j, i < j, of items that share a neighbour, and their overlap."""
     items, sequence = log.catalogue.items, log.sequence
     steps = ((np.flatnonzero(sequence[s:] == sequence[:-s]), s) for s in range(1, reach + 1))
     one, other = np.hstack([log.item[np.stack([rows, rows + step])] for rows, step in steps])

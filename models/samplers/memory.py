@@ -1,4 +1,4 @@
-"""What samplers that remember items for each user have in common."""
+"""A memory of items for each user, which several samplers keep."""
 
 import torch
 from torch import Tensor
@@ -10,13 +10,13 @@ EMPTY = -1
 
 
 def empty_memory(name: str, train: Timeline, size: int) -> Tensor:
-    """[S + 1, size] a row for each history, and a spare one for writes that must not count."""
+    """A row of `size` items for each history, and a spare row for writes that must not count."""
     require_size(name, users := len(train.user), size, "Keep fewer for each user, or use dns.")
     return torch.full((users + 1, size), EMPTY, dtype=torch.int32)
 
 
 def remember(memory: Tensor, targets: Targets, items: Tensor, keys: Tensor) -> None:
-    """Replace each window's row with the distinct `items` [B, K] that have the largest `keys`.
+    """Replace each window's user's row with the distinct `items` that have the largest `keys`.
 
     Where a batch has several windows of one history, only the first one writes.
     """

@@ -15,7 +15,7 @@ from .dns import DNS, PoolConfig
 class MixGCFConfig(PoolConfig):
     """Synthetic negatives: a pool's highest-scoring items, with the positive mixed in.
 
-    Each slot draws one a from U(0, 1), and a negative's logit is a·s⁺ + (1 − a)·s⁻. For a dot
+    Each target draws one a from U(0, 1), and a negative's logit is a·s⁺ + (1 − a)·s⁻. For a dot
     product that equals mixing the vectors, and it leaves the pool's order as it was.
     """
 

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 import torch
 from scipy.spatial import KDTree
-from torch import Tensor
+from torch import nn
 
 from ..core import Need, bounded, require_size
 from ..data import Targets, Timeline
@@ -14,7 +14,7 @@ from ..scoring import Scorer
 from .base import DrawConfig, Negatives, Sampler
 from .uniform import take_uniform
 
-_SPARE = 4  # draws for each negative, so that exclusions seldom leave a slot empty
+_SPARE = 4  # draws for each negative, so that enough are nearly always left after exclusions
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,9 +22,9 @@ class NearestConfig(DrawConfig):
     """Drawn with replacement from the positive's neighbours, and weighted by softmax(s/T − ln q).
 
     Attributes:
-        neighbours: How many of the nearest places are drawn from, K.
-        proposal: q is `uniform`, or by `popularity`: ln(1 + training count).
-        temperature: T.
+        neighbours: How many of the nearest places are drawn from.
+        proposal: The distribution q is `uniform`, or by `popularity`: ln(1 + training count).
+        temperature: T, which divides the score s.
     """
 
     name = "nearest"
@@ -41,10 +41,6 @@ class NearestConfig(DrawConfig):
 
 
 class Nearest(Sampler):
-    neighbour: Tensor  # [V, K + 1], the place itself included
-    proposal: Tensor  # [V]
-    cumulative: Tensor  # [V·(K + 1)]; place v's own distribution runs from v to v + 1
-
     def __init__(self, config: NearestConfig, train: Timeline) -> None:
         super().__init__(config, train)
         self.temperature, items = config.temperature, train.catalogue.items
@@ -59,15 +55,16 @@ class Nearest(Sampler):
             proposal = torch.tensor(train.log.counts()).double().log1p().clamp(min=1e-9)
         cumulative = proposal[neighbour].cumsum_(1)
         cumulative.div_(cumulative[:, -1:].clone()).add_(torch.arange(items).unsqueeze(1))
-        self.register_buffer("neighbour", neighbour.int(), persistent=False)
-        self.register_buffer("proposal", proposal.float(), persistent=False)
-        self.register_buffer("cumulative", cumulative.flatten(), persistent=False)
+        # Each place's nearest ones, itself included.
+        self.neighbour = nn.Buffer(neighbour.int(), persistent=False)
+        self.proposal = nn.Buffer(proposal.float(), persistent=False)
+        # All places' distributions, end to end: that of place v runs from v to v + 1.
+        self.cumulative = nn.Buffer(cumulative.flatten(), persistent=False)
 
     def draw(self, scorer: Scorer, targets: Targets) -> Negatives:
         chances = self.cumulative.new_empty(*targets.item.shape, _SPARE * self.negatives).uniform_()
-        cells = torch.searchsorted(
-            self.cumulative, targets.item.unsqueeze(-1) + chances, right=True
-        )
+        keys = targets.item.unsqueeze(-1) + chances
+        cells = torch.searchsorted(self.cumulative, keys, right=True)
         drawn = self.neighbour.flatten()[cells.clamp_(max=len(self.cumulative) - 1)].long()
         items, filled, _ = take_uniform(drawn, ~self.excluded(targets, drawn), self.negatives)
         logits = scorer.candidates(items).float() / self.temperature - self.proposal[items].log()

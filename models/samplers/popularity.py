@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import torch
-from torch import Tensor
+from torch import nn
 
 from ..core import bounded
 from ..data import Targets, Timeline
@@ -25,15 +25,13 @@ class PopularityConfig(DrawConfig):
 
 
 class Popularity(Sampler):
-    cumulative: Tensor
-    item: Tensor  # those that may be drawn, one for each entry of `cumulative`
-
     def __init__(self, config: PopularityConfig, train: Timeline) -> None:
         super().__init__(config, train)
         counts = torch.tensor(train.log.counts()).double()[train.drawable()]
         cumulative = (counts**config.power).cumsum(0)
-        self.register_buffer("cumulative", cumulative / cumulative[-1], persistent=False)
-        self.register_buffer("item", train.drawable(), persistent=False)
+        self.cumulative = nn.Buffer(cumulative / cumulative[-1], persistent=False)
+        # The item of each entry of `cumulative`.
+        self.item = nn.Buffer(train.drawable(), persistent=False)
 
     def draw(self, scorer: Scorer, targets: Targets) -> Negatives:
         shape = (len(targets.item), 1, ample(targets, self.negatives))

@@ -1,11 +1,14 @@
-"""RealHNS: "Exploring False Hard Negative Sample in Cross-Domain Recommendation" (RecSys 2023)."""
+"""RealHNS: "Exploring False Hard Negative Sample in Cross-Domain Recommendation" (RecSys 2023).
+
+Shapes: S users, and vectors of width D.
+"""
 
 from dataclasses import dataclass
 from math import ceil
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
 from ..core import Need, SettingError, bounded
 from ..data import Targets, Timeline
@@ -23,16 +26,16 @@ _BLOCK_CELLS = 1 << 22
 
 @dataclass(frozen=True, kw_only=True)
 class RealHNSConfig(DrawConfig):
-    """Ever more negatives come from a band of the user's ranking, unless too like the positive.
+    """A growing share of negatives is from a band of the user's ranking, if unlike the positive.
 
     Each epoch keeps `candidates` items of the band for each user. A step drops those whose cosine
-    with the positive passes a rising bar, and draws from the `top` of the rest. Users who differ
-    from others with a like source history sometimes get those others' mean query for their own.
+    with the positive passes a rising threshold, and draws from the `top` of the rest. Users are
+    grouped by their source history, and an outlier sometimes borrows the group's mean query.
 
     Attributes:
-        band: Where it starts and ends, as shares of the ranking from the top.
-        cross_band: The same for a query taken from others.
-        outliers: The share of each group of users that may get such a query.
+        band: Where the band starts and ends, as shares of the ranking from the top.
+        cross_band: The band of a borrowed query.
+        outliers: The share of each group of users that may borrow a query.
         start: The curriculum's step is ⌈(epoch − start) / 2⌉.
     """
 
@@ -63,24 +66,21 @@ class RealHNSConfig(DrawConfig):
 
 
 class RealHNS(Uniform):
-    """Its buffers are worked out afresh for each epoch, so no checkpoint holds them."""
-
-    kept: Tensor  # [S + 1, candidates]
-    borrowed: Tensor  # [S, D], zero for a user who keeps their own query
-    share: Tensor
-    bar: Tensor
+    """Its buffers are computed afresh for each epoch, so no checkpoint holds them."""
 
     def __init__(self, config: RealHNSConfig, train: Timeline) -> None:
         super().__init__(config, train)
         self.config, self.users = config, len(train.user)
         widest = max(high - low for low, high in (config.band, config.cross_band))
         size = min(config.candidates, ceil(widest * len(self.shuffled)))
-        self.register_buffer("kept", empty_memory("realhns", train, size), persistent=False)
-        self.register_buffer("share", torch.tensor(0.0), persistent=False)
-        self.register_buffer("bar", torch.tensor(0.0), persistent=False)
+        # Each user's candidates.
+        self.kept = nn.Buffer(empty_memory("realhns", train, size), persistent=False)
+        self.share = nn.Buffer(torch.tensor(0.0), persistent=False)
+        self.threshold = nn.Buffer(torch.tensor(0.0), persistent=False)
 
     def allocate(self, width: int) -> None:
-        self.register_buffer("borrowed", torch.zeros(self.users, width), persistent=False)
+        # Each user's borrowed query, or zero for a user who borrows none.
+        self.borrowed = nn.Buffer(torch.zeros(self.users, width), persistent=False)
 
     def schedule(self) -> dict[str, float]:
         return {"hard_share": float(self.share)}
@@ -96,7 +96,7 @@ class RealHNS(Uniform):
             return
         queries, table = epoch.latest_vectors()
         units = F.normalize(table[self.among])
-        self.bar.copy_(cohesion(units, _ITEM_CLUSTERS) * min(_GROWTH ** min(step, 99) / 5, 1))
+        self.threshold.copy_(cohesion(units, _ITEM_CLUSTERS) * min(_GROWTH ** min(step, 99) / 5, 1))
         source = epoch.source_vectors().queries[-self.users :]
         means, outlier = peers(queries, source, self.config.outliers)
         borrows = outlier & (torch.rand_like(means[:, 0]) < (hard - _GENERAL) / hard)
@@ -120,7 +120,7 @@ class RealHNS(Uniform):
         table = F.embedding(kept[:, 0].clamp(min=0), vectors.table)
         query = torch.where(borrowed.any(-1, keepdim=True), borrowed, vectors.query)
         positive = F.normalize(F.embedding(targets.item, vectors.table), dim=-1)
-        alike = positive @ table.mT > self.bar * table.norm(dim=-1).unsqueeze(1)
+        alike = positive @ table.mT > self.threshold * table.norm(dim=-1).unsqueeze(1)
         scores = (query @ table.mT).float().masked_fill_(alike | (kept == EMPTY), -torch.inf)
         scores, items = best(scores, kept.clamp(min=0), self.config.top)
         allowed = (scores > -torch.inf) & ~self.excluded(targets, items)
@@ -146,7 +146,7 @@ def cohesion(units: Tensor, count: int) -> Tensor:
 
 
 def peers(queries: Tensor, source: Tensor, outliers: float) -> tuple[Tensor, Tensor]:
-    """Each user's group's mean query [S, D], and whether theirs is among the least like it [S]."""
+    """For each user, the group's mean query [S, D], and whether the user is an outlier [S]."""
     group, centres = clusters(F.normalize(source), _USER_GROUPS)
     sizes = group.bincount(minlength=len(centres))
     sums = queries.new_zeros(len(centres), queries.shape[1]).index_add_(0, group, queries)

@@ -1,9 +1,13 @@
-"""SRNS: "Simplify and Robustify Negative Sampling for Implicit Collaborative Filtering" (2020)."""
+"""SRNS: "Simplify and Robustify Negative Sampling for Implicit Collaborative Filtering" (2020).
+
+Shapes: B windows, each of L slots (a slot holds one event), S users, V items, D the width of a
+vector.
+"""
 
 from dataclasses import dataclass
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from ..core import bounded
 from ..data import Targets, Timeline
@@ -23,9 +27,9 @@ class SRNSConfig(DrawConfig):
     deviation is over the last five epochs, for the user's last training query.
 
     Attributes:
-        memory: How many items a user's holds, S₁, or `negatives` if that is more.
-        fresh: How many uniform items compete for it at each step, S₂.
-        temperature: It is redrawn in proportion to exp(score / temperature).
+        memory: How many items each user's memory holds (S₁), or `negatives` if that is more.
+        fresh: How many uniform items compete for a place in the memory at each step (S₂).
+        temperature: The memory is redrawn in proportion to exp(score / temperature).
     """
 
     name = "srns"
@@ -42,23 +46,18 @@ class SRNSConfig(DrawConfig):
 
 
 class SRNS(Uniform):
-    held: Tensor  # [S + 1, S₁]
-    queries: Tensor  # [snapshots, S, D]
-    tables: Tensor  # [snapshots, V, D]
-    shares: Tensor  # [snapshots] equal among those that have been taken
-    strength: Tensor
-
     def __init__(self, config: SRNSConfig, train: Timeline) -> None:
         super().__init__(config, train)
         self.config, self.sizes = config, (len(train.user), train.catalogue.items)
         size = max(config.memory, config.negatives)
-        self.register_buffer("held", empty_memory("srns", train, size))
-        self.register_buffer("shares", torch.zeros(_SNAPSHOTS))
-        self.register_buffer("strength", torch.tensor(0.0))
+        self.held = nn.Buffer(empty_memory("srns", train, size))  # [S + 1, S₁]
+        self.shares = nn.Buffer(torch.zeros(_SNAPSHOTS))  # equal among the snapshots taken so far
+        self.strength = nn.Buffer(torch.tensor(0.0))
 
     def allocate(self, width: int) -> None:
-        for name, rows in zip(("queries", "tables"), self.sizes, strict=True):
-            self.register_buffer(name, torch.zeros(_SNAPSHOTS, rows, width))
+        self.queries, self.tables = (
+            nn.Buffer(torch.zeros(_SNAPSHOTS, rows, width)) for rows in self.sizes
+        )
 
     def start_epoch(self, epoch: Epoch) -> None:
         super().start_epoch(epoch)
@@ -78,8 +77,8 @@ class SRNS(Uniform):
         positive = vectors.candidates(targets.item.unsqueeze(-1))
         hardness = (vectors.query @ vectors.table[items[:, 0]].mT - positive).float().sigmoid()
         keys = hardness + self.strength * self._deviation(targets, items)
-        barred = self.excluded(targets, items) | (held == EMPTY).unsqueeze(1)
-        chosen = top_negatives(keys.masked_fill_(barred, -torch.inf), items, self.negatives)
+        excluded = self.excluded(targets, items) | (held == EMPTY).unsqueeze(1)
+        chosen = top_negatives(keys.masked_fill_(excluded, -torch.inf), items, self.negatives)
         if self.training:
             self._redraw(vectors, targets, held)
         return topped_up(chosen, super().draw(scorer, targets))

@@ -1,4 +1,4 @@
-"""Uniform negatives."""
+"""Uniform negatives, and uniform draws from a pool for other samplers."""
 
 from dataclasses import dataclass
 
@@ -28,12 +28,12 @@ class Uniform(Sampler):
 
 
 def ample(targets: Targets, count: int) -> int:
-    """A pool size at which a window's slots mostly differ, and exclusions leave `count` items."""
+    """A pool size at which a window's targets mostly differ, and exclusions leave `count` items."""
     return max(min(targets.item.shape[1], 100) * 5, count * 8)
 
 
 def take_uniform(pool: Tensor, allowed: Tensor, count: int) -> Negatives:
-    """`count` distinct items of `pool` [B, 1 or L, M] for each slot, of those `allowed` [B, L, M].
+    """`count` distinct items of `pool` [..., M] for each target, of those `allowed` [..., M].
 
     The pool is in random order, so a run of allowed items from a random start is a uniform draw.
     """
@@ -47,7 +47,7 @@ def take_uniform(pool: Tensor, allowed: Tensor, count: int) -> Negatives:
 
 
 def topped_up(chosen: Negatives, spares: Negatives) -> Negatives:
-    """As many distinct negatives as there are `spares`, with the `chosen` ones first."""
+    """The `chosen` negatives, filled up with distinct `spares` to as many as there are spares."""
     real = chosen.weight > 0
     same = (spares.items.unsqueeze(-1) == chosen.items.unsqueeze(-2)) & real.unsqueeze(-2)
     keys = torch.cat([2.0 * real, spares.weight * ~same.any(-1)], -1).log()
