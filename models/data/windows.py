@@ -48,11 +48,11 @@ def query_windows(
 
     A window starts at a multiple of half its width, so each query sees more than half a window,
     or all there is. The start depends on the query's own history length alone: a held-out event
-    and an exported list with the same history get the same input. Equal queries share a slot,
+    and an exported list with the same history get the same input. Equal queries share an answer,
     unless they are kept `apart`, as they must be if their requests differ.
 
     Returns:
-        The windows [W, 3], each query's window [Q], and its slot, or position, in that window [Q].
+        The windows [W, 3], each query's window [Q], and its position in that window [Q].
     """
     stride = max(width // 2, 1)
     first = log.offsets[sequence]

@@ -130,12 +130,10 @@ def _ahead(
         sequence, end, start, size = asked[numbers].unbind(1)
         had = known.visits.before(sequence, end)
         scores[had.query, had.item] = -torch.inf
-        query = torch.repeat_interleave(size)
+        query, step = torch.repeat_interleave(size), len(scores)
         target = torch.arange(len(query), device=device) + (start + size - size.cumsum(0))[query]
-        for queries, targets in zip(
-            query.split(len(scores)), target.split(len(scores)), strict=True
-        ):
-            block = scores.index_select(0, queries)
+        for asking, targets in zip(query.split(step), target.split(step), strict=True):
+            block = scores.index_select(0, asking)
             signs = block.sub_(block.gather(1, item[targets, None])).sign_()
             leads[targets] = (signs.float() @ weights).double()
     return np.asarray((members.sum(0) + leads.cpu().numpy()) / 2)

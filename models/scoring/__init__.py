@@ -1,4 +1,13 @@
 """What an encoded batch offers to samplers and to the evaluator: scores, and losses of them."""
 
 from .losses import LOSSES, LossName
-from .scorers import AttentiveScorer, DotScorer, Ranker, Scorer, Shifted, Vectors, per_slot
+from .scorers import (
+    AttentiveScorer,
+    DotScorer,
+    FunctionRanker,
+    Ranker,
+    Scorer,
+    Shifted,
+    Vectors,
+    per_slot,
+)

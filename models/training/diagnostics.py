@@ -66,14 +66,14 @@ def bucket_shares(prefix: str, logits: Tensor) -> dict[str, float]:
 
 
 def _nearby_unvisited(targets: Targets) -> tuple[Tensor, Tensor, Tensor]:
-    """Q sampled targets' slots, the K unvisited items nearest to each, and a mask [Q, K]."""
+    """Q sampled targets' indexes, the K unvisited items nearest to each, and a mask [Q, K]."""
     timeline = targets.batch.timeline
     points = timeline.catalogue.points().to(timeline.device)
     slots = targets.mask.flatten().nonzero().squeeze(1)
     count = max(min(_POSITIONS, _BLOCK_CELLS // len(points)), 1)
     slots = slots[torch.randperm(len(slots))[:count].to(slots.device)]
     km = pairwise_km(points[targets.item.flatten()[slots]], points)
-    sequence, _ = targets.batch.histories(slots)
+    sequence = targets.batch.sequence[slots // targets.rows.shape[1]]
     visited = timeline.visits.before(sequence, targets.rows.flatten()[slots] + 1)
     km[visited.query, visited.item] = torch.inf
     km = km[:, targets.among]

@@ -1,4 +1,7 @@
-"""Layers that several encoders share."""
+"""Layers that several encoders share.
+
+Shapes: B windows, each of L slots (a slot holds one event), D the width of a vector.
+"""
 
 import torch
 from torch import Tensor, nn
@@ -32,7 +35,7 @@ def require_heads(width: int, heads: int) -> None:
 
 
 def embedding(rows: int, width: int, std: float = 0.02) -> nn.Embedding:
-    """A table that starts small, so that first logits are near zero."""
+    """An embedding table with small initial weights, so that the first logits are near zero."""
     require_size("An embedding table", rows, width, _SMALLER)
     table = _Embedding(rows, width)
     nn.init.normal_(table.weight, std=std)

@@ -1,4 +1,7 @@
-"""Models that give a user one vector and each item another. The order of events plays no part."""
+"""Models that give a user one vector and each item another. The order of events plays no part.
+
+Shapes: Q users, V items, D the width of a vector.
+"""
 
 from abc import abstractmethod
 from copy import copy
@@ -16,7 +19,7 @@ from .model import Model
 
 @dataclass(frozen=True)
 class Users:
-    """Q users as they stand before `row` [Q] of their `sequence` [Q]."""
+    """Q users, each with the events of their history `sequence` [Q] that lie before `row` [Q]."""
 
     timeline: Timeline
     sequence: Tensor
@@ -24,28 +27,28 @@ class Users:
 
     @classmethod
     def after(cls, batch: Batch) -> Self:
-        """One for each of a batch's B·L slots."""
+        """The user as of each event in the batch, window by window."""
         sequence = batch.sequence.repeat_interleave(batch.rows.shape[1])
         return cls(batch.timeline, sequence, batch.rows.flatten() + 1)
 
     @property
     def number(self) -> Tensor:
-        """[Q], -1 for someone who was not in training."""
+        """[Q] each user's number, or -1 for someone who was not in training."""
         return self.timeline.user[self.sequence]
 
     @property
     def content(self) -> Tensor:
-        """[Q, C], zero for someone of whom nothing is known."""
+        """[Q, features] each user's content, or zeros if nothing is known."""
         return self.timeline.user_content[self.sequence]
 
     def items(self) -> tuple[Tensor, Tensor]:
-        """The distinct items of all, end to end, and how many each has [Q]."""
+        """The users' distinct items, end to end, and how many each user has [Q]."""
         everything = slice(0, self.timeline.catalogue.items)
         query, _, item = self.timeline.visits.pairs(self.sequence, self.row, everything)
         return item, query.bincount(minlength=len(self.row))
 
     def mean(self, table: Tensor) -> Tensor:
-        """[Q, D] the mean of their items' rows of `table` [V, D], those that are zero aside."""
+        """[Q, D] the mean of each user's items' rows of `table` [V, D], leaving out zero rows."""
         item, counts = self.items()
         starts, filled = counts.cumsum(0) - counts, table[item].any(1, keepdim=True).float()
         total = F.embedding_bag(item, table, starts, mode="sum")
@@ -54,7 +57,7 @@ class Users:
 
 
 class Matcher(Model):
-    """Scores by the dot product.
+    """A model that scores by the dot product of a user's vector and an item's.
 
     Attributes:
         reads_users: Whether it can rank for a user by their content alone.
@@ -66,11 +69,11 @@ class Matcher(Model):
 
     @abstractmethod
     def user_vectors(self, users: Users) -> Tensor:
-        """[Q, D]."""
+        """[Q, D] the users' vectors."""
 
     @abstractmethod
     def item_vectors(self) -> Tensor:
-        """[V, D]."""
+        """[V, D] every item's vector."""
 
     def frozen(self) -> Self:
         twin = copy(self.eval())

@@ -1,4 +1,7 @@
-"""What every model offers to the trainer and the evaluator."""
+"""What every model offers to the trainer and the evaluator.
+
+Shapes: B windows, each of L slots (a slot holds one event), V items.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -20,9 +23,9 @@ class ModelConfig(Component, ABC):
     """A model's settings, and the way to build it.
 
     Attributes:
-        way: How it is trained. See `ways.py`.
+        way: How the model is trained. See `ways.py`.
         baseline: Whether leaderboards show it first, as what a trained model has to beat.
-        oracle: Whether it is told the held-out event's behaviours, so that it can never win.
+        oracle: Whether it is told the held-out event's behaviours. If so, it never wins.
         reads: With two domains, whether its input is the `target`'s events or those of `both`.
     """
 
@@ -48,7 +51,7 @@ class ModelConfig(Component, ABC):
 
     @property
     def draws_maps(self) -> bool:
-        """Whether the model has both `attention_maps`."""
+        """Whether the model's `attention_maps` has both `events` and `behaviours`."""
         return False
 
     @property
@@ -57,7 +60,7 @@ class ModelConfig(Component, ABC):
         return None
 
     def encoder(self) -> "ModelConfig":
-        """What is pretrained for it on two domains: as a rule, itself."""
+        """The model that is pretrained for it on two domains. Usually that is the model itself."""
         return self
 
     @abstractmethod
@@ -76,7 +79,7 @@ class Model(nn.Module, ABC):
         window: The most events that it encodes at once.
         reads: The domain whose events are its input.
         oracle: Whether the evaluator tells it the held-out event's behaviours.
-        stored_names: A buffer's name → its name in files, where an earlier release chose another.
+        stored_names: A tensor's name → its name in files, where an earlier release chose another.
         popularity: [V] training counts, which rank for a user with no history.
     """
 
@@ -89,6 +92,7 @@ class Model(nn.Module, ABC):
     def __init__(self, catalogue: Catalogue) -> None:
         super().__init__()
         self.catalogue = catalogue
+        # Not an nn.Buffer, or a plug-in's reference to it would become a stored buffer too.
         self.register_buffer("popularity", torch.zeros(catalogue.items, dtype=torch.int64))
 
     def _save_to_state_dict(self, state: dict[str, Any], prefix: str, keep_vars: bool) -> None:
@@ -107,13 +111,13 @@ class Model(nn.Module, ABC):
         self.popularity.copy_(torch.tensor(train.counts()))
 
     def learn_from(self, teacher: Vectors, train: Log) -> None:
-        """After `fit`, take a teacher's vectors: one for each history of `train`, and each item."""
+        """After `fit`, take a teacher's vectors of each history in `train`, and of each item."""
 
     def meet(self, log: Log, first_new: int) -> None:
-        """Read the first events of the items from `first_new` on, which came after training."""
+        """Read the first events of the items from `first_new` on, which training never saw."""
 
     def frozen(self) -> Self:
-        """Itself, ready to score many batches while its weights stand still."""
+        """The model in eval mode. It may cache whatever depends only on its current weights."""
         return self.eval()
 
     @abstractmethod
@@ -121,11 +125,11 @@ class Model(nn.Module, ABC):
         """Read a batch once. A slot's scores must not depend on later slots or other windows."""
 
     def without_history(self, timeline: Timeline, sequence: Tensor) -> Tensor:
-        """[Q, V] the scores for the histories `sequence` [Q] before any event that it reads."""
+        """[Q, V] the scores for Q histories, `sequence`, that hold no event which it reads."""
         return self.popularity.double().repeat(len(sequence), 1)
 
     def attention_maps(self, batch: Batch) -> dict[str, Tensor]:
-        """What it can show of how it read the batch: `events` [B, L, L], `behaviours` [B, L, K]."""
+        """Attention weights for the report: `events` [B, L, L] and `behaviours` [B, L, kinds]."""
         return {}
 
 
@@ -140,18 +144,18 @@ class Learner(Model):
     def encode(self, batch: Batch) -> Scorer: ...
 
     def start_from(self, encoders: Mapping[str, Model]) -> None:
-        """Take over what was pretrained on two domains. See `prerequisites` for the names."""
+        """Load the weights pretrained on two domains. `training/prerequisites.py` names them."""
         self.load_state_dict(encoders["merged"].state_dict())
 
     def start_epoch(self) -> None:
         """Draw whatever lasts for one epoch, into buffers that change in place."""
 
     def diagnostics(self) -> dict[str, float]:
-        """Shares of its own for the epoch's log, by name."""
+        """Extra values between 0 and 1 for the epoch's log, by name."""
         return {}
 
     def own_loss(self, targets: Targets) -> Tensor | float:
-        """A term of its own, summed over the real targets. Without a sampler it is all the loss."""
+        """An extra loss term, summed over the real targets. For `OwnLoss`, the only one."""
         return 0.0
 
 
@@ -161,7 +165,7 @@ class NetworkConfig(ModelConfig):
 
     Attributes:
         window: The most events that it encodes at once.
-        offset: Where the one learned number that is added to every logit starts. BCE wants nearly
+        offset: The initial value of a learned number that is added to every logit. BCE wants nearly
             all logits far below 0, and a model that starts at 0 spends its first epochs pushing
             every item's vector the same way. It changes no ranking by itself.
     """
@@ -173,7 +177,7 @@ class NetworkConfig(ModelConfig):
 
 
 class Network(Learner):
-    """An encoder of windows."""
+    """A neural network that reads a window of events, and predicts the next event at each slot."""
 
     def __init__(self, config: NetworkConfig, catalogue: Catalogue) -> None:
         super().__init__(catalogue)
@@ -182,7 +186,7 @@ class Network(Learner):
 
     @abstractmethod
     def forward(self, batch: Batch) -> Scorer:
-        """The architecture itself."""
+        """The scorer of the batch's slots, before the offset is added."""
 
     def encode(self, batch: Batch) -> Scorer:
         return Shifted(self(batch), self.offset)

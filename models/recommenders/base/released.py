@@ -18,7 +18,7 @@ _ATTRIBUTES: dict[str, tuple[str, Any]] = {
 
 
 def reconcile(config: Any) -> None:
-    """Give a class of settings the `way` that its attributes describe, and the reverse."""
+    """Make a settings class's `way` and its 0.1.0 attributes agree. Attributes that it sets win."""
     values = {old: getattr(config.way, *new) for old, new in _ATTRIBUTES.items()}
     values["trains"] = isinstance(config.way, GradientDescent)
     if given := {old: value for old, value in vars(config).items() if old in values}:

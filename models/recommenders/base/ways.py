@@ -24,11 +24,11 @@ class Trainable(Protocol):
 
 @dataclass(frozen=True, kw_only=True)
 class Way:
-    """What all have in common.
+    """What all ways to train have in common.
 
     Attributes:
         tables: The tables of settings that an experiment of this kind may have.
-        teacher: The experiment that the model learns from unless told, if it learns from one.
+        teacher: The experiment that the model learns from by default, if it has a teacher.
         needs_order: Whether the order of a user's events must mean something.
     """
 
@@ -47,11 +47,11 @@ class ClosedForm(Way):
 
 @dataclass(frozen=True, kw_only=True)
 class GradientDescent(Way, ABC):
-    """The trainer takes the model through epochs of windows. By default a window is one pair.
+    """The model is trained in epochs, on windows of events. By default a window is one event.
 
     Attributes:
-        smallest_batch: A model of pairs may normalise over its batch, which takes two.
-        allows_bfloat16: A recurrent layer does not: cuDNN would take float16 instead, in which its
+        smallest_batch: The fewest windows in a batch. Batch normalisation needs two.
+        allows_bfloat16: False for a recurrent layer: cuDNN would use float16 instead, in which its
             small gradients underflow.
     """
 
@@ -86,8 +86,8 @@ class Pairs(GradientDescent):
     """Each of a user's items is ranked above a sampler's negatives, whatever their order.
 
     Attributes:
-        sampler: That of the experiment which names only the model.
-        sampler_settings: Its settings in that experiment.
+        sampler: The default sampler: that of the experiment which names only the model.
+        sampler_settings: The sampler's settings in that experiment.
         default_loss: The loss of that experiment, if it is not the usual one.
         joint: With two domains, whether both are learnt at once, without pretraining.
     """
@@ -105,7 +105,7 @@ class Pairs(GradientDescent):
 
 @dataclass(frozen=True, kw_only=True)
 class NextEvents(Pairs):
-    """Likewise, but each slot of a window of events predicts the event that follows it."""
+    """Each event of a window predicts the next one, which is ranked above a sampler's negatives."""
 
     smallest_batch = 1
 

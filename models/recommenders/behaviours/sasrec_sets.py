@@ -35,7 +35,7 @@ class SASRecSets(SASRec):
         super().__init__(config, catalogue)
         self.next_set = NextSet(config, catalogue)
         self.done = embedding(catalogue.behaviours, config.width)
-        # A state has been normalised, so what is added to it starts at its scale.
+        # A state has been normalised, so the vectors that are added to it start at its scale.
         self.wanted = embedding(self.next_set.size, config.width, std=0.5)
 
     def fit(self, train: Log) -> None:

@@ -1,4 +1,7 @@
-"""Behaviour sets as a model's input: those of its events, and what it is told of the next."""
+"""Behaviour sets as a model's input: those of its events, and what it is told of the next.
+
+A set is an integer with a bit for each of K behaviours, and its flags are those bits as floats.
+"""
 
 from dataclasses import dataclass
 
@@ -61,22 +64,20 @@ class NextSet(nn.Module):
     An oracle gets that event's K flags, which in evaluation come with the request. If the request
     names none, it gets those of the commonest set with a target behaviour.
 
-    Any other model is asked a question, as K flags for behaviours that the event must have, and one
-    for whether it has some target behaviour. Training asks questions that fit the true next event.
-    Evaluation always asks the same one, so it tells nothing of a held-out event.
+    Any other model gets a request: K flags for behaviours that the event must have, and one for
+    whether it has some target behaviour. Training makes requests that fit the true next event.
+    Evaluation always makes the same request, so it reveals nothing of a held-out event.
 
     Attributes:
         size: The number of flags.
     """
-
-    usual: Tensor
 
     def __init__(self, config: SetsConfig, catalogue: Catalogue) -> None:
         super().__init__()
         self.oracle, self.hint = config.oracle, config.hint
         self.behaviours, self.kinds = required(catalogue.facets.behaviours), catalogue.behaviours
         self.size = self.kinds + (not self.oracle)
-        self.register_buffer("usual", torch.tensor(1 << self.kinds - 1))
+        self.usual = nn.Buffer(torch.tensor(1 << self.kinds - 1))
 
     def fit(self, train: Log) -> None:
         sets = required(train.behaviour)
@@ -84,7 +85,7 @@ class NextSet(nn.Module):
             self.usual.fill_(int(np.bincount(wanted).argmax()))
 
     def forward(self, batch: Batch) -> Tensor:
-        """[B, L, size]."""
+        """The `size` flags for each event of the batch."""
         sets = (batch.request or {}).get("behaviour", torch.zeros_like(batch.rows))
         if self.training or (self.oracle and batch.request is None):
             sets = batch.next_behaviour

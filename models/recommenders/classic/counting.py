@@ -5,14 +5,13 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from ...data import Batch, Catalogue, Visited
-from ...scoring import Ranker
+from ...scoring import FunctionRanker, Ranker
 from ..base import Model, ModelConfig
 
 
 def visited_up_to(batch: Batch, slots: Tensor) -> Visited:
-    """Everything that each slot has seen, back past its window to the start of the history."""
-    sequence = batch.sequence[slots // batch.rows.shape[1]]
-    return batch.timeline.visits.before(sequence, batch.rows.flatten()[slots] + 1)
+    """The items in the whole history up to each of the batch's events `slots`, inclusive."""
+    return batch.timeline.visits.before(*batch.histories(slots))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,15 +27,8 @@ class PopularConfig(ModelConfig):
 
 class Popular(Model):
     def encode(self, batch: Batch) -> Ranker:
-        return _SameForAll(self.popularity.double())
-
-
-@dataclass(frozen=True)
-class _SameForAll(Ranker):
-    scores: Tensor
-
-    def catalogue(self, slots: Tensor) -> Tensor:
-        return self.scores.repeat(len(slots), 1)
+        scores = self.popularity.double()
+        return FunctionRanker(lambda slots: scores.repeat(len(slots), 1))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,16 +44,11 @@ class MostVisitedConfig(ModelConfig):
 
 class MostVisited(Model):
     def encode(self, batch: Batch) -> Ranker:
-        return _OwnCounts(batch, self.popularity.double() / (self.popularity.max() + 1))
+        tie_break = self.popularity.double() / (self.popularity.max() + 1)  # below 1
 
+        def counts(slots: Tensor) -> Tensor:
+            scores, visited = tie_break.repeat(len(slots), 1), visited_up_to(batch, slots)
+            scores[visited.query, visited.item] += visited.times
+            return scores
 
-@dataclass(frozen=True)
-class _OwnCounts(Ranker):
-    batch: Batch
-    tie_break: Tensor  # [V], below 1
-
-    def catalogue(self, slots: Tensor) -> Tensor:
-        scores = self.tie_break.repeat(len(slots), 1)
-        visited = visited_up_to(self.batch, slots)
-        scores[visited.query, visited.item] += visited.times
-        return scores
+        return FunctionRanker(counts)

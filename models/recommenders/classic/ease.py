@@ -1,14 +1,15 @@
 """EASE: embarrassingly shallow autoencoders (Steck, WWW 2019)."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
 from ...core import SettingError, bounded, require_size
 from ...data import Batch, Catalogue, Log
-from ...scoring import Ranker
+from ...scoring import FunctionRanker, Ranker
 from ..base import Model, ModelConfig
 from .counting import visited_up_to
 
@@ -31,13 +32,11 @@ class EASEConfig(ModelConfig):
 
 
 class EASE(Model):
-    weights: Tensor  # [V, V]
-
     def __init__(self, config: EASEConfig, catalogue: Catalogue) -> None:
         super().__init__(catalogue)
         self.penalty, items = config.penalty, catalogue.items
         require_size("ease", items, items, "Raise filter.core, or use item-knn.")
-        self.register_buffer("weights", torch.empty(items, items))
+        self.weights = nn.Buffer(torch.empty(items, items))
 
     def fit(self, train: Log) -> None:
         super().fit(train)
@@ -54,15 +53,9 @@ class EASE(Model):
         table.div_(-table.diagonal()).fill_diagonal_(0)
 
     def encode(self, batch: Batch) -> Ranker:
-        return _Summed(self.weights, batch)
+        return FunctionRanker(partial(self._scores, batch))
 
-
-@dataclass(frozen=True)
-class _Summed(Ranker):
-    weights: Tensor
-    batch: Batch
-
-    def catalogue(self, slots: Tensor) -> Tensor:
-        visited = visited_up_to(self.batch, slots)
+    def _scores(self, batch: Batch, slots: Tensor) -> Tensor:
+        visited = visited_up_to(batch, slots)
         starts = torch.searchsorted(visited.query, torch.arange(len(slots), device=slots.device))
         return F.embedding_bag(visited.item, self.weights, starts, mode="sum")

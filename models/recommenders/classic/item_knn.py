@@ -1,16 +1,17 @@
 """Item neighbours: what else was visited by those who visited the same items."""
 
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from typing import Literal
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from ...core import SettingError, bounded, require_size
 from ...data import Batch, Catalogue, Log
-from ...scoring import Ranker
+from ...scoring import FunctionRanker, Ranker
 from ..base import Model, ModelConfig
 from .counting import visited_up_to
 
@@ -45,17 +46,14 @@ class ItemKNNConfig(ModelConfig):
 
 
 class ItemKNN(Model):
-    neighbour: Tensor  # [V, K]
-    similarity: Tensor  # [V, K], 0 where an item has fewer than K neighbours
-
     def __init__(self, config: ItemKNNConfig, catalogue: Catalogue) -> None:
         super().__init__(catalogue)
         self.config = config
         usual = min(max(_USUAL_CELLS // catalogue.items, 200), 1000)
         shape = (catalogue.items, min(config.neighbours or usual, catalogue.items))
         require_size("item-knn", *shape, "Lower model.neighbours.")
-        self.register_buffer("neighbour", torch.zeros(shape, dtype=torch.int32))
-        self.register_buffer("similarity", torch.zeros(shape))
+        self.neighbour = nn.Buffer(torch.zeros(shape, dtype=torch.int32))
+        self.similarity = nn.Buffer(torch.zeros(shape))  # 0 past an item's last neighbour
 
     def fit(self, train: Log) -> None:
         super().fit(train)
@@ -82,24 +80,18 @@ class ItemKNN(Model):
             self.similarity[where] = torch.tensor(cosines.data[order[best]]).to(self.similarity)
 
     def encode(self, batch: Batch) -> Ranker:
-        return _Neighbours(self, batch)
+        return FunctionRanker(partial(self._scores, batch))
 
-
-@dataclass(frozen=True)
-class _Neighbours(Ranker):
-    model: ItemKNN
-    batch: Batch
-
-    def catalogue(self, slots: Tensor) -> Tensor:
-        items, kept = self.model.neighbour.shape
-        visited = visited_up_to(self.batch, slots)
-        decay = self.model.config.decay if self.batch.timeline.log.ordered else 1
+    def _scores(self, batch: Batch, slots: Tensor) -> Tensor:
+        items, kept = self.neighbour.shape
+        visited = visited_up_to(batch, slots)
+        decay = self.config.decay if batch.timeline.log.ordered else 1
         recency = decay ** visited.steps_since.double()
         scores = recency.new_zeros(len(slots) * items)
         entries = torch.arange(len(recency), device=slots.device)
         for block in entries.split(max(_BLOCK_CELLS // 8 // kept, 1)):
             item = visited.item[block]
-            cells = visited.query[block, None] * items + self.model.neighbour[item]
-            votes = recency[block, None] * self.model.similarity[item]
+            cells = visited.query[block, None] * items + self.neighbour[item]
+            votes = recency[block, None] * self.similarity[item]
             scores.index_add_(0, cells.flatten(), votes.flatten())
         return scores.view(len(slots), items)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from ...core import bounded, require_size
 from ...data import Catalogue, Log
@@ -15,37 +15,31 @@ _BLOCK_CELLS = 1 << 22
 
 @dataclass(frozen=True, kw_only=True)
 class WMFConfig(ModelConfig):
-    """Factors that fit who had what, by alternating exact solves.
+    """Factors of width D that fit the matrix R of users' items, by alternating least squares.
 
     It minimises Σ (1 + alpha·R)(R − U·V)² + penalty·(‖U‖² + ‖V‖²), with R of 0 and 1. A user's
-    vector is solved for from their items whenever they are asked about, so a newcomer has one too.
+    vector is solved for from their items at each request, so a new user has one too.
     """
 
     name = "wmf"
+    has_vectors = True
 
     width: int = bounded(200, 1, 2048)
     alpha: float = bounded(10.0, 0)
     penalty: float = bounded(1.0, 1e-3)
     sweeps: int = bounded(10, 1, 1000)
 
-    @property
-    def has_vectors(self) -> bool:
-        return True
-
     def build(self, catalogue: Catalogue) -> Model:
         return WMF(self, catalogue)
 
 
 class WMF(Matcher):
-    factors: Tensor  # [V, D]
-    whitener: Tensor  # [D, D]
-
     def __init__(self, config: WMFConfig, catalogue: Catalogue) -> None:
         super().__init__(catalogue)
         self.config, rows = config, max(catalogue.items, catalogue.users)
         require_size("wmf", rows, config.width, "Lower model.width.")
-        self.register_buffer("factors", torch.zeros(catalogue.items, config.width))
-        self.register_buffer("whitener", torch.zeros(config.width, config.width))
+        self.factors = nn.Buffer(torch.zeros(catalogue.items, config.width))
+        self.whitener = nn.Buffer(torch.zeros(config.width, config.width))
 
     def fit(self, train: Log) -> None:
         super().fit(train)
@@ -79,9 +73,10 @@ def whitening(fixed: Tensor, penalty: float) -> Tensor:
 def solve(
     fixed: Tensor, whitener: Tensor, partners: Tensor, counts: Tensor, alpha: float
 ) -> Tensor:
-    """[Q, D] the best vectors of Q entities, whose `counts` [Q] of `partners` lie end to end.
+    """[Q, D] the best vectors of Q users or items, given the other side's `fixed` factors.
 
-    Those with about as many partners are solved together. One without any gets zero.
+    `partners` are the rows of `fixed` that each one has, end to end, and `counts` says how many.
+    Those with similar counts are solved together. One without partners gets zero.
     """
     width, starts = fixed.shape[1], counts.cumsum(0) - counts
     solved, sizes = fixed.new_zeros(len(counts), width), (counts.log2() * 2).ceil()

@@ -6,15 +6,15 @@ from typing import Literal
 import numpy as np
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
 from ...core import SettingError, bounded
 from ...data import Catalogue, Log, Targets
 from ...scoring import Vectors
 from ..base import Learner, Matcher, Model, OwnLoss, Users
 from .inputs import balanced, item_content
-from .likeness import Likeness
 from .side import Side, TowersConfig
+from .similarity import ContentSimilarity
 
 Objective = Literal["teacher", "labels", "softmax"]
 
@@ -29,9 +29,9 @@ class DropoutNetConfig(TowersConfig):
     Attributes:
         objective: The squared error against the `teacher`'s scores, or against 0/1 `labels` as in
             Heater; or the `softmax` of each training pair's item among the pool.
-        pool: How many uniform warm items a step's users meet.
+        pool: How many uniformly drawn warm items each user is scored against in a step.
         similarity: The weight of the experts' mean squared distance from the teacher's factors.
-        likeness: Above 0, the first weight of a further term in the score. See `Likeness`.
+        likeness: Above 0, the initial weight of `ContentSimilarity`, a further term in the score.
     """
 
     name = "dropoutnet"
@@ -63,7 +63,7 @@ class DeepMusicConfig(DropoutNetConfig):
 
 @dataclass(frozen=True, kw_only=True)
 class HeaterConfig(DropoutNetConfig):
-    """Heater (Zhu et al., SIGIR 2020): experts guess a blank preference; labels are learnt."""
+    """Heater (Zhu et al., SIGIR 2020): experts predict a missing preference from content."""
 
     name = "heater"
     training_defaults = _TRAINING
@@ -87,24 +87,22 @@ class DropoutNetPlusConfig(DropoutNetConfig):
 
 
 class DropoutNet(Matcher, Learner):
-    content: Tensor  # [V, C]
-    warm: Tensor  # the items with training rows
-
     def __init__(self, config: DropoutNetConfig, catalogue: Catalogue) -> None:
         super().__init__(catalogue)
         self.config, self.reads_users = config, catalogue.user_width > 0
-        self.register_buffer("content", item_content(catalogue), persistent=False)
+        self.content = nn.Buffer(item_content(catalogue), persistent=False)
         self.users = Side(config, catalogue.users, catalogue.user_width)
         self.items = Side(config, catalogue.items, self.content.shape[1])
         alike = config.likeness and catalogue.facets.content
-        self.likeness = Likeness(self.content, config.likeness) if alike else None
+        self.likeness = ContentSimilarity(self.content, config.likeness) if alike else None
 
     def learn_from(self, teacher: Vectors, train: Log) -> None:
         (users, items), by_number = balanced(teacher, self.config.width), np.argsort(train.user)
         pairs = train.matrix()[by_number]
         self.users.fit(users[by_number], pairs)
         self.items.fit(items, pairs.T.tocsr())
-        self.register_buffer("warm", self.popularity.nonzero()[:, 0], persistent=False)
+        # The items with training rows.
+        self.warm = nn.Buffer(self.popularity.nonzero()[:, 0], persistent=False)
         self.items.tower.scale.fit(self.content[self.warm])
         if train.user_content is not None:
             self.users.tower.scale.fit(torch.tensor(train.user_content))
@@ -119,9 +117,9 @@ class DropoutNet(Matcher, Learner):
         self.items.preference[first_new:] = mean.to(self.items.preference)
 
     def user_vectors(self, users: Users) -> Tensor:
-        known = users.number.unsqueeze(1) >= 0
-        own = self.users.preference[users.number].where(known, users.mean(self.items.preference))
-        vectors = self.users.vectors(own, users.content)
+        known, guess = users.number.unsqueeze(1) >= 0, users.mean(self.items.preference)
+        preference = self.users.preference[users.number].where(known, guess)
+        vectors = self.users.vectors(preference, users.content)
         return torch.cat([vectors, self.likeness.of(users)], 1) if self.likeness else vectors
 
     def item_vectors(self) -> Tensor:
@@ -129,7 +127,7 @@ class DropoutNet(Matcher, Learner):
         return torch.cat([vectors, self.likeness.directions], 1) if self.likeness else vectors
 
     def own_loss(self, targets: Targets) -> Tensor:
-        """Each pair's user meets the whole pool, so each tower runs once."""
+        """Every user is scored against one shared pool of items, so each tower runs once."""
         batch, user, positive = targets.batch, targets.batch.user, targets.item[:, 0]
         item = self.warm[torch.randint(len(self.warm), (self.config.pool,), device=user.device)]
         if self.config.objective != "teacher":

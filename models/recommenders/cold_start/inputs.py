@@ -31,7 +31,7 @@ class StudentConfig(ContentConfig):
     """The settings of a model that learns from another's user and item vectors.
 
     Attributes:
-        width: The teacher's factors are turned into this many, with the same scores if it suffices.
+        width: The teacher's factors are projected to this width. If it suffices, no score changes.
     """
 
     way: ClassVar[Way] = ClosedForm(teacher="wmf")
@@ -40,7 +40,7 @@ class StudentConfig(ContentConfig):
 
 
 def item_content(catalogue: Catalogue) -> Tensor:
-    """[V, C], where C may be 0."""
+    """[items, features] the items' content. There may be no features."""
     absent = np.zeros((catalogue.items, 0), np.float32)
     return torch.tensor(absent if catalogue.content is None else catalogue.content)
 
@@ -49,8 +49,8 @@ def balanced(teacher: Vectors, width: int) -> tuple[Tensor, Tensor]:
     """The teacher's user and item factors, `width` wide, on the axes of their product's SVD.
 
     Every teacher then looks alike: both sides have one scale, and the scores a mean square of 1.
-    Users are first given one length, which changes no ranking. Otherwise a squared error would
-    hardly notice those with few events.
+    Users' vectors are first scaled to length 1, which changes no ranking. Otherwise a squared error
+    would hardly notice the users with few events.
     """
     users, items = (each.cpu().double() for each in teacher)
     users = nn.functional.normalize(users)
@@ -67,14 +67,11 @@ def balanced(teacher: Vectors, width: int) -> tuple[Tensor, Tensor]:
 class Standardised(nn.Module):
     """Z-scores, clipped to ±5. A row of zeros stands for nothing known, and stays zero."""
 
-    mean: Tensor
-    deviation: Tensor
-
     def __init__(self, width: int) -> None:
         super().__init__()
         # A side without content has nothing to store.
-        self.register_buffer("mean", torch.zeros(width), persistent=width > 0)
-        self.register_buffer("deviation", torch.ones(width), persistent=width > 0)
+        self.mean = nn.Buffer(torch.zeros(width), persistent=width > 0)
+        self.deviation = nn.Buffer(torch.ones(width), persistent=width > 0)
 
     def fit(self, rows: Tensor) -> "Standardised":
         if len(known := rows[rows.any(1)]) > 1:

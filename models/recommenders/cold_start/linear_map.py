@@ -14,7 +14,7 @@ from .inputs import Standardised, StudentConfig, balanced, item_content
 
 @dataclass(frozen=True, kw_only=True)
 class LinearMapConfig(StudentConfig):
-    """The teacher's factors, and for those who have none a linear guess from their content.
+    """The teacher's factors, and a linear map from content for users and items that have none.
 
     Attributes:
         ridge: The penalty on the map, for each row that it is fitted on.
@@ -29,16 +29,12 @@ class LinearMapConfig(StudentConfig):
 
 
 class LinearMap(Matcher):
-    content: Tensor  # [V, C]
-    users: Tensor  # [U, D]
-    items: Tensor  # [V, D]
-
     def __init__(self, config: LinearMapConfig, catalogue: Catalogue) -> None:
         super().__init__(catalogue)
         self.config, self.reads_users = config, catalogue.user_width > 0
-        self.register_buffer("content", item_content(catalogue), persistent=False)
-        self.register_buffer("users", torch.zeros(catalogue.users, config.width))
-        self.register_buffer("items", torch.zeros(catalogue.items, config.width))
+        self.content = nn.Buffer(item_content(catalogue), persistent=False)
+        self.users = nn.Buffer(torch.zeros(catalogue.users, config.width))
+        self.items = nn.Buffer(torch.zeros(catalogue.items, config.width))
         self.user_map = _Ridge(catalogue.user_width, config.width)
         self.item_map = _Ridge(self.content.shape[1], config.width)
 
@@ -59,14 +55,11 @@ class LinearMap(Matcher):
 
 
 class _Ridge(nn.Module):
-    weight: Tensor
-    bias: Tensor
-
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
         self.scale = Standardised(inputs)
-        self.register_buffer("weight", torch.zeros(inputs, outputs), persistent=inputs > 0)
-        self.register_buffer("bias", torch.zeros(outputs))
+        self.weight = nn.Buffer(torch.zeros(inputs, outputs), persistent=inputs > 0)
+        self.bias = nn.Buffer(torch.zeros(outputs))
 
     def fit(self, content: Tensor, factors: Tensor, ridge: float) -> None:
         content, factors = content[factors.any(1)], factors[factors.any(1)]

@@ -1,10 +1,10 @@
-"""The cold-start baseline: what looks like the user's items, and what look-alike users had."""
+"""The cold-start baseline: items like the user's own, or the items of similar users."""
 
 from dataclasses import dataclass
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
 from ...data import Catalogue, Log
 from ..base import Matcher, Model, Users
@@ -15,7 +15,7 @@ from .inputs import ContentConfig, item_content
 class ContentKNNConfig(ContentConfig):
     """An item's mean cosine with the user's items, by content.
 
-    Where that says nothing, each training user votes for their items with their cosine to the user.
+    For a user with no such items, training users vote for their items, weighted by their cosine.
     """
 
     name = "content-knn"
@@ -26,15 +26,12 @@ class ContentKNNConfig(ContentConfig):
 
 
 class ContentKNN(Matcher):
-    directions: Tensor  # [V, C]
-    votes: Tensor  # [V, the users' C]
-
     def __init__(self, catalogue: Catalogue) -> None:
         super().__init__(catalogue)
         self.reads_users = catalogue.user_width > 0
-        self.register_buffer("directions", F.normalize(item_content(catalogue)), persistent=False)
+        self.directions = nn.Buffer(F.normalize(item_content(catalogue)), persistent=False)
         votes = torch.zeros(catalogue.items, catalogue.user_width)
-        self.register_buffer("votes", votes, persistent=self.reads_users)
+        self.votes = nn.Buffer(votes, persistent=self.reads_users)
 
     def fit(self, train: Log) -> None:
         super().fit(train)
@@ -43,8 +40,8 @@ class ContentKNN(Matcher):
             self.votes.copy_(torch.tensor(train.matrix().T @ directions))
 
     def user_vectors(self, users: Users) -> Tensor:
-        taste = users.mean(self.directions)
-        return torch.cat([taste, F.normalize(users.content) * ~taste.any(1, keepdim=True)], 1)
+        profile = users.mean(self.directions)
+        return torch.cat([profile, F.normalize(users.content) * ~profile.any(1, keepdim=True)], 1)
 
     def item_vectors(self) -> Tensor:
         return torch.cat([self.directions, self.votes], 1)

@@ -1,4 +1,8 @@
-"""DropoutNet's users, or its items: their preferences, and how training hides them."""
+"""One side of DropoutNet, its users or its items: their preferences, and how training hides them.
+
+A preference is a teacher's factors as z-scores. A user's partners are their training items, and an
+item's partners are its users. Shapes: Q users or items, D the width of a vector.
+"""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -22,7 +26,7 @@ class TowersConfig(StudentConfig):
     Attributes:
         hidden: The width of each hidden layer, of which there are `depth`.
         dropout: The chance that a whole preference is blanked in training, on a side with content.
-        transform: The chance that one which is left is replaced by the mean of a few partners'.
+        transform: The chance that a preference is replaced by the mean of a few partners'.
         content_only: On a side with content, preferences are never read, as in DeepMusic.
         experts: Above 0, Heater's mixture maps content to a preference. See `Tower`.
         noise: Ordinary dropout on the content's single features.
@@ -38,7 +42,7 @@ class TowersConfig(StudentConfig):
 
 
 class Encoded(NamedTuple):
-    """`vectors` [Q, D], which were `kept` [Q, 1] from a blank, and the experts' mean `error`."""
+    """`vectors` [Q, D], which preferences were `kept` [Q, 1], and the experts' mean `error`."""
 
     vectors: Tensor
     kept: Tensor
@@ -46,19 +50,7 @@ class Encoded(NamedTuple):
 
 
 class Side(nn.Module):
-    """The users or the items.
-
-    Attributes:
-        preference: [n, D] the teacher's factors as z-scores, and zero where it has none.
-        factors: [n, D] the factors themselves, for training.
-        partners: The other side's entities that each has in training, end to end.
-        offsets: [n + 1] where each one's `partners` start.
-    """
-
-    preference: Tensor
-    factors: Tensor
-    partners: Tensor
-    offsets: Tensor
+    """The users or the items."""
 
     def __init__(self, config: TowersConfig, rows: int, features: int) -> None:
         super().__init__()
@@ -67,28 +59,27 @@ class Side(nn.Module):
         self.dropout = config.dropout if features else 0.0
         hidden = [config.hidden] * config.depth
         self.tower = Tower(config.width, features, hidden, config.experts, config.noise)
-        self.register_buffer("preference", torch.zeros(rows, config.width))
+        self.preference = nn.Buffer(torch.zeros(rows, config.width))  # zero if the teacher has none
 
     def fit(self, factors: Tensor, pairs: csr_array) -> None:
         self.preference.copy_(Standardised(factors.shape[1]).fit(factors)(factors))
-        self.register_buffer("factors", factors, persistent=False)
-        self.register_buffer("partners", torch.tensor(pairs.indices).long(), persistent=False)
-        self.register_buffer("offsets", torch.tensor(pairs.indptr).long(), persistent=False)
+        self.factors = nn.Buffer(factors, persistent=False)
+        self.partners = nn.Buffer(torch.tensor(pairs.indices).long(), persistent=False)
+        self.offsets = nn.Buffer(torch.tensor(pairs.indptr).long(), persistent=False)
 
     def vectors(self, preference: Tensor, content: Tensor) -> Tensor:
-        vectors: Tensor = self.tower(preference * (not self.blind), content)
-        return vectors
+        return self.tower(preference * (not self.blind), content)[0]  # type: ignore[no-any-return]
 
     def in_training(self, index: Tensor, content: Tensor, other: "Side") -> Encoded:
-        """The entities `index` [Q], each with its own preference, a mean, or none."""
-        own, chance = self.preference[index], torch.rand(2, len(index), 1, device=index.device)
-        given = own.where(chance[0] >= self.transform, self._mean_of_few(index, other))
+        """Encode the rows `index` [Q], each from its preference, its partners' mean, or a blank."""
+        actual, chance = self.preference[index], torch.rand(2, len(index), 1, device=index.device)
+        given = actual.where(chance[0] >= self.transform, self._mean_of_few(index, other))
         kept = (chance[1] >= self.dropout) & (not self.blind)
-        vectors, guess = self.tower.with_guess(given * kept, content)
-        return Encoded(vectors, kept, 0.0 if guess is None else F.mse_loss(guess.float(), own))
+        vectors, guess = self.tower(given * kept, content)
+        return Encoded(vectors, kept, 0.0 if guess is None else F.mse_loss(guess.float(), actual))
 
     def _mean_of_few(self, index: Tensor, other: "Side") -> Tensor:
-        """The mean preference of 1 to 5 of each one's partners, as a newcomer would bring."""
+        """The mean preference of 1 to 5 of each row's partners, which is all that a new one has."""
         start, stop = self.offsets[index, None], self.offsets[index + 1, None]
         shape, device = (len(index), _FEW), index.device
         drawn = self.partners[start + torch.randint(2**40, shape, device=device) % (stop - start)]

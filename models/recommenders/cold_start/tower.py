@@ -28,11 +28,8 @@ class Tower(nn.Module):
             self.layers.extend([_linear(inputs, outputs), nn.BatchNorm1d(outputs), nn.Tanh()])
         self.layers.append(_linear(sizes[-1], width))
 
-    def forward(self, preference: Tensor, content: Tensor) -> Tensor:
-        return self.with_guess(preference, content)[0]
-
-    def with_guess(self, preference: Tensor, content: Tensor) -> tuple[Tensor, Tensor | None]:
-        """The vectors, and the experts' preferences if there are experts."""
+    def forward(self, preference: Tensor, content: Tensor) -> tuple[Tensor, Tensor | None]:
+        """The vectors, and the preferences that the experts predict, if there are experts."""
         content = self.noise(self.scale(content))
         if self.guess is None:
             return self.layers(torch.cat([preference, content], 1)), None

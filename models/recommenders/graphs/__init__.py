@@ -1,4 +1,4 @@
-"""Models of the graph of who had what."""
+"""Models of the graph that links users to their items."""
 
 from .cgi import CGIConfig, CGIPaperConfig
 from .lightgcn import BPRMFConfig, LightGCNConfig

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import Literal
 
 import numpy as np
@@ -29,11 +30,11 @@ class CGIConfig(LightGCNConfig):
     One view drops edges, and the other nodes. `cgi-paper` has the sign that was published.
 
     Attributes:
-        views: Which of the two there are.
-        gates: `learned`; `random`, kept with a chance of a half; or `half` open throughout.
+        views: Which of the two views are used.
+        gates: Gates are `learned`, `random` with a chance of a half, or always `half` open.
         gate_scale: A factor on the gates' logits. Without it they would soon saturate.
         softness: The temperature t of the relaxed Bernoulli gates.
-        walk: The steps of the random walk whose mean stands in for a dropped node. 0: zero does.
+        walk: The length of the random walk whose mean replaces a dropped node. At 0, zeros do.
         ib_sign: +1 pushes each view away from the main one, as in the paper. −1 pulls it closer,
             which does far better on validation. 0 does neither.
         ib_weight: λ, the weight of that term, at `temperature`.
@@ -96,19 +97,14 @@ class CGIPaperConfig(CGIConfig):
 
 class CGI(LightGCN):
     around: Sparse
-    is_false: Tensor  # [E] the edges that `Training.false_pairs` added
 
     def __init__(self, config: CGIConfig, catalogue: Catalogue) -> None:
         super().__init__(config, catalogue)
         self.config, kinds = config, {"edges": EdgeGate, "nodes": NodeGate}
         learned = config.dropped if config.gates == "learned" else ()
-        self.gates = nn.ModuleDict(
-            {
-                f"{kind}_{layer}": kinds[kind](config.width)
-                for kind in learned
-                for layer in range(self.depth)
-            }
-        )
+        self.gates = nn.ModuleDict()
+        for kind, layer in product(learned, range(self.depth)):
+            self.gates[f"{kind}_{layer}"] = kinds[kind](config.width)
 
     def fit(self, train: Log) -> None:
         super().fit(train)
@@ -118,19 +114,20 @@ class CGI(LightGCN):
         pairs = false.user[false.sequence] * nodes + self.catalogue.users + false.item
         user, item = torch.stack([self.graph.rows, self.graph.columns]).sort(0).values
         is_false = torch.tensor(np.isin((user * nodes + item).numpy(), pairs))
-        self.register_buffer("is_false", is_false, persistent=False)
+        self.is_false = nn.Buffer(is_false, persistent=False)  # the edges that `false_pairs` added
 
     def views(self) -> Views:
         main = self.propagated()
-        kept = self._each(self._drawn, self._logits(main))
+        kept = self._each(self._sampled, self._logits(main))
         whole, views = mean(main), self._views(kept)
-        return Views([whole, *views], lambda sides: self._extra(whole, views, kept, sides))
+        return Views([whole, *views], lambda sides: self._extra_loss(whole, views, kept, sides))
 
     def final(self) -> Tensor:
         main = self.propagated()
         if self.config.inference == "main":
             return mean(main)
-        return torch.cat([mean(main), *self._views(self._each(self._set, self._logits(main)))], 1)
+        kept = self._each(self._served, self._logits(main))
+        return torch.cat([mean(main), *self._views(kept)], 1)
 
     @torch.no_grad()
     def diagnostics(self) -> dict[str, float]:
@@ -140,8 +137,8 @@ class CGI(LightGCN):
         chances = self._each(torch.sigmoid, self._logits(self.propagated()))
         shares = {
             f"keep_{kind}_{number}": layer.double().mean()
-            for kind, own in chances.items()
-            for number, layer in enumerate(own, 1)
+            for kind, per_layer in chances.items()
+            for number, layer in enumerate(per_layer, 1)
         }
         if "edges" in chances and self.is_false.any():
             overall = mean([layer.double() for layer in chances["edges"]])
@@ -164,34 +161,32 @@ class CGI(LightGCN):
 
     @staticmethod
     def _each(change: Callable[[Tensor], Tensor], gates: Gates) -> Gates:
-        return {kind: [change(layer) for layer in own] for kind, own in gates.items()}
+        return {kind: [change(layer) for layer in per_layer] for kind, per_layer in gates.items()}
 
-    def _drawn(self, logits: Tensor) -> Tensor:
+    def _sampled(self, logits: Tensor) -> Tensor:
         if self.config.gates != "half":
             chance = torch.empty_like(logits).uniform_(_LEAST_CHANCE, 1 - _LEAST_CHANCE)
             logits = logits + chance.logit_()
         return (logits / self.config.softness).sigmoid()
 
-    def _set(self, logits: Tensor) -> Tensor:
+    def _served(self, logits: Tensor) -> Tensor:
         hard = self.config.inference == "hard" and self.gates
         return (logits > 0).float() if hard else (logits / self.config.softness).sigmoid()
 
     def _views(self, kept: Gates) -> list[Tensor]:
         def fewer_edges(layer: int, x: Tensor) -> Tensor:
-            product: Tensor = self.graph(x, self.graph.values * kept["edges"][layer])
-            return product
+            values = self.graph.values * kept["edges"][layer]
+            return self.graph(x, values)  # type: ignore[no-any-return]
 
         def fewer_nodes(layer: int, x: Tensor) -> Tensor:
-            own = kept["nodes"][layer].unsqueeze(1)
-            product: Tensor = self.graph(
-                self.around(x).lerp(x, own) if self.config.walk else x * own
-            )
-            return product
+            keep = kept["nodes"][layer].unsqueeze(1)
+            thinned = self.around(x).lerp(x, keep) if self.config.walk else x * keep
+            return self.graph(thinned)  # type: ignore[no-any-return]
 
         steps = {"edges": fewer_edges, "nodes": fewer_nodes}
         return [mean(layers(self.nodes, self.depth, steps[kind])) for kind in kept]
 
-    def _extra(
+    def _extra_loss(
         self, main: Tensor, views: list[Tensor], kept: Gates, sides: Sequence[Nodes]
     ) -> Tensor:
         config = self.config
@@ -203,7 +198,7 @@ class CGI(LightGCN):
         return total
 
     def _opening(self, kept: Gates) -> Tensor:
-        """Ω. Each training pair is two directed edges."""
+        """The paper's Ω: the gates' mean opening. Each training pair is two directed edges."""
         nodes = [layer.mean() for layer in kept.get("nodes", ())]
         edges = [2 * (self.graph.values * layer).mean() for layer in kept.get("edges", ())]
         return torch.stack(nodes + edges).sum() / self.depth

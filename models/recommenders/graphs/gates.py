@@ -1,4 +1,4 @@
-"""CGI's small networks, which say of each node and each edge how surely it is kept."""
+"""CGI's small networks, which give each of N nodes and E edges a logit for being kept."""
 
 import torch
 from torch import Tensor, nn

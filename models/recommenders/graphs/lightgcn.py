@@ -16,8 +16,8 @@ from ..base import Learner, Model, ModelConfig, Pairs, Users
 from .matrices import adjacency
 from .views import Views, layers, mean
 
-# A contrast compares all with all, so it takes at most this many of a batch's pairs. It is the
-# papers' batch size, and so their weights keep their meaning in a larger batch.
+# A contrastive loss is quadratic, so it takes at most this many of a batch's pairs. This is the
+# papers' batch size, so their loss weights keep their meaning in a larger batch.
 _CONTRASTED = 2048
 # A step walks the whole graph whatever its batch, so a few large ones make the cheapest epoch.
 LARGE_BATCHES = {"batch_size": 8192, "min_steps": 8, "weight_decay": 0.0}
@@ -29,7 +29,7 @@ class LightGCNConfig(ModelConfig):
 
     Attributes:
         l2: The weight of ½‖·‖² of the first-layer vectors of each pair's user, item and negatives.
-        std: The deviation of those vectors at the start.
+        std: The standard deviation of those vectors at the start.
     """
 
     name = "lightgcn"
@@ -63,35 +63,33 @@ class BPRMFConfig(LightGCNConfig):
 class LightGCN(Learner):
     """Training walks the whole graph at each step. Serving needs only the `served` vectors.
 
-    Attributes:
-        served: [N, ·] worked out as the model leaves training mode, and stored with it.
+    Those are computed whenever the model leaves training mode, and are stored with it.
     """
 
     window = 1
     graph: Sparse
-    served: Tensor
 
     def __init__(self, config: LightGCNConfig, catalogue: Catalogue) -> None:
         super().__init__(catalogue)
         self.depth, self.l2, nodes = config.layers, config.l2, catalogue.users + catalogue.items
         require_size(config.name, nodes, config.served_width, "Lower model.width.")
         self.nodes = nn.Parameter(torch.randn(nodes, config.width) * config.std)
-        self.register_buffer("served", torch.zeros(nodes, config.served_width))
+        self.served = nn.Buffer(torch.zeros(nodes, config.served_width))
 
     def fit(self, train: Log) -> None:
         super().fit(train)
         self.graph = adjacency(train.only(self.reads))
 
     def propagated(self, values: Tensor | None = None) -> list[Tensor]:
-        """Every layer from the first, on the graph or on its edges with other `values`."""
+        """The nodes' vectors at every layer, from layer 0. `values` replace the edges' weights."""
         return layers(self.nodes, self.depth, lambda _, x: self.graph(x, values))
 
     def views(self) -> Views:
-        """One pass for a training step."""
+        """The nodes' vectors for one training step."""
         return Views([mean(self.propagated())])
 
     def final(self) -> Tensor:
-        """One pass for `served`, which draws nothing."""
+        """The nodes' vectors for `served`, computed without randomness."""
         return mean(self.propagated())
 
     def train(self, mode: bool = True) -> Self:
@@ -107,7 +105,7 @@ class LightGCN(Learner):
         scorer = self.scorer(self.served, batch)
         if UNKNOWN_USER not in batch.timeline.log.user:
             return scorer
-        # A newcomer stands at the mean of their items.
+        # A user who was not in training gets the mean of their items' vectors.
         guess = Users.after(batch).mean(scorer.table).unflatten(0, batch.rows.shape)
         return DotScorer(scorer.query.where(batch.user[:, None, None] >= 0, guess), scorer.table)
 
@@ -119,7 +117,7 @@ class LightGCN(Learner):
 
 @dataclass(frozen=True)
 class _Pass(Scorer):
-    """A sampler sees the summed score. Each view takes the loss on the same negatives."""
+    """A training step's scorer. A sampler sees the views' sum, and each view takes the loss."""
 
     model: LightGCN
     batch: Batch
@@ -127,8 +125,7 @@ class _Pass(Scorer):
 
     @cached_property
     def _summed(self) -> DotScorer:
-        tables = self.views.ranked
-        return self.model.scorer(torch.cat(list(tables), 1), self.batch)
+        return self.model.scorer(torch.cat(list(self.views.ranked), 1), self.batch)
 
     def vectors(self) -> DotScorer:
         return self._summed
@@ -152,9 +149,9 @@ class _Pass(Scorer):
         first, real = self.model.catalogue.users, targets.mask[:, 0]
         user, item = self.batch.user, first + targets.item[:, 0]
         squares = self.model.nodes.square().sum(1)
-        own = squares[user] + squares[item]
+        norms = squares[user] + squares[item]
         if negatives is not None:
-            own = own + squares[first + negatives[:, 0]].mean(1)
+            norms = norms + squares[first + negatives[:, 0]].mean(1)
         some = slice(_CONTRASTED)
         extra = self.views.extra([Nodes.distinct(each[some], real[some]) for each in (user, item)])
-        return ((self.model.l2 / 2 * own + extra) * real).sum()
+        return ((self.model.l2 / 2 * norms + extra) * real).sum()

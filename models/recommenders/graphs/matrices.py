@@ -1,4 +1,4 @@
-"""The matrices that training rows give. Nodes are the users, by number, and then the items."""
+"""Sparse matrices of training rows, with E edges. Nodes are the users, and then the items."""
 
 import numpy as np
 import torch
@@ -27,7 +27,7 @@ def normalised(graph: Sparse, kept: Tensor) -> Tensor:
 
 
 def surroundings(graph: Sparse, steps: int) -> Sparse:
-    """Each node's mean over the distinct nodes of one random walk from it, itself included."""
+    """The matrix that averages each node with the distinct nodes of one random walk from it."""
     nodes = len(graph.starts)
     degree, walk = graph.rows.bincount(minlength=nodes), [torch.arange(nodes)]
     for _ in range(steps):

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from ...core import bounded
 from ...data import Catalogue, Log
@@ -21,7 +21,7 @@ class SGLConfig(LightGCNConfig):
 
     Attributes:
         drop: Whether each epoch's two graphs lack some `edges`, or some `nodes` with their edges.
-        rate: The chance of each to be dropped.
+        rate: The chance that an edge or a node is dropped.
         contrast: The weight of InfoNCE between the two, at `temperature`.
     """
 
@@ -39,15 +39,14 @@ class SGLConfig(LightGCNConfig):
 
 
 class SGL(LightGCN):
-    thinned: Tensor  # [2, E] the edges' values in the two graphs
-
     def __init__(self, config: SGLConfig, catalogue: Catalogue) -> None:
         super().__init__(config, catalogue)
         self.config = config
 
     def fit(self, train: Log) -> None:
         super().fit(train)
-        self.register_buffer("thinned", self.graph.values.repeat(2, 1), persistent=False)
+        # Both graphs' weights.
+        self.thinned = nn.Buffer(self.graph.values.repeat(2, 1), persistent=False)
 
     def start_epoch(self) -> None:
         for values in self.thinned:

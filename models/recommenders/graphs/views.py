@@ -10,11 +10,11 @@ from ...kernels import Nodes
 
 @dataclass(frozen=True)
 class Views:
-    """A pass's results.
+    """The results of one pass.
 
     Attributes:
-        ranked: Tables [N, D] that each take the ranking loss. The score is the sum of theirs.
-        extra: The model's further loss, as a mean, from the batch's users and its items.
+        ranked: Tables of node vectors that each take the ranking loss. Their scores are summed.
+        extra: Computes the model's extra loss, as a mean, from the batch's users and its items.
     """
 
     ranked: Sequence[Tensor]
@@ -22,7 +22,7 @@ class Views:
 
 
 def layers(start: Tensor, count: int, step: Callable[[int, Tensor], Tensor]) -> list[Tensor]:
-    """`start`, and `count` layers, each the `step` of its number from 0 and the layer before."""
+    """`start`, and then `count` layers. Layer n + 1 is `step`(n, layer n)."""
     found = [start]
     for number in range(count):
         found.append(step(number, found[-1]))

@@ -42,7 +42,7 @@ class XSimGCL(LightGCN):
         self.config = config
 
     def views(self) -> Views:
-        noisy = layers(self.nodes, self.depth, lambda _, x: self._shaken(self.graph(x)))[1:]
+        noisy = layers(self.nodes, self.depth, lambda _, x: self._perturbed(self.graph(x)))[1:]
         config, overall = self.config, mean(noisy)
         return Views(
             [overall],
@@ -52,7 +52,6 @@ class XSimGCL(LightGCN):
     def final(self) -> Tensor:
         return mean(self.propagated()[1:])
 
-    def _shaken(self, x: Tensor) -> Tensor:
-        return x.addcmul(
-            x.detach().sign(), F.normalize(torch.rand_like(x)), value=self.config.noise
-        )
+    def _perturbed(self, x: Tensor) -> Tensor:
+        direction = F.normalize(torch.rand_like(x))
+        return x.addcmul(x.detach().sign(), direction, value=self.config.noise)

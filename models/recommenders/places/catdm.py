@@ -1,5 +1,7 @@
 """CatDM: "A Category-Aware Deep Model for Successive POI Recommendation on Sparse Check-in
 Data" (WWW 2020).
+
+Shapes: B windows, each of L slots (a slot holds one event).
 """
 
 from dataclasses import dataclass
@@ -14,18 +16,8 @@ from ...core import Need, bounded
 from ...data import Batch, Catalogue, Log, Targets, distance_km, pairwise_km, required
 from ...kernels import Dropout
 from ...scoring import DotScorer, Scorer, per_slot
-from ..base import (
-    Model,
-    Network,
-    NetworkConfig,
-    NextEvents,
-    UserEmbedding,
-    attend,
-    causal,
-    embedding,
-    mean_of,
-)
-from .categories import categories, substitute_notes
+from ..base import Model, Network, UserEmbedding, attend, causal, embedding, mean_of
+from .categories import CategoryConfig, categories
 
 _PERIODS = 12
 _DAY_SECONDS = 86_400
@@ -34,18 +26,17 @@ _FILTERED = 1000.0
 
 
 @dataclass(frozen=True, kw_only=True)
-class CatDMConfig(NetworkConfig):
+class CatDMConfig(CategoryConfig):
     """Ranks places by their distance, in one space, from the user, the hour and an LSTM's state.
 
     Attributes:
-        offset: Starts above 0, since a negated distance never is.
+        offset: It starts above 0, since the scores, which are negated distances, never are.
         filter: Whether to train the first stage, and rank the places that it rejects last.
         category_share: The share of categories that the filter keeps (the paper: 130 of 233).
         radius_km: The filter keeps places nearer than this to the last check-in.
     """
 
     name = "catdm"
-    way = NextEvents(allows_bfloat16=False)
     training_defaults = {"learning_rate": 1e-2}
 
     offset: float = bounded(4.0, -100, 100)
@@ -59,26 +50,24 @@ class CatDMConfig(NetworkConfig):
         return {"times", "coordinates"} if self.filter else {"times"}
 
     def uses_positions(self, offered: set[Need]) -> bool:
-        return self.filter or "categories" not in offered  # regions then stand in for them
-
-    def notes(self, catalogue: Catalogue) -> list[str]:
-        return substitute_notes(catalogue)
+        return self.filter or super().uses_positions(offered)
 
     def build(self, catalogue: Catalogue) -> Model:
         return CatDM(self, catalogue)
 
 
 class CatDM(Network):
-    """s = −‖p − e‖² − ‖p − r‖² − ‖p − h‖² − ‖p − ω‖² − ‖c − e‖² − b, as one product."""
+    """s = −‖p − e‖² − ‖p − r‖² − ‖p − h‖² − ‖p − ω‖² − ‖c − e‖² − b, as one dot product.
 
-    category: Tensor
-    period: Tensor  # [24] each hour's period of the day
+    The vectors are the place p, its category c, the user e, the period of the day r, the LSTM's
+    state h and the long-term preference ω. The number b is the place's bias.
+    """
 
     def __init__(self, config: CatDMConfig, catalogue: Catalogue) -> None:
         super().__init__(config, catalogue)
         width = config.width
-        self.register_buffer("category", categories(catalogue))
-        self.register_buffer("period", torch.arange(24) // 2)
+        self.category = nn.Buffer(categories(catalogue))
+        self.period = nn.Buffer(torch.arange(24) // 2)  # each hour's period of the day
         self.places = embedding(catalogue.items, width)
         self.kinds = embedding(int(self.category.max()) + 1, width)
         self.users = UserEmbedding(catalogue.users, width)
@@ -103,15 +92,15 @@ class CatDM(Network):
         state, _ = self.lstm(self.merge(self.dropout(torch.cat([place, user], -1))))
         period = self.period[batch.hour % 24]
         slot = self.slots(period + _PERIODS * (batch.hour >= 5 * 24))
-        anchors = torch.stack([user, slot, state, self._habit(state, user, period)])
+        anchors = torch.stack([user, slot, state, self._long_term(state, user, period)])
         constant = -_square(anchors).sum(0) - _square(user)
         query = torch.cat([2 * anchors.sum(0), 2 * user, torch.ones_like(constant), constant], -1)
         point, kind = self.places.weight, self.kinds(self.category)
-        own = -len(anchors) * _square(point) - _square(kind) - self.bias
-        scorer = DotScorer(query, torch.cat([point, kind, own, torch.ones_like(own)], -1))
+        bias = -len(anchors) * _square(point) - _square(kind) - self.bias
+        scorer = DotScorer(query, torch.cat([point, kind, bias, torch.ones_like(bias)], -1))
         return scorer if self.filter is None or self.training else self.filter.wrap(scorer, batch)
 
-    def _habit(self, state: Tensor, user: Tensor, period: Tensor) -> Tensor:
+    def _long_term(self, state: Tensor, user: Tensor, period: Tensor) -> Tensor:
         """ω: attention over the mean state so far of each period of the day.
 
         A period's mean changes only at its own check-ins, so it is held at the latest of them.
@@ -128,15 +117,12 @@ class CatDM(Network):
 
 
 class _Filter(nn.Module):
-    """The first stage, with tables of its own: which categories come in the next 24 hours?"""
-
-    category: Tensor
-    points: Tensor
+    """The first stage, which has separate tables. It predicts the next 24 hours' categories."""
 
     def __init__(self, config: CatDMConfig, catalogue: Catalogue) -> None:
         super().__init__()
-        self.register_buffer("category", categories(catalogue), persistent=False)
-        self.register_buffer("points", catalogue.points(), persistent=False)
+        self.category = nn.Buffer(categories(catalogue), persistent=False)
+        self.points = nn.Buffer(catalogue.points(), persistent=False)
         count = int(self.category.max()) + 1
         self.kept, self.radius_km = ceil(config.category_share * count), config.radius_km
         self.kinds = embedding(count, config.width)
@@ -181,15 +167,15 @@ class _Filtered(Scorer):
         return self._filtered(self.ranker.candidates(items), items)
 
     def shared(self, items: Tensor) -> Tensor:
-        own = items.unsqueeze(1).expand(*self.here.shape[:2], -1)
-        return self._filtered(self.ranker.shared(items), own)
+        expanded = items.unsqueeze(1).expand(*self.here.shape[:2], -1)
+        return self._filtered(self.ranker.shared(items), expanded)
 
     def pool(self, items: Tensor) -> Tensor:
-        own = per_slot(items, self.here.shape[1]).expand(*self.here.shape[:2], -1)
-        return self._filtered(self.ranker.pool(items), own)
+        expanded = per_slot(items, self.here.shape[1]).expand(*self.here.shape[:2], -1)
+        return self._filtered(self.ranker.pool(items), expanded)
 
     def softmax_loss(self, targets: Targets) -> Tensor:
-        """The ranker's own: the filter takes no part in its training."""
+        """The unfiltered loss: the filter takes no part in the ranker's training."""
         return self.ranker.softmax_loss(targets)
 
     def vectors(self) -> DotScorer:

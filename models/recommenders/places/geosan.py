@@ -1,4 +1,7 @@
-"""GeoSAN: "Geography-Aware Sequential Location Recommendation" (KDD 2020)."""
+"""GeoSAN: "Geography-Aware Sequential Location Recommendation" (KDD 2020).
+
+Shapes: B windows, each of L slots (a slot holds one event), V places, M candidates.
+"""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -25,7 +28,7 @@ class GeoSANConfig(NetworkConfig):
     """A causal Transformer over places, each joined with an encoding of its map tile.
 
     Attributes:
-        width: Of a place's own vector and of its tile's. The encoder is twice as wide.
+        width: The width of a place's vector, and of its tile's. The encoder is twice as wide.
         decoder: Whether each candidate attends over the window before it is scored.
     """
 
@@ -62,24 +65,21 @@ def quadkeys(coordinates: Floats) -> Ints:
 
 
 class GeoSAN(Network):
-    grams: Tensor  # [T, 12] the 6-grams of each distinct tile
-    tile: Tensor  # [V]
-    waves: Tensor
-
     def __init__(self, config: GeoSANConfig, catalogue: Catalogue) -> None:
         super().__init__(config, catalogue)
         degrees = required(catalogue.facets.places).degrees
         keys, tile = np.unique(quadkeys(degrees), axis=0, return_inverse=True)
         grams = np.lib.stride_tricks.sliding_window_view(keys, _GRAM, 1) @ 4 ** np.arange(_GRAM)
-        self.register_buffer("grams", torch.tensor(grams), persistent=False)
-        self.register_buffer("tile", torch.tensor(tile), persistent=False)
+        # Each distinct tile's 6-grams.
+        self.grams = nn.Buffer(torch.tensor(grams), persistent=False)
+        self.tile = nn.Buffer(torch.tensor(tile), persistent=False)  # each place's row of `grams`
         width = config.width
-        self.register_buffer("waves", _sinusoids(config.window, 2 * width), persistent=False)
+        self.waves = nn.Buffer(_sinusoids(config.window, 2 * width), persistent=False)
         self.places = embedding(catalogue.items, width)
         self.gram_table = embedding(4**_GRAM, width)
         self.gram_positions = embedding(grams.shape[1], width)
         tile_blocks = [_Block(width, 0, causal=False) for _ in range(config.tile_blocks)]
-        # The tile's half starts as small as the place's own, rather than drowning it.
+        # The tile's half of a vector starts as small as the place's half, so as not to drown it.
         nn.init.constant_(tile_blocks[-1].norms[1].get_parameter("weight"), 0.1)
         self.geography = nn.Sequential(*tile_blocks)
         self.encoder = nn.Sequential(
@@ -140,15 +140,15 @@ class _Decoder(AttentiveScorer):
         return scores
 
     def at_every_slot(self, items: Tensor) -> Tensor:
-        """The same without a [B, L, M, D] context, whose norm follows from the Gram matrix."""
+        """As `candidates`, but takes the context's norm from the Gram matrix to save memory."""
         vectors = F.embedding(items.unsqueeze(0), self.table)
         weights = self._affinity(vectors)
         total = weights.cumsum(1)
         centred = self.states - self.states.mean(-1, keepdim=True)
-        own = centred.square().sum(-1, keepdim=True)
+        squares = centred.square().sum(-1, keepdim=True)
         cross = (centred @ centred.mT).tril() @ weights
-        context = (weights * (2 * cross - weights * own)).cumsum(1) / total.square()
-        variance = (own + 2 * cross / total + context).clamp(min=0) / centred.shape[-1]
+        context = (weights * (2 * cross - weights * squares)).cumsum(1) / total.square()
+        variance = (squares + 2 * cross / total + context).clamp(min=0) / centred.shape[-1]
         match = centred @ (vectors * self.norm.weight).mT
         spread = torch.sqrt(variance + self.norm.eps)
         scores = (match + (weights * match).cumsum(1) / total) / spread

@@ -1,13 +1,14 @@
-"""The baseline for discovery: popular places near the user's last."""
+"""The baseline for discovery: popular places near the user's last one."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from ...core import Need, bounded
 from ...data import Batch, Catalogue, Log, pairwise_km, required
-from ...scoring import Ranker
+from ...scoring import FunctionRanker, Ranker
 from ..base import ClosedForm, Model, ModelConfig
 
 
@@ -32,32 +33,21 @@ class NearestPopularConfig(ModelConfig):
 class NearestPopular(Model):
     stored_names = {"log_visitors": "fame"}
 
-    places: Tensor  # [V, 3]
-    origins: Tensor  # [V, 3]
-    log_visitors: Tensor  # [V]
-
     def __init__(self, config: NearestPopularConfig, catalogue: Catalogue) -> None:
         super().__init__(catalogue)
         self.config = config
         places = required(catalogue.facets.places)
-        self.register_buffer("places", places.vectors(), persistent=False)
-        self.register_buffer("origins", places.vectors(as_origins=True), persistent=False)
-        self.register_buffer("log_visitors", torch.zeros(catalogue.items))
+        self.places = nn.Buffer(places.vectors(), persistent=False)
+        self.origins = nn.Buffer(places.vectors(as_origins=True), persistent=False)
+        self.log_visitors = nn.Buffer(torch.zeros(catalogue.items))
 
     def fit(self, train: Log) -> None:
         super().fit(train)
         self.log_visitors.copy_(torch.tensor(train.visitors()).log1p())
 
     def encode(self, batch: Batch) -> Ranker:
-        return _Gravity(self, batch.item.flatten())
+        return FunctionRanker(partial(self._scores, batch.item.flatten()))
 
-
-@dataclass(frozen=True)
-class _Gravity(Ranker):
-    model: NearestPopular
-    here: Tensor  # [B·L]
-
-    def catalogue(self, slots: Tensor) -> Tensor:
-        config = self.model.config
-        km = pairwise_km(self.model.origins[self.here[slots]], self.model.places)
-        return self.model.log_visitors - config.power * km.div_(config.reach_km).log1p_()
+    def _scores(self, here: Tensor, slots: Tensor) -> Tensor:
+        km = pairwise_km(self.origins[here[slots]], self.places)
+        return self.log_visitors - self.config.power * km.div_(self.config.reach_km).log1p_()

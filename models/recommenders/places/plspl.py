@@ -3,33 +3,23 @@
 from dataclasses import dataclass
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from ...core import Need, bounded
 from ...data import Batch, Catalogue
 from ...kernels import Dropout
 from ...scoring import DotScorer
-from ..base import (
-    Model,
-    Network,
-    NetworkConfig,
-    NextEvents,
-    UserEmbedding,
-    attend,
-    causal,
-    embedding,
-)
-from .categories import categories, substitute_notes
+from ..base import Model, Network, UserEmbedding, attend, causal, embedding
+from .categories import CategoryConfig, categories
 
 _HOUR_WIDTH, _WEEKDAY_WIDTH = 20, 7
 
 
 @dataclass(frozen=True, kw_only=True)
-class PLSPLConfig(NetworkConfig):
+class PLSPLConfig(CategoryConfig):
     """Two LSTMs, over places and over categories, mixed per user with attention over the past."""
 
     name = "plspl"
-    way = NextEvents(allows_bfloat16=False)
 
     place_width: int = bounded(300, 1, 4096)
     category_width: int = bounded(100, 1, 4096)
@@ -40,24 +30,19 @@ class PLSPLConfig(NetworkConfig):
     def needs(self) -> set[Need]:
         return {"times"}
 
-    def uses_positions(self, offered: set[Need]) -> bool:
-        return "categories" not in offered  # regions then stand in for them
-
-    def notes(self, catalogue: Catalogue) -> list[str]:
-        return substitute_notes(catalogue)
-
     def build(self, catalogue: Catalogue) -> Model:
         return PLSPL(self, catalogue)
 
 
 class PLSPL(Network):
-    """s = β F₁(a) + γ F₂(b) + (1 − β − γ) F₃(l), with the three affine maps as one table."""
+    """s = β F₁(a) + γ F₂(b) + (1 − β − γ) F₃(l), with the three affine maps F as one table.
 
-    category: Tensor
+    a and b are the LSTMs' states, l is the long-term preference, and β and γ are learnt per user.
+    """
 
     def __init__(self, config: PLSPLConfig, catalogue: Catalogue) -> None:
         super().__init__(config, catalogue)
-        self.register_buffer("category", categories(catalogue))
+        self.category = nn.Buffer(categories(catalogue))
         self.places = embedding(catalogue.items, config.place_width, std=1)
         self.kinds = embedding(int(self.category.max()) + 1, config.category_width, std=1)
         self.users = UserEmbedding(catalogue.users, config.user_width, std=1)

@@ -1,4 +1,7 @@
-"""STAN: "Spatio-Temporal Attention Network for Next Location Recommendation", in causal form."""
+"""STAN: "Spatio-Temporal Attention Network for Next Location Recommendation", in causal form.
+
+Shapes: B windows, each of L slots (a slot holds one event), V places, M candidates.
+"""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -20,14 +23,11 @@ class STANConfig(NetworkConfig):
     """Attention with gaps in space and time, then a match of each candidate with each check-in."""
 
     name = "stan"
+    has_vectors = False
     training_defaults = {"learning_rate": 1e-2}
 
     width: int = bounded(50, 1, 4096)
     dropout: float = bounded(0.3, 0, 0.99)
-
-    @property
-    def has_vectors(self) -> bool:
-        return False
 
     def needs(self) -> set[Need]:
         return {"times", "coordinates"}
@@ -37,18 +37,15 @@ class STANConfig(NetworkConfig):
 
 
 class STAN(Network):
-    """s_t(v) = Σ_{i≤t} w_i (p_v · z_i) φ(D(v_i, v), τ_t − τ_i).
+    """s_t(v) = Σ_{i≤t} w_i (p_v · z_i) φ(D(v_i, v), τ_t − τ_i), for states z and times τ.
 
     The paper's interpolated interval embeddings, once summed, are the affine φ = aΔs + bΔτ + c.
     """
 
-    points: Tensor
-    longest: Tensor  # the largest gaps of training: [km, seconds]
-
     def __init__(self, config: STANConfig, catalogue: Catalogue) -> None:
         super().__init__(config, catalogue)
-        self.register_buffer("points", catalogue.points(), persistent=False)
-        self.register_buffer("longest", torch.ones(2))
+        self.points = nn.Buffer(catalogue.points(), persistent=False)
+        self.longest = nn.Buffer(torch.ones(2))  # training's largest gaps: [km, seconds]
         self.places = embedding(catalogue.items, config.width, std=0.1)
         self.users = UserEmbedding(catalogue.users, config.width, std=0.1)
         self.hours = embedding(168, config.width, std=0.1)
@@ -98,11 +95,11 @@ class _Match(AttentiveScorer):
         return self.by_time.pool(shared) + self._terms(shared).cumsum(1)
 
     def pool(self, items: Tensor) -> Tensor:
-        """Only the terms in distance are needed at every slot; their sums are not."""
+        """Computes the distance terms at every slot, but sums them only where a pool is used."""
         logits, so_far = self.by_time.pool(items), causal(self.here).float()
         for number, pool in enumerate(items.split(1)):
-            own = slice(number, None, len(items))
-            logits[:, own] += so_far[own] @ self._terms(pool)
+            its_slots = slice(number, None, len(items))
+            logits[:, its_slots] += so_far[its_slots] @ self._terms(pool)
         return logits
 
     def candidates(self, items: Tensor) -> Tensor:

@@ -1,5 +1,7 @@
 """STKGRec: "Building and exploiting spatial-temporal knowledge graph for next POI
 recommendation" (Knowledge-Based Systems, 2022).
+
+Shapes: B windows, each of L slots (a slot holds one event), D the width of a vector.
 """
 
 from dataclasses import dataclass
@@ -44,7 +46,7 @@ class STKGRecConfig(NetworkConfig):
 
 
 class _Sessions(NamedTuple):
-    """A window's sessions. All are [B, L]."""
+    """The sessions of a batch's check-ins. Every field is [B, L]."""
 
     number: Tensor
     depth: Tensor  # check-ins before this one in its session
@@ -53,12 +55,10 @@ class _Sessions(NamedTuple):
 
 
 class STKGRec(Network):
-    points: Tensor
-
     def __init__(self, config: STKGRecConfig, catalogue: Catalogue) -> None:
         super().__init__(config, catalogue)
         width, self.graph_weight = config.width, config.graph_weight
-        self.register_buffer("points", catalogue.points(), persistent=False)
+        self.points = nn.Buffer(catalogue.points(), persistent=False)
         self.places = embedding(catalogue.items, width, std=0.1)
         self.users = UserEmbedding(catalogue.users, width, std=0.1)
         self.graph = TransR(_TIME_SLOTS + _HOUR_BUCKETS * _DISTANCE_BUCKETS, width, std=0.1)
@@ -73,9 +73,7 @@ class STKGRec(Network):
         arrival = self.graph.vectors(sessions.arrival) * (sessions.depth > 0).unsqueeze(-1)
         same = sessions.number.unsqueeze(2) == sessions.number.unsqueeze(1)
         so_far = same & causal(inputs)
-        previous = torch.arange(-1, inputs.shape[1] - 1, device=inputs.device).expand(
-            len(place), -1
-        )
+        previous = torch.arange(-1, inputs.shape[1] - 1, device=inputs.device).expand_as(batch.rows)
         here = self.points[batch.item]
         nearest = pairwise_km(here, here).masked_fill_(~same.tril(-1), torch.inf).argmin(-1)
 
@@ -97,7 +95,7 @@ class STKGRec(Network):
         return DotScorer(F.pad(self.dropout(features), (0, 1), value=1), self.output.weight)
 
     def own_loss(self, targets: Targets) -> Tensor | float:
-        """The graph's loss on the batch's own triples, each against one uniform false tail."""
+        """The graph's loss on the batch's triples, each against one uniform false tail."""
         if not self.graph_weight:
             return 0.0
         batch = targets.batch

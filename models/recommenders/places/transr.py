@@ -44,7 +44,6 @@ class TransR(nn.Module):
         owner = torch.searchsorted(ends, blocks, right=True).clamp_(max=len(sizes) - 1)
         padded = entities.new_zeros(len(blocks) * _BLOCK, *entities.shape[1:])
         padded = padded.index_copy(0, cell, entities)
-        products: Tensor = padded.view(len(blocks), -1, width) @ self.matrices(owner).view(
-            -1, width, width
-        )
+        matrices: Tensor = self.matrices(owner).view(-1, width, width)
+        products = padded.view(len(blocks), -1, width) @ matrices
         return products.view(padded.shape).index_select(0, cell)

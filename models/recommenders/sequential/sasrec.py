@@ -42,13 +42,13 @@ class SASRec(Network):
         return DotScorer(self.states(batch.item), self.items.weight)
 
     def states(self, items: Tensor) -> Tensor:
-        """[B, L, width] after each of `items` [B, L]."""
+        """The state after each of `items`, from [windows, length] to [windows, length, width]."""
         states: Tensor = self.layers(self.items(items) + self.positions.weight[: items.shape[1]])
         return states
 
 
 def transformer(config: SASRecConfig) -> nn.Module:
-    """Causal layers from embeddings [B, L, width] to states."""
+    """The causal layers that turn a window's embeddings into its states."""
     return nn.Sequential(
         nn.LayerNorm(config.width),
         Dropout(config.dropout),

@@ -1,4 +1,7 @@
-"""Tri-CDR, from "Triple Sequence Learning for Cross-domain Recommendation" (TOIS)."""
+"""Tri-CDR, from "Triple Sequence Learning for Cross-domain Recommendation" (TOIS).
+
+Shapes: B windows, each of L slots (a slot holds one event), D the width of a vector.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
@@ -93,7 +96,7 @@ class TriCDR(Network):
         return DotScorer(query, F.normalize(self.encoders[1].items.weight))
 
     def own_loss(self, targets: Targets) -> Tensor:
-        """The mean of both terms over the windows that hold both domains, for each target."""
+        """Both extra terms' mean over the windows with both domains, once for each target."""
         batch = targets.batch
         in_target = self.domains.in_target(batch.item)
         whole = batch.mask[:, 0] & in_target.any(1) & ~in_target.all(1)
@@ -147,7 +150,7 @@ def _latest_states(encoder: SASRec, items: Tensor, member: Tensor) -> Tensor:
 
 
 def _info_nce(one: Tensor, other: Tensor, real: Tensor) -> Tensor:
-    """[B] each row's loss at finding its own among the `real` rows of the other view."""
+    """[B] the loss of picking each row's match from among the `real` rows of the other view."""
     logits = F.normalize(one) @ F.normalize(other).T / _TEMPERATURE
     return logits.masked_fill(~real, -1e4).logsumexp(1) - logits.diagonal()
 

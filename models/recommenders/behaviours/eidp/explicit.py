@@ -1,4 +1,7 @@
-"""The explicit path: sets embedded beside items and positions (EEL), then attention (PBS-TPE)."""
+"""The explicit path: sets embedded beside items and positions (EEL), then attention (PBS-TPE).
+
+Shapes: B windows, each of L slots (a slot holds one event), K behaviours, d the width of a vector.
+"""
 
 from collections.abc import Sequence
 
@@ -21,7 +24,7 @@ def _causal_softmax(logits: Tensor) -> Tensor:
 
 
 class HammingAttention(nn.Module):
-    """H: each user has a logit for each distance between two sets."""
+    """The paper's H: attention by the Hamming distance between sets, with logits for each user."""
 
     def __init__(self, users: int, kinds: int, width: int) -> None:
         super().__init__()
@@ -29,9 +32,9 @@ class HammingAttention(nn.Module):
         self.logits = UserEmbedding(users, kinds + 1, std=(2 / (kinds + 2)) ** 0.5)
 
     def forward(self, user: Tensor, sets: Tensor) -> Tensor:
-        """[B, L, L]."""
-        own = (self.logits(user) * self.scale).expand(-1, sets.shape[1], -1)
-        return _causal_softmax(own.gather(-1, hamming(sets)))
+        """[B, L, L] attention weights, from `user` [B] and `sets` [B, L, K]."""
+        logits = (self.logits(user) * self.scale).expand(-1, sets.shape[1], -1)
+        return _causal_softmax(logits.gather(-1, hamming(sets)))
 
 
 class _Side(nn.Module):
@@ -61,7 +64,7 @@ class ExplicitPath(nn.Module):
     def forward(
         self, items: Tensor, positions: Tensor, sets: Tensor, by_distance: Tensor | float
     ) -> Tensor:
-        """[B, L, d] from the embeddings E, P and B, and the attention H."""
+        """[B, L, d] states, from the paper's embeddings E, P and B and its attention H."""
         inputs = {"item": items + sets, "position": positions + sets}
         mixed = sum(side(inputs[name], by_distance) for name, side in self.sides.items())
         residual = self.dropout(items + positions + sets) + sets

@@ -1,4 +1,7 @@
-"""The implicit path: a view of the history for each behaviour (L-MSAB), and their fusion (CBAF)."""
+"""The implicit path: a view of the history for each behaviour (L-MSAB), and their fusion (CBAF).
+
+Shapes: B windows, each of L slots (a slot holds one event), K behaviours, d the width of a vector.
+"""
 
 import torch
 import torch.nn.functional as F
@@ -10,7 +13,7 @@ from .parts import FeedForward, norm, projection
 
 
 def emphasis(shares: Tensor, sets: Tensor) -> Tensor:
-    """UB-FEEL's M [..., K]: what an event weighs in each view. A behaviour shown counts K-fold."""
+    """UB-FEEL's M [..., K]: an event's weight in each view. Its behaviours count K-fold."""
     return shares * (1 + (sets.shape[-1] - 1) * sets)
 
 
@@ -55,7 +58,7 @@ class _Block(nn.Module):
 
 
 class ViewEncoder(nn.Module):
-    """One behaviour's blocks, which share their last norm. A `budget` of `window` is dense."""
+    """One view's blocks, which share a norm. A `budget` of `window` is dense."""
 
     def __init__(
         self, blocks: int, width: int, heads: int, dropout: float, budget: int, window: int

@@ -1,4 +1,7 @@
-"""EIDP's settings, its embeddings, and the joint prediction."""
+"""EIDP's settings, its embeddings, and the joint prediction.
+
+Shapes: B windows, each of L slots (a slot holds one event), K behaviours, d the width of a vector.
+"""
 
 from dataclasses import dataclass
 from math import ceil, log
@@ -22,12 +25,12 @@ class EIDPConfig(SetsConfig):
     """Two Transformers over behaviour sets: one embeds each set, one has a view per behaviour.
 
     Attributes:
-        blocks: In each view's encoder.
-        heads: In each of those blocks.
+        blocks: How many blocks each view's encoder has.
+        heads: How many attention heads each of those blocks has.
         attention: `probsparse` keeps `sparsity` · ⌈ln window⌉ of a full window's rows active.
-        side_dropout: On the explicit path's attention weights.
-        fusion_dropout: On the views' weights.
-        paths: Which predict.
+        side_dropout: The dropout on the explicit path's attention weights.
+        fusion_dropout: The dropout on the views' weights.
+        paths: Which of the two paths make the prediction.
         sides: What the explicit path couples the sets with.
         plain: The explicit path sees no sets: the paper's plain TPE.
         single: Each set is cut to its strongest behaviour, which is its last.
@@ -143,7 +146,7 @@ class EIDP(Network):
         events = _Events(
             self.items(batch.item) * self.config.width**0.5,
             self.positions.weight[: batch.rows.shape[1]],
-            self._cut(flags(batch.behaviour, self.kinds)),
+            self._reduced(flags(batch.behaviour, self.kinds)),
             self.factors(batch.user),
         )
         paths = {"explicit": self._explicit, "implicit": self._implicit}
@@ -162,7 +165,7 @@ class EIDP(Network):
         scales = emphasis(events.shares(events.sets), events.sets).split(1, -1)
         views = torch.stack([f(x * m) for f, m in zip(self.encoders, scales, strict=True)], 2)
         told = self.next_set(batch)
-        named = self._cut(told[..., : self.kinds])
+        named = self._reduced(told[..., : self.kinds])
         wanted = self._embedded(torch.cat([named, told[..., self.kinds :]], -1))
         match self.config.fusion:
             case "next":
@@ -180,5 +183,6 @@ class EIDP(Network):
     def _embedded(self, weights: Tensor) -> Tensor:
         return weights @ self.behaviours.weight[: weights.shape[-1]]
 
-    def _cut(self, sets: Tensor) -> Tensor:
+    def _reduced(self, sets: Tensor) -> Tensor:
+        """With the setting `single`, only the strongest behaviour of each of `sets`."""
         return sets * (sets.flip(-1).cumsum(-1).flip(-1) == 1) if self.config.single else sets

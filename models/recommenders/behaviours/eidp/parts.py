@@ -6,7 +6,7 @@ from ....kernels import Dropout
 
 
 def projection(width: int, *, bias: bool = True) -> nn.Linear:
-    """A key needs no bias: it would add the same to every logit of a softmax."""
+    """A linear layer with Xavier weights. Keys take no `bias`, which a softmax would cancel."""
     layer = nn.Linear(width, width, bias)
     nn.init.xavier_normal_(layer.weight)
     if bias:

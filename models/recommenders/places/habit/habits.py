@@ -1,6 +1,7 @@
 """How often, how lately and in what circumstances a user has been to each of their own items.
 
-Every answer covers the whole earlier history, and takes one binary search.
+Every answer covers the whole earlier history, and takes one binary search. A pair is a distinct
+(history, item). Shapes: N events in the log, E (event, pair) cells that are asked about.
 """
 
 from math import pi
@@ -11,7 +12,7 @@ from torch import Tensor
 
 from ....data import Ints, Log, Timeline, earlier_equals
 from . import rhythms
-from .fading import FORGOTTEN, fading_sums
+from .rhythms import FORGOTTEN, decayed_sums
 
 _DAY, _WEEK = 24, 168
 # A visit counts exp(−events since / span), for each of these spans.
@@ -28,16 +29,16 @@ COLUMNS = {
 
 
 class Tally:
-    """Fading counts of each (history, item) pair's visits, apart for each context.
+    """Exponentially decayed counts of each pair's visits, kept separately for each context.
 
-    A visit's context is that of its `cue`, a row. Entries are sorted by pair, context and row, and
-    each holds the counts up to itself.
+    A visit's `cue` is the row whose context it is counted under: its own row, or the one before.
+    Entries are sorted by pair, context and row, and each holds the counts up to itself.
     """
 
     def __init__(
         self, pair: Ints, cue: Ints, context: Ints, spans: tuple[float, ...], device: torch.device
     ) -> None:
-        """Count the visits `pair` [M] with the cues `cue` [M], where rows have `context` [N]."""
+        """Count visits, given each one's `pair` and `cue`, and each row's `context` [N]."""
         self.rows = len(context)
         order = np.argsort(context, kind="stable")
         place = np.empty_like(order)
@@ -46,7 +47,7 @@ class Tally:
         entries = np.argsort(keys := pair * self.rows + place[cue])
         group, cue = (pair * self.rows + start[cue])[entries], cue[entries]
         steps = np.diff(cue, prepend=0)
-        counts = [fading_sums(group, steps / span) for span in spans]
+        counts = [decayed_sums(group, steps / span) for span in spans]
         # One more entry comes before all others, so that every search finds one.
         self.keys = torch.tensor(np.append(-1, keys[entries]), device=device)
         self.cue = torch.tensor(np.append(0, cue), device=device)
@@ -57,9 +58,9 @@ class Tally:
     def before(
         self, pair: Tensor, row: Tensor, *, inclusive: bool = False
     ) -> tuple[list[Tensor], Tensor]:
-        """For each span, ln(1 + the count) [E] of cues before `row` in its context.
+        """For each span, ln(1 + the count) [E] of the cues before `row` that share its context.
 
-        Also the last such cue [E], where there is one.
+        It also returns the last such cue [E], which means nothing if there is none.
         """
         keys = self.place.index_select(0, row).add_(pair, alpha=self.rows)
         entry = torch.searchsorted(self.keys, keys, right=inclusive).sub_(1)
@@ -79,17 +80,17 @@ class Tally:
 def _favourites(log: Log, earlier: Ints) -> Ints:
     rows = np.arange(len(earlier))
     # With its history's first row added, any count beats all those of the histories before.
-    merit = log.offsets[log.sequence] + earlier
-    records = np.where(merit == np.maximum.accumulate(merit), rows, 0)
+    counts = log.offsets[log.sequence] + earlier
+    records = np.where(counts == np.maximum.accumulate(counts), rows, 0)
     return log.item[np.maximum.accumulate(records)]
 
 
 class Habits:
-    """The tallies of a log.
+    """The counts of a log from which `features` are looked up.
 
     Attributes:
         favourite: [N] the item that the history has visited most so far. The latest wins a tie.
-        evidence: [2, N] ½ ln(1 + the earlier visits to the row's item), and likewise to any.
+        evidence: [2, N] ½ ln(1 + the earlier visits to the row's item), and the same for any item.
         gap: [N] ln(1 + the minutes since the history's previous event), if the log has times.
     """
 
@@ -117,22 +118,21 @@ class Habits:
 
     @classmethod
     def of(cls, timeline: Timeline) -> "Habits":
-        def counted() -> Habits:
-            return cls(timeline.log, timeline.visits.pair_numbers(), timeline.device)
-
-        return timeline.cached(cls, counted)
+        return timeline.cached(
+            cls, lambda: cls(timeline.log, timeline.visits.pair_numbers(), timeline.device)
+        )
 
     def features(
         self, pair: Tensor, row: Tensor, *, transitions: bool, clock: bool, rhythm: bool
     ) -> list[Tensor]:
         """Columns [E, ·] about each `pair` [E] as of the event at `row` [E], that one included.
 
-        visits: Fading counts, the events since the last one, and whether it is the current one.
-            Then the row's `evidence`, which says how far to trust a count.
-        transitions: Counts of those that followed the current item.
-        clock: Counts of those that followed this time of the week, and the current item at this
-            time of day. The hours since the last, and their phase in the day and in the week.
-            Then the row's `gap`.
+        visits: Decayed counts, the events since the last visit, and whether that is the current
+            event. Then the row's `evidence`, which says how far to trust a count.
+        transitions: Counts of the visits that followed the current item.
+        clock: Counts of the visits that followed this time of the week, and the current item at
+            this time of day. The hours since the last visit, and their phase in the day and in the
+            week. Then the row's `gap`.
         rhythm: See `Rhythms.features`.
         """
         columns, last = self.visits.before(pair, row, inclusive=True)

@@ -1,4 +1,7 @@
-"""`habit`: a sequence encoder whose scores also use distance, time and the user's own visits."""
+"""`habit`: a sequence encoder whose scores also use distance, time and the user's own visits.
+
+Shapes: B windows, each of L slots (a slot holds one event), V items, E (slot, visited item) cells.
+"""
 
 from dataclasses import dataclass
 from functools import partial
@@ -17,9 +20,9 @@ from .scorer import REACHES, HabitScorer, WithCategories, log_distances
 from .tabulated import Features, tabulated
 
 _HOURS, _DAYS, _GAPS = 24, 7, 16
-_TERMS = 1 + sum(map(len, REACHES))
-# Adam moves every weight by about the same step. These few have much further to go than the
-# encoder's many, and would still be on their way when it overfits. So they are stored this much
+_TERMS = 1 + sum(map(len, REACHES))  # of every item's score: popularity, then the log distances
+# Adam moves every weight by about the same step. The few weights outside the encoder have much
+# further to go, and would still be on their way when it overfits. So they are stored this much
 # smaller, and multiplied by it when they are used.
 _GAIN = 5.0
 _LOG_SCALE = 1 / 8  # brings a log distance to the size of the other terms
@@ -45,13 +48,14 @@ class HabitConfig(SASRecConfig):
         hidden: The small network's width.
         transformer_weight: Where the log has repeats, the factor on the Transformer's score. It has
             only the first visits to learn from there, and a small factor delays its overfitting.
-        blend: How much of the Transformer's score the user's own items get besides.
+        blend: The share of the Transformer's score that is added to a visited item's.
     """
 
     name = "habit"
     version = 2
     aliases = {"sway": "transformer_weight"}
     way = NextEvents(sampler="familiar", joint=True)
+    has_vectors = False
     training_defaults = {"averaging": 0.8, "learning_rate": 0.004}
 
     dropout: float = bounded(0.5, 0, 0.99)
@@ -66,10 +70,6 @@ class HabitConfig(SASRecConfig):
     transformer_weight: float = bounded(0.25, 0, 100)
     blend: float = bounded(0.0, 0, 1)
 
-    @property
-    def has_vectors(self) -> bool:
-        return False
-
     def uses_positions(self, offered: set[Need]) -> bool:
         return self.distance
 
@@ -78,14 +78,12 @@ class HabitConfig(SASRecConfig):
 
 
 class Habit(Network):
-    stored_names = {"log_visitors": "fame", "transformer_weight": "sway"}
-
-    places: Tensor | None  # [3, V]
-    origins: Tensor | None  # [3, V] the same items, as those that a distance is measured from
-    category: Tensor | None  # [V]
-    log_visitors: Tensor  # [V]
-    transformer_weight: Tensor
-    scales: Tensor  # of the small network's inputs, which begin with the terms
+    stored_names = {
+        "log_visitors": "fame",
+        "transformer_weight": "sway",
+        "term_weights": "leaning",
+        "term_bias": "usual_leaning",
+    }
 
     def __init__(self, config: HabitConfig, catalogue: Catalogue) -> None:
         super().__init__(config, catalogue)
@@ -95,27 +93,26 @@ class Habit(Network):
         self.layers = transformer(config)
         points, origins, category = None, None, None
         if config.distance and (places := catalogue.facets.places):
-            points = places.vectors().T.contiguous()
-            origins = places.vectors(as_origins=True).T.contiguous()
+            points = nn.Buffer(places.vectors().T.contiguous(), persistent=False)
+            origins = nn.Buffer(places.vectors(as_origins=True).T.contiguous(), persistent=False)
         if config.categories and catalogue.category is not None:
-            category = torch.tensor(catalogue.category)
+            category = nn.Buffer(torch.tensor(catalogue.category), persistent=False)
             self.categories = embedding(int(category.max()) + 1, width)
             if config.clock:
                 self.hours = embedding(_HOURS, width)
-        self.register_buffer("places", points, persistent=False)
-        self.register_buffer("origins", origins, persistent=False)
-        self.register_buffer("category", category, persistent=False)
-        self.register_buffer("log_visitors", torch.zeros(catalogue.items))
-        self.register_buffer("transformer_weight", torch.tensor(1.0))
+        # The items' unit vectors [3, V], as the ends and as the starts of a distance.
+        self.places, self.origins, self.category = points, origins, category
+        self.log_visitors = nn.Buffer(torch.zeros(catalogue.items))
+        self.transformer_weight = nn.Buffer(torch.tensor(1.0))
         if config.clock:
             self.moments = embedding(_HOURS + _DAYS + _GAPS, width)
-        # Each slot's weights of the terms, and then its leaning towards a return.
-        self.leaning = nn.Parameter(torch.zeros(width, _TERMS + 1))
-        self.usual_leaning = nn.Parameter(torch.zeros(_TERMS + 1))
+        # From a slot's state to its weights of the terms, and last to its bias for a return.
+        self.term_weights = nn.Parameter(torch.zeros(width, _TERMS + 1))
+        self.term_bias = nn.Parameter(torch.zeros(_TERMS + 1))
         features = sum(size for part, size in COLUMNS.items() if getattr(config, part))
         scales = torch.tensor([1] + [_LOG_SCALE] * (_TERMS - 1) + [1] * features)
-        self.register_buffer("scales", scales, persistent=False)
-        if config.visits:
+        self.scales = nn.Buffer(scales, persistent=False)  # of the small network's inputs
+        if config.visits:  # the small network. Stored files know its first layer as `own`
             self.own = nn.Linear(_TERMS + features, config.hidden)
             self.out = nn.Linear(config.hidden, 1, bias=False)
             nn.init.zeros_(self.own.bias)
@@ -129,25 +126,25 @@ class Habit(Network):
 
     def forward(self, batch: Batch) -> Scorer:
         states = self.layers(self._inputs(batch))
-        leaning = (states @ self.leaning).float() + _GAIN * self.usual_leaning
+        weights = (states @ self.term_weights).float() + _GAIN * self.term_bias
         anchors = torch.stack([batch.item, Habits.of(batch.timeline).favourite[batch.rows]])
-        own = partial(self._own, batch, leaning[..., _TERMS].flatten())
+        visited = partial(self._visited_scores, batch, weights[..., _TERMS].flatten())
         dot: Scorer = DotScorer(states * self.transformer_weight, self.items.weight)
         if self.category is not None:
-            dot = WithCategories(dot, self._tastes(batch, self.category), self.category)
+            dot = WithCategories(dot, self._category_scorer(batch, self.category), self.category)
         return HabitScorer(
             dot,
             batch,
-            leaning[..., :_TERMS] * self.scales[:_TERMS],
+            weights[..., :_TERMS] * self.scales[:_TERMS],
             self.log_visitors,
             self.places,
             None if self.origins is None else self.origins[:, anchors],
-            own if self.config.visits else None,
+            visited if self.config.visits else None,
             self.config.blend,
         )
 
-    def _tastes(self, batch: Batch, category: Tensor) -> Scorer:
-        """Scores categories by the window's so far. The Transformer would learn them by heart."""
+    def _category_scorer(self, batch: Batch, category: Tensor) -> Scorer:
+        """Scores a category against the mean of those so far. A Transformer would overfit."""
         kinds = self.categories(category[batch.item])
         seen = torch.arange(1, kinds.shape[1] + 1, device=kinds.device).unsqueeze(1)
         query = _GAIN * kinds.cumsum(1) / seen
@@ -170,10 +167,10 @@ class Habit(Network):
             inputs = inputs + self.moments(moments).sum(2)
         return inputs
 
-    def _own(
-        self, batch: Batch, returning: Tensor, slot: Tensor, pair: Tensor, item: Tensor
+    def _visited_scores(
+        self, batch: Batch, return_bias: Tensor, slot: Tensor, pair: Tensor, item: Tensor
     ) -> Tensor:
-        """[E] the scores of visited `item`s at `slot`s. A slot adds its `returning` [B·L]."""
+        """[E] the score of each visited `item` at its `slot`, with that slot's `return_bias`."""
         timeline = batch.timeline
         features: Features = partial(self._features, timeline)
         if self.training:
@@ -183,7 +180,7 @@ class Habit(Network):
         inputs = timeline.cached(self, lambda: features)(row, pair, item)
         weight = torch.cat([self.scales * self.own.weight, self.own.bias.unsqueeze(1)], 1)
         scores = small_network(inputs, _GAIN * weight, _GAIN * self.out.weight[0])
-        return scores + returning.index_select(0, slot)
+        return scores + return_bias.index_select(0, slot)
 
     def _features(self, timeline: Timeline, row: Tensor, pair: Tensor, item: Tensor) -> Tensor:
         """[E, ·] the small network's inputs, zero where the log cannot give them, and a 1."""
@@ -192,10 +189,9 @@ class Habit(Network):
         if self.places is None or self.origins is None:
             columns += [zero] * (_TERMS - 1)
         else:
-            anchors = torch.stack(
-                [timeline.columns["item"][row], Habits.of(timeline).favourite[row]]
-            )
-            columns += log_distances(self.origins[:, anchors], self.places.index_select(1, item))
+            last, favourite = timeline.columns["item"][row], Habits.of(timeline).favourite[row]
+            anchors = self.origins[:, torch.stack([last, favourite])]
+            columns += log_distances(anchors, self.places.index_select(1, item))
         columns += Habits.of(timeline).features(
             pair,
             row,

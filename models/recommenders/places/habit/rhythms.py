@@ -1,4 +1,7 @@
-"""When a user tends to be at each of their own items: by the clock, the week and their outings."""
+"""When a user tends to be at each of their own items: by the clock, the week and their outings.
+
+Shapes: N events in the log, E (event, visited item) cells that are asked about.
+"""
 
 from math import pi
 
@@ -7,18 +10,26 @@ import torch
 from torch import Tensor
 
 from ....data import Clock, Ints, Log
-from .fading import FORGOTTEN, fading_sums
 
 HOUR = 3600
+FORGOTTEN = 40.0  # decay stops at e⁻⁴⁰, which counts as nothing
 PERIODS = (24.0, 12.0, 168.0, 84.0)  # hours
 # A visit counts exp(−hours since / span), for each of these spans.
 SPANS = (24.0, 168.0, 720.0)
 # In a mean over visits, one weighs exp(−events since / this).
 _MEMORY = 100.0
-# A visit opens an outing after more hours than the first, and rides on another within the second.
-_REST, _MOMENT = 6.0, 0.2
+# A visit opens an outing after a gap of over _REST hours, and is a quick stop after under _QUICK.
+_REST, _QUICK = 6.0, 0.2
 
 COLUMNS = len(SPANS) + 2 * len(PERIODS) + 7
+
+
+def decayed_sums(group: Ints, decay: np.ndarray, values: np.ndarray | float = 1.0) -> np.ndarray:
+    """Running sums s = value + exp(−decay) × the last s, afresh in each `group`. Values are ≥ 0."""
+    fresh = np.diff(group, prepend=-1) != 0
+    clock = torch.tensor(np.where(fresh, FORGOTTEN, np.minimum(decay, FORGOTTEN))).cumsum(0)
+    terms = clock + torch.tensor(values, dtype=torch.float64).log()
+    return (terms.logcumsumexp(0) - clock).exp().float().numpy()
 
 
 class Rhythms:
@@ -35,14 +46,13 @@ class Rhythms:
         group, hours = pair[rows], time[rows] / HOUR
         waited = np.maximum(np.diff(hours, prepend=0), 0)
         steps = np.diff(rows, prepend=0) / _MEMORY
-        total = fading_sums(group, steps)
+        total = decayed_sums(group, steps)
 
         def mean(values: np.ndarray) -> np.ndarray:
-            """Of `values` in [−1, 1]."""
-            shrunk: np.ndarray = (fading_sums(group, steps, values + 1) - total) / (total + 1)
-            return shrunk
+            """The decayed mean of `values`, which lie in [−1, 1]."""
+            return np.asarray((decayed_sums(group, steps, values + 1) - total) / (total + 1))
 
-        columns = [fading_sums(group, waited / span) for span in SPANS]
+        columns = [decayed_sums(group, waited / span) for span in SPANS]
         for period in PERIODS:
             angle = hours % period * (2 * pi / period)
             turned = np.exp(1j * angle) * (mean(np.cos(angle)) - 1j * mean(np.sin(angle)))
@@ -50,7 +60,7 @@ class Rhythms:
         gap = np.diff(time, prepend=0) / HOUR
         gap[log.offsets[log.sequence] == np.arange(len(gap))] = np.inf
         first = np.searchsorted(group, group)
-        columns += [mean(gap[rows] > _REST), mean(gap[rows] < _MOMENT)]
+        columns += [mean(gap[rows] > _REST), mean(gap[rows] < _QUICK)]
         columns += [rows - rows[first], np.maximum(hours - hours[first], 0)]
         summary = np.empty((len(columns), len(rows)), np.float32)
         for number, column in enumerate(columns):
@@ -62,9 +72,10 @@ class Rhythms:
     def features(self, row: Tensor, last: Tensor, steps: Tensor, hours: Tensor) -> list[Tensor]:
         """Columns [E] about pairs whose `last` visit was `steps` and `hours` before `row`.
 
-        They are the visits, fading by the hour. For each period, the mean cosine and sine of the
-        phase that has passed since a visit. The shares of the visits that opened an outing, and
-        that rode on another. The events and the hours since the first. Then the row's `moment`.
+        They are the counts of visits, decayed by the hour. For each period, the mean cosine and
+        sine of the phase that has passed since a visit. The shares of the visits that opened an
+        outing, and that were quick stops. The events and the hours since the first visit. Last,
+        the row's `moment`.
         """
         known = (column.index_select(0, last) for column in self.summary)
         columns = [
@@ -75,7 +86,7 @@ class Rhythms:
             angle = hours * (2 * pi / period)
             cosine, sine, real, imaginary = angle.cos(), angle.sin(), next(known), next(known)
             columns += [cosine * real - sine * imaginary, sine * real + cosine * imaginary]
-        opens, rides, earlier_steps, earlier_hours = known
-        columns += [opens, rides]
+        opens, quick, earlier_steps, earlier_hours = known
+        columns += [opens, quick]
         columns += [(steps + earlier_steps).log1p_() / 2, (hours + earlier_hours).log1p_() / 4]
         return columns + [column.index_select(0, row) for column in self.moment]

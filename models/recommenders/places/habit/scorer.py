@@ -1,4 +1,8 @@
-"""The scores of `habit`: one formula for the user's own items, and another for all the rest."""
+"""The scores of `habit`: one formula for the user's own items, and another for all the rest.
+
+Shapes: B windows, each of L slots (a slot holds one event), V items, K candidates, E (slot, visited
+item) cells.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,7 +14,7 @@ from ....data import EARTH_RADIUS_KM, Batch
 from ....kernels import Cells, add_weighted
 from ....scoring import Scorer, per_slot
 
-# Distances from the last place, and from the favourite one, are told apart from these km upwards.
+# The scales, in km, of the distances from the last place and of those from the favourite one.
 REACHES = ((0.02, 1.0), (0.5,))
 
 
@@ -60,9 +64,9 @@ class HabitScorer(Scorer):
     Attributes:
         weights: [B, L, ·] each slot's weights of `log_visitors` [V] and of the `log_distances`.
         places: [3, V] unit vectors.
-        anchors: [3, 2, B, L] those of each slot's last item, and of its favourite.
-        own: The scores [E] of visited items, from their slots, pairs and numbers [E].
-        blend: How much of the other score a visited item gets besides.
+        anchors: [3, 2, B, L] the unit vectors of each slot's last item, and of its favourite.
+        visited: Scores visited items, from their slots, (history, item) pairs and numbers [E].
+        blend: The share of its score as an unvisited item that a visited item also gets.
     """
 
     dot: Scorer
@@ -71,24 +75,22 @@ class HabitScorer(Scorer):
     log_visitors: Tensor
     places: Tensor | None
     anchors: Tensor | None
-    own: Callable[[Tensor, Tensor, Tensor], Tensor] | None
+    visited: Callable[[Tensor, Tensor, Tensor], Tensor] | None
     blend: float
 
     def catalogue(self, slots: Tensor) -> Tensor:
         return self.among(slots, slice(0, len(self.log_visitors)))
 
     def among(self, slots: Tensor, items: slice) -> Tensor:
-        batch = self.batch
         anchors = None if self.anchors is None else self.anchors.flatten(2)[:, :, slots]
         weights = self.weights.flatten(0, 1)[slots]
         scores = self._as_unvisited(self.dot.among(slots, items), weights, anchors, items)
-        if self.own is None:
+        if self.visited is None:
             return scores
-        sequence, row = batch.sequence[slots // batch.rows.shape[1]], batch.rows.flatten()[slots]
-        query, pair, item = batch.timeline.visits.pairs(sequence, row + 1, items)
+        query, pair, item = self.batch.timeline.visits.pairs(*self.batch.histories(slots), items)
         cells = query, item - items.start
-        own = self.own(slots[query], pair, item)
-        return scores.index_put_(cells, own + self.blend * scores[cells])
+        returns = self.visited(slots[query], pair, item)
+        return scores.index_put_(cells, returns + self.blend * scores[cells])
 
     def candidates(self, items: Tensor) -> Tensor:
         return self._complete(self.dot.candidates(items), items)
@@ -109,20 +111,20 @@ class HabitScorer(Scorer):
         return add_weighted(dots.float(), weights, columns)
 
     def _complete(self, dots: Tensor, items: Tensor) -> Tensor:
-        """`items` are each slot's own [B, L, K], each window's [B, 1, K], or pools [G, K]."""
+        """Final scores of `items`: for each slot [B, L, K], window [B, 1, K] or pool [G, K]."""
         batch, (_, length, count) = self.batch, dots.shape
         scores = self._as_unvisited(dots, self.weights, self.anchors, per_slot(items, length))
-        if self.own is None:
+        if self.visited is None:
             return scores
         pair, first = batch.timeline.visits.find(batch.sequence[:, None, None], items)
         visited = per_slot(first, length).mT <= batch.rows.where(batch.mask, -1).unsqueeze(1)
-        # An item's slots stand together, so that its searches take one path through the tallies.
+        # An item's slots are adjacent, so that its binary searches stay in the cache.
         cells = Cells.of(visited, "habit")
         window, place, step = cells.axes
         slot, rows = step.add(window, alpha=length), pair.shape[1]
         source = place.add(window if rows == 1 else window * rows + step % rows, alpha=count)
         pair, item = (t.expand_as(pair).flatten().index_select(0, source) for t in (pair, items))
-        own, cell = self.own(slot, pair, item), place.add(slot, alpha=count)
+        returns, cell = self.visited(slot, pair, item), place.add(slot, alpha=count)
         if self.blend:
-            own = own + self.blend * scores.flatten().index_select(0, cell)
-        return cells.scatter(scores.flatten(), cell, own).view_as(dots)
+            returns = returns + self.blend * scores.flatten().index_select(0, cell)
+        return cells.scatter(scores.flatten(), cell, returns).view_as(dots)

@@ -1,4 +1,4 @@
-"""Features of (event, visited item) cells, worked out once where every epoch would repeat them."""
+"""A table of the features of (event, visited item) cells, which every epoch would recompute."""
 
 from collections.abc import Callable
 
@@ -9,7 +9,7 @@ from torch import Tensor
 from ....data import Timeline
 from ....kernels import needs_fixed_shapes
 
-# From rows, pairs and items [E] to features [E, C].
+# From the rows, (history, item) pairs and items of E cells to their features [E, width].
 Features = Callable[[Tensor, Tensor, Tensor], Tensor]
 
 MOST_NUMBERS = 1 << 28
@@ -17,12 +17,12 @@ _BLOCK_CELLS = 1 << 16
 
 
 def tabulated(features: Features, width: int, timeline: Timeline) -> Features:
-    """`features` as a lookup, for pairs visited by their row. Itself, if the table is too large.
+    """`features` as a lookup in a table, or `features` itself if the table would be too large.
 
-    A row's cells stand together, in the order of its history's first visits. They are held in
-    float16, which is fine enough for inputs to training.
+    The table has a cell for each row and each item visited by then, in the order of first visits.
+    It is held in float16, which is precise enough for inputs to training.
     """
-    if needs_fixed_shapes(timeline.device):  # such a step also asks about unvisited items
+    if needs_fixed_shapes(timeline.device):  # a captured step also asks about unvisited items
         return features
     log, pair = timeline.log, timeline.visits.pair_numbers()
     firsts = np.sort(np.unique(pair, return_index=True)[1])
@@ -32,18 +32,15 @@ def tabulated(features: Features, width: int, timeline: Timeline) -> Features:
         return features
     shift = torch.tensor(np.cumsum(sizes) - sizes - before)
     pairs, items = torch.tensor(pair[firsts]), torch.tensor(log.item[firsts])
-    rows, table = (
-        torch.repeat_interleave(torch.tensor(sizes)),
-        torch.empty(sizes.sum(), width, dtype=torch.float16),
-    )
+    rows = torch.repeat_interleave(torch.tensor(sizes))
+    table = torch.empty(sizes.sum(), width, dtype=torch.float16)
     for cells in torch.arange(len(rows)).split(_BLOCK_CELLS):
         visit = cells - shift[rows[cells]]
         table[cells] = features(rows[cells], pairs[visit], items[visit]).half()
-    turn = pairs.argsort()
+    visit_of_pair = pairs.argsort()
 
     def look_up(row: Tensor, pair: Tensor, item: Tensor) -> Tensor:
-        return table.index_select(
-            0, shift.index_select(0, row) + turn.index_select(0, pair)
-        ).float()
+        cells = shift.index_select(0, row) + visit_of_pair.index_select(0, pair)
+        return table.index_select(0, cells).float()
 
     return look_up
