@@ -20,6 +20,7 @@ from nextstop.models import (
     Targets,
     Timeline,
 )
+from nextstop.models.recommenders.base.ways import GradientDescent, Pairs
 from nextstop.models.scoring.scorers import Vectors
 
 REAL_DATA = Path(os.environ.get("NEXTSTOP_TEST_DATA", Path(__file__).parents[2] / "shared/data"))
@@ -34,8 +35,15 @@ VARIANTS = {name: (name, {}) for name in MODELS} | {
     "geosan-decoder": ("geosan", {"decoder": True}),
     "eidp-probsparse": ("eidp", {"attention": "probsparse", "sparsity": 2}),
 }
-SAMPLED = [variant for variant, (name, _) in VARIANTS.items() if MODELS[name].default_sampler]
-NETWORKS = [variant for variant in SAMPLED if MODELS[VARIANTS[variant][0]].sequential]
+SAMPLED = [
+    variant for variant, (name, _) in VARIANTS.items() if isinstance(MODELS[name].way, Pairs)
+]
+NETWORKS = [variant for variant in SAMPLED if MODELS[VARIANTS[variant][0]].way.needs_order]
+
+
+def trains(config):
+    """Whether a model, given by its settings or their class, is trained in epochs."""
+    return isinstance(config.way, GradientDescent)
 
 
 def real_file(name):

@@ -30,9 +30,9 @@ T, V, X = Part.TRAIN, Part.VALID, Part.TEST
 
 def set_log(histories, items, held_out="sets", **fields):
     """Each history is a list of (item, part)."""
-    log = make_log([[item for item, _ in own] for own in histories], items, repeats=False)
-    part = np.array([part for own in histories for _, part in own])
-    trains = np.array([any(part == T for _, part in own) for own in histories])
+    log = make_log([[item for item, _ in events] for events in histories], items, repeats=False)
+    part = np.array([part for events in histories for _, part in events])
+    trains = np.array([any(part == T for _, part in events) for events in histories])
     user = np.where(trains, trains.cumsum() - 1, UNKNOWN_USER)
     catalogue = replace(log.catalogue, users=int(trains.sum()))
     return replace(log, catalogue=catalogue, user=user, part=part, held_out=held_out, **fields)
@@ -78,9 +78,11 @@ pairs = st.dictionaries(st.integers(0, 11), st.sampled_from([T, T, V, X]), min_s
 
 @given(st.lists(pairs, min_size=1, max_size=5), st.sampled_from([V, X]), st.randoms())
 def test_ranks_equal_plain_counting(histories, part, random):
-    dealt = np.array([random.choice([T, T, V, X]) for _ in range(11)] + [T])
-    histories = [[(i, p if dealt[i] == T else dealt[i]) for i, p in h.items()] for h in histories]
-    log = set_log([*histories, [(11, T)]], 12, "cold-items", item_part=dealt)
+    assigned = np.array([random.choice([T, T, V, X]) for _ in range(11)] + [T])
+    histories = [
+        [(i, p if assigned[i] == T else assigned[i]) for i, p in h.items()] for h in histories
+    ]
+    log = set_log([*histories, [(11, T)]], 12, "cold-items", item_part=assigned)
     model = train(Recipe(MODELS["item-knn"]()), log).model
     lists = top_k(model, Timeline(log.where(log.part == T)), 12)
     scores = np.zeros((len(log.user), 12))
@@ -88,10 +90,10 @@ def test_ranks_equal_plain_counting(histories, part, random):
     ranks = rank_sets(model, log, log.rows(part))
     for name, groups in {"warm": [T], "cold": [part], "mixed": [T, part]}.items():
         plain = []
-        for row in (row for row in log.rows(part) if dealt[log.item[row]] in groups):
+        for row in (row for row in log.rows(part) if assigned[log.item[row]] in groups):
             user, item = log.sequence[row], log.item[row]
             had = log.item[(log.sequence == user) & (log.part < part)]
-            others = [i for i in range(12) if dealt[i] in groups and i not in had and i != item]
+            others = [i for i in range(12) if assigned[i] in groups and i not in had and i != item]
             lead = scores[user, others] - scores[user, item]
             plain.append(1 + (lead > 0).sum() + (lead == 0).sum() / 2)
         assert ranks.of(name).rank.tolist() == plain

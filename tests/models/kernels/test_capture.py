@@ -2,7 +2,16 @@
 
 import pytest
 import torch
-from support import NETWORKS, SAMPLED, fitted_at_random, log_for, random_log, small, sources_for
+from support import (
+    NETWORKS,
+    SAMPLED,
+    fitted_at_random,
+    log_for,
+    random_log,
+    small,
+    sources_for,
+    trains,
+)
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from nextstop.models import MODELS, SAMPLERS, Epoch, Recipe, SettingError, Timeline, Training
@@ -18,7 +27,7 @@ CASES += [
     if variant != "sasrec"
     for name in ("dop", "full", "familiar")
 ]
-STUDENTS = [(name, None) for name, each in MODELS.items() if each.trains and each.default_teacher]
+STUDENTS = [(name, None) for name, each in MODELS.items() if trains(each) and each.way.teacher]
 
 
 def make_step(variant, name, device, precision="auto", **settings):
@@ -81,7 +90,7 @@ class Products(TorchDispatchMode):
 
 
 @pytest.mark.parametrize(
-    ("variant", "name"), [case for case in CASES + STUDENTS if small(case[0]).suits_bfloat16]
+    ("variant", "name"), [case for case in CASES + STUDENTS if small(case[0]).way.allows_bfloat16]
 )
 def test_a_step_in_bfloat16_is_near_one_in_float32(variant, name):
     losses = []
@@ -94,7 +103,9 @@ def test_a_step_in_bfloat16_is_near_one_in_float32(variant, name):
     torch.testing.assert_close(*losses, rtol=0.03, atol=0)
 
 
-@pytest.mark.parametrize("variant", [name for name in SAMPLED if not small(name).suits_bfloat16])
+@pytest.mark.parametrize(
+    "variant", [name for name in SAMPLED if not small(name).way.allows_bfloat16]
+)
 def test_a_recurrent_model_keeps_to_float32(variant):
     assert make_step(variant, "dop", "cpu", "bfloat16").precision == "float32"
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 from simulated_gpu import simulated_gpu
-from support import VARIANTS, StopError, log_for, random_log, small, sources_for, stop_at
+from support import VARIANTS, StopError, log_for, random_log, small, sources_for, stop_at, trains
 
 from nextstop.models import (
     MODELS,
@@ -38,8 +38,8 @@ def brief(variant, sampler=None, **training):
     config, log = small(variant), log_for(variant)
     if sampler and sources_for(SAMPLERS[sampler]()):
         log = random_log(sources=10)
-    teacher = Recipe(small("wmf")) if config.default_teacher else None
-    if config.trains:
+    teacher = Recipe(small("wmf")) if config.way.teacher else None
+    if trains(config):
         training = {"epochs": 2, "min_steps": 2, "keep": "last"} | training
         usual = Recipe.resolve(config, log, sampler=sampler).training
         training |= {key: 1 for key in ("pretrain_epochs", "warmup_epochs") if getattr(usual, key)}
@@ -77,7 +77,7 @@ def test_it_trains_resumes_evaluates_and_recommends_on_a_gpu(gpu, variant, sampl
     recipe, log = brief(variant, sampler)
     with gpu():
         whole = train(recipe, log)
-        if recipe.model.trains:
+        if recipe.trains:
             encoders = {name: train(first, log) for name, first in recipe.encoders().items()}
             options = {"checkpoint": tmp_path / "checkpoint", "pretrained": encoders}
             with pytest.raises(StopError):
@@ -88,11 +88,11 @@ def test_it_trains_resumes_evaluates_and_recommends_on_a_gpu(gpu, variant, sampl
         assert whole.model.popularity.is_cuda
         whole.save(tmp_path / "model")
         model = Fitted.load(tmp_path / "model", "cuda").model
-        lists, figures = lists_of(model, log), evaluate(model, log)
+        lists, metrics = lists_of(model, log), evaluate(model, log)
     model = Fitted.load(tmp_path / "model").model
     np.testing.assert_allclose(lists.score, lists_of(model, log).score, rtol=2e-3, atol=2e-3)
-    on_cpu = [figure.value for figure in evaluate(model, log)]
-    assert np.abs(np.subtract([figure.value for figure in figures], on_cpu)).mean() < 0.02
+    on_cpu = [metric.value for metric in evaluate(model, log)]
+    assert np.abs(np.subtract([metric.value for metric in metrics], on_cpu)).mean() < 0.02
 
 
 @pytest.mark.parametrize(
@@ -100,7 +100,7 @@ def test_it_trains_resumes_evaluates_and_recommends_on_a_gpu(gpu, variant, sampl
     [
         pytest.param(*case, marks=[] if case[1] == "exhans" else pytest.mark.slow)
         for case in CASES
-        if small(case[0]).trains
+        if trains(small(case[0]))
     ],
 )
 def test_replaying_a_captured_step_equals_running_it(variant, sampler, monkeypatch):
@@ -122,9 +122,9 @@ def test_sets_of_targets_are_ranked_on_a_gpu(gpu, split):
     log = replace(log, held_out=split, item_part=item_part, part=part)
     with gpu():
         model = train(recipe, log).model
-        figures = evaluate(model, log)
+        metrics = evaluate(model, log)
         model = model.cpu()
-    assert [f.value for f in figures] == pytest.approx([f.value for f in evaluate(model, log)])
+    assert [f.value for f in metrics] == pytest.approx([f.value for f in evaluate(model, log)])
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -160,8 +160,8 @@ def test_regions_stand_in_for_missing_categories_and_the_model_says_so(name):
 def lists_of(config, histories, held_out=(0, 0)):
     log = make_log(histories, held_out=held_out)
     lists = top_k(train(Recipe(config), log, device="cpu").model, Timeline(log), 9)
-    own = lists.sequence == 0
-    return dict(zip(lists.item[own].tolist(), lists.score[own].tolist(), strict=True))
+    first = lists.sequence == 0
+    return dict(zip(lists.item[first].tolist(), lists.score[first].tolist(), strict=True))
 
 
 def test_popular_counts_training_rows_and_most_visited_all_earlier_ones():

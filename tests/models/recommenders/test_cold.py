@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from support import StopError, make_log, same_weights, stop_at
+from support import StopError, make_log, same_weights, stop_at, trains
 from torch.testing import assert_close
 
 from nextstop.models import (
@@ -26,7 +26,7 @@ from nextstop.models.evaluation.metrics import Measure
 from nextstop.models.evaluation.sets import rank_sets
 from nextstop.models.recommenders.classic import wmf
 from nextstop.models.recommenders.cold_start.inputs import Standardised, balanced
-from nextstop.models.recommenders.cold_start.likeness import Likeness
+from nextstop.models.recommenders.cold_start.similarity import ContentSimilarity
 from nextstop.models.scoring.scorers import Vectors
 from nextstop.models.training.step import Step
 
@@ -38,8 +38,8 @@ STUDENTS = ["dropoutnet", "dropoutnet-plus", "deepmusic", "heater", "linear-map"
 def clubs(user_content=False):
     """Each user has items of one club, and content tells the club. The last items are cold."""
     random = np.random.default_rng(0)
-    own = [np.arange(user % CLUBS, ITEMS, CLUBS) for user in range(USERS)]
-    histories = [[*random.permutation(o[o < WARM])[:10], *o[o >= WARM]] for o in own]
+    clubs = [np.arange(user % CLUBS, ITEMS, CLUBS) for user in range(USERS)]
+    histories = [[*random.permutation(o[o < WARM])[:10], *o[o >= WARM]] for o in clubs]
     log = make_log(histories, ITEMS, repeats=False)
     part = np.tile([0] * 8 + [1, 2, 1, 1, 2, 2], USERS)
 
@@ -59,8 +59,8 @@ def clubs(user_content=False):
 
 def student(name, epochs=8, teacher=WMF, **settings):
     kind = MODELS[name]
-    if not kind.trains:
-        return Recipe(kind(width=8), teacher=teacher) if kind.default_teacher else Recipe(kind())
+    if not trains(kind):
+        return Recipe(kind(width=8), teacher=teacher) if kind.way.teacher else Recipe(kind())
     training = Training(epochs=epochs, patience=0, keep="last", min_steps=8, learning_rate=0.01)
     config = kind(width=8, hidden=16, pool=32, **settings)
     return Recipe(config, training=training, teacher=teacher)
@@ -75,8 +75,8 @@ def test_a_solve_is_the_papers_formula(monkeypatch):
     fixed, counts = torch.randn(20, 6), torch.tensor([0, 1, 3, 4, 4, 6, 15, 0])
     partners = [torch.randperm(20)[:count] for count in counts]
     solved = wmf.solve(fixed, wmf.whitening(fixed, 0.5), torch.cat(partners), counts, 10.0)
-    for own, vector in zip(partners, solved, strict=True):
-        had = torch.zeros(20).index_fill_(0, own, 1)
+    for items, vector in zip(partners, solved, strict=True):
+        had = torch.zeros(20).index_fill_(0, items, 1)
         weighted = fixed.T * (1 + 10 * had)
         plain = torch.linalg.solve(weighted @ fixed + 0.5 * torch.eye(6), weighted @ had)
         assert_close(vector, plain, atol=1e-4, rtol=1e-3)
@@ -185,9 +185,9 @@ def last_events(log):
 
 
 def test_likeness_leaves_the_pairs_own_item_out():
-    likeness = Likeness(torch.tensor([[2.0, 0], [0, 1], [3, 4]]), weight=10)
-    likeness.fit(make_log([[0, 1, 2], [1]], 3).matrix())
-    vectors = likeness.without(torch.tensor([0, 1]), torch.tensor([2, 1]))
+    similarity = ContentSimilarity(torch.tensor([[2.0, 0], [0, 1], [3, 4]]), weight=10)
+    similarity.fit(make_log([[0, 1, 2], [1]], 3).matrix())
+    vectors = similarity.without(torch.tensor([0, 1]), torch.tensor([2, 1]))
     assert_close(vectors, torch.tensor([[50**0.5, 50**0.5], [0, 0]]))
 
 

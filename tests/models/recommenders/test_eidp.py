@@ -59,10 +59,10 @@ def test_hamming_distances_count_differing_behaviours():
 @pytest.mark.parametrize("budget", [1, 4, 12])
 def test_probsparse_equals_a_row_by_row_version(budget):
     logits = torch.randn(6, 9, 9)
-    for own, weights in zip(logits, probsparse(logits, budget, 12), strict=True):
+    for matrix, weights in zip(logits, probsparse(logits, budget, 12), strict=True):
         peaks = []
         for i in range(9):
-            row = own[i, : i + 1]
+            row = matrix[i, : i + 1]
             peaks.append(row.max() - row.mean())
             active = peaks[i] >= sorted(peaks)[-ceil((i + 1) * budget / 12)]
             expected = row.softmax(0) if active else torch.full_like(row, 1 / (i + 1))

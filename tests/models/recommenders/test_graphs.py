@@ -104,7 +104,7 @@ def test_a_backward_pass_holds_nothing_of_nodes_by_nodes():
 
 
 def test_the_edge_gate_equals_a_network_on_each_edge(monkeypatch):
-    monkeypatch.setattr(gates, "_IN_CACHE", 40)
+    monkeypatch.setattr("nextstop.models.kernels.edges._IN_CACHE", 40)
     graph, gate = adjacency(LOG.training()), gates.EdgeGate(4)
     x, upstream = torch.randn(NODES, 4, requires_grad=True), torch.randn(len(graph.rows))
     plain = gate.out(gate.hidden(torch.cat([x[graph.rows], x[graph.columns]], 1)).relu())[:, 0]
@@ -131,7 +131,7 @@ def test_lightgcn_and_xsimgcl_serve_their_layers_mean():
 
 def test_xsimgcls_noise_has_its_length_and_leads_away_from_zero():
     x = torch.randn(9, 16)
-    step = built("xsimgcl", noise=0.3)._shaken(x) - x
+    step = built("xsimgcl", noise=0.3)._perturbed(x) - x
     assert_close(step.norm(dim=1), torch.full((9,), 0.3))
     assert (step * x >= 0).all()
 
@@ -161,7 +161,7 @@ def test_info_nce_counts_each_real_node_once(fixed_shape):
 
 @pytest.mark.parametrize("sign", [1, 0, -1])
 def test_cgis_loss_and_gradients_equal_the_equations(sign, monkeypatch):
-    settings = {"ib_sign": sign, "ib_weight": 0.3, "sparsity": 0.7, "l2": 0.01, "pace": 0.5}
+    settings = {"ib_sign": sign, "ib_weight": 0.3, "sparsity": 0.7, "l2": 0.01, "gate_scale": 0.5}
     model = built("cgi", **settings).train()
     step = Step(recipe("cgi", **settings), model, Timeline(LOG.training()))
     targets, negative = step.targets(torch.arange(0, 60, 3)), torch.randint(40, (20, 1, 1))
@@ -177,7 +177,9 @@ def test_cgis_loss_and_gradients_equal_the_equations(sign, monkeypatch):
     def gate(name, inputs):
         logits = model.gates[name].out(model.gates[name].hidden(inputs).relu())[:, 0]
         chance = torch.empty_like(logits).uniform_(1e-4, 1 - 1e-4)
-        return ((model.config.pace * logits + chance.log() - (1 - chance).log()) / 0.2).sigmoid()
+        return (
+            (model.config.gate_scale * logits + chance.log() - (1 - chance).log()) / 0.2
+        ).sigmoid()
 
     for n, e in enumerate(main[1:]):
         gated = a * dense(

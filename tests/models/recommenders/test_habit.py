@@ -165,12 +165,14 @@ def test_an_unvisited_items_score_does_not_come_from_the_small_network():
     assert [np.array_equal(*both) for both in zip(before, after, strict=True)] == [True, False]
 
 
-@pytest.mark.parametrize("own", [0, 4, 128])
+@pytest.mark.parametrize("visited", [0, 4, 128])
 @pytest.mark.parametrize("nearby", [0, 16])
-def test_in_a_familiar_draw_every_other_item_weighs_one_on_average(own, nearby):
+def test_in_a_familiar_draw_every_other_item_weighs_one_on_average(visited, nearby):
     targets = whole_histories(make_log([[3, 9, 3, 20, 21, 22, 40, 41, 7]] * 50, 60))
     scorer = constant_scorer(targets, torch.zeros(60))
-    sampler = ready(SAMPLERS["familiar"](negatives=20, own=own, nearby=nearby), targets, scorer)
+    sampler = ready(
+        SAMPLERS["familiar"](negatives=20, visited=visited, nearby=nearby), targets, scorer
+    )
     total = torch.zeros(60)
     for _ in range(40):
         items, weight, _ = sampler.draw(scorer, targets)

@@ -6,7 +6,16 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from support import NETWORKS, VARIANTS, fitted_at_random, log_for, make_log, small, sources_for
+from support import (
+    NETWORKS,
+    VARIANTS,
+    fitted_at_random,
+    log_for,
+    make_log,
+    small,
+    sources_for,
+    trains,
+)
 from torch.testing import assert_close
 
 from nextstop.models import (
@@ -24,6 +33,7 @@ from nextstop.models import (
 )
 from nextstop.models.evaluation.events import rank_events
 from nextstop.models.evaluation.queries import score_blocks
+from nextstop.models.recommenders.base.ways import Pairs
 
 every_model = pytest.mark.parametrize("variant", VARIANTS)
 every_network = pytest.mark.parametrize("variant", NETWORKS)
@@ -51,7 +61,7 @@ def test_later_events_never_change_an_earlier_score(variant, cut):
     log = log_for(variant)
     model, rows = fitted_at_random(variant, log), np.arange(1, 30)
     log = replace(log, part=np.full_like(log.part, Part.HISTORY))
-    if not small(variant).sequential:  # such a model may read the events of newcomers alone
+    if not small(variant).way.needs_order:  # such a model may read the events of newcomers alone
         log = replace(log, user=np.full_like(log.user, UNKNOWN_USER))
     later = (np.arange(len(log.item)) >= cut) & (log.sequence == 0)
     untold = later & (np.arange(len(log.item)) >= cut + small(variant).oracle)
@@ -83,10 +93,10 @@ def test_candidate_and_pool_scores_equal_full_scores(variant):
     log = log_for(variant)
     scorer, real = fitted_at_random(variant, log).encode(batch := two_windows(log)), batch.mask
     full = scorer.catalogue(torch.arange(24)).view(2, 12, 40)
-    own = torch.randint(40, (2, 12, 5))
-    assert_close(scorer.candidates(own)[real], full.gather(-1, own)[real], **CLOSE)
-    shared = own[:, :1].expand_as(own)
-    assert_close(scorer.shared(own[:, 0])[real], full.gather(-1, shared)[real], **CLOSE)
+    items = torch.randint(40, (2, 12, 5))
+    assert_close(scorer.candidates(items)[real], full.gather(-1, items)[real], **CLOSE)
+    shared = items[:, :1].expand_as(items)
+    assert_close(scorer.shared(items[:, 0])[real], full.gather(-1, shared)[real], **CLOSE)
     for count in (1, 5, 12, 13):
         pools = torch.randint(40, (count, 9))
         plain = torch.stack([full[:, t, pools[t % count]] for t in range(12)], 1)
@@ -119,9 +129,9 @@ def test_save_and_load_round_trip(variant, tmp_path):
     log, config = log_for(variant), small(variant)
     recipe = Recipe(
         config,
-        SAMPLERS["uniform"]() if config.default_sampler else None,
-        training=Training(epochs=1, min_steps=2) if config.trains else Training(),
-        teacher=Recipe(small("wmf")) if config.default_teacher else None,
+        SAMPLERS["uniform"]() if isinstance(config.way, Pairs) else None,
+        training=Training(epochs=1, min_steps=2) if trains(config) else Training(),
+        teacher=Recipe(small("wmf")) if config.way.teacher else None,
     )
     fitted = train(recipe, log, device="cpu")
     fitted.save(tmp_path)
@@ -156,8 +166,8 @@ def test_a_held_out_rank_equals_the_exported_list_for_that_history(variant):
     history = replace(log, offsets=np.array([0, row]), user=log.user[:1], **columns)
     request = int(log.behaviour[row]) if small(variant).oracle else 0
     exported = top_k(model, Timeline(history, request=request), 40)
-    own = exported.score[exported.item == log.item[row]]
-    expected = (exported.score > own).sum() + ((exported.score == own).sum() + 1) / 2
+    score = exported.score[exported.item == log.item[row]]
+    expected = (exported.score > score).sum() + ((exported.score == score).sum() + 1) / 2
     assert rank_events(model, Timeline(log), rows).rank[0] == expected
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from support import VARIANTS, log_for, small
+from support import VARIANTS, log_for, small, trains
 
 from nextstop.models import SAMPLERS, Catalogue, Recipe, Timeline, Training, top_k, train
 from nextstop.models.data.geo import pairwise_km
@@ -29,7 +29,7 @@ def test_all_that_reads_positions_trains_and_ranks_with_some_unknown(model, samp
     log, config = log_for(model), small(model)
     coordinates = np.where(np.arange(40)[:, None] % 5 == 0, np.nan, log.catalogue.coordinates)
     log = replace(log, catalogue=replace(log.catalogue, coordinates=coordinates, category=None))
-    recipe = Recipe(config) if not config.trains else None
+    recipe = Recipe(config) if not trains(config) else None
     if recipe is None:
         training = Training(epochs=1, min_steps=2, warmup_epochs=int(SAMPLERS[sampler].guided))
         recipe = Recipe(config, SAMPLERS[sampler](), training=training)

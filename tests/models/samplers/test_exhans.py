@@ -101,7 +101,7 @@ def test_without_its_four_parts_it_is_dns():
 
 def test_what_was_explored_is_replayed_with_the_chance_one_less_epsilon():
     scene = Scene([3, 2, 1], users=2000)
-    sampler = scene.sampler("exhans", [1.0, 0.7], pace=0.25)
+    sampler = scene.sampler("exhans", [1.0, 0.7], decay_rate=0.25)
     assert scene.shares(sampler) == {2: 1}  # the buffers are empty, so all explore
     scene.scorer = constant_scorer(scene.targets, [0, 0, 1, 2, 3, 99])
     assert scene.shares(sampler) == pytest.approx({2: 0.25, 4: 0.75}, abs=0.03)
@@ -184,7 +184,7 @@ def test_gnno_draws_by_overlap_up_to_its_limit():
     scene = Scene([0] * 200, users=4000, others=others)
 
     def shares(losses):
-        drawn = scene.draw(scene.sampler("gnno", losses, reach=1, start=1, pace=0.5))
+        drawn = scene.draw(scene.sampler("gnno", losses, reach=1, start=1, growth_rate=0.5))
         return np.bincount((np.array(drawn) - 2) // 50) / len(drawn)
 
     weights = np.array([0, math.exp(0.5), 1, 1])

@@ -97,3 +97,20 @@ def test_what_cannot_be_told_apart_is_not_registered(registries):
         with pytest.raises(SettingError, match=message):
             register(config)
     assert "my-plain" not in MODELS and MODELS["habit"] is not Clashing
+
+
+@pytest.mark.parametrize(
+    ("config", "released", "name", "value"),
+    [
+        (MODELS["habit"], "sway", "transformer_weight", 0.5),
+        (MODELS["cgi"], "pace", "gate_scale", 0.5),
+        (SAMPLERS["exhans"], "pace", "decay_rate", 0.5),
+        (SAMPLERS["gnno"], "pace", "growth_rate", 0.5),
+        (SAMPLERS["familiar"], "own", "visited", 4),
+    ],
+)
+def test_a_renamed_setting_keeps_its_released_name(config, released, name, value):
+    renamed = config(**{name: value})
+    assert config(**{released: value}) == renamed
+    assert getattr(renamed, released) == value
+    assert renamed.changes() == {released: value}
