@@ -15,12 +15,13 @@ from nextstop.models import (
     Epoch,
     Log,
     Model,
+    Pairs,
     Part,
     Ranker,
     Targets,
     Timeline,
 )
-from nextstop.models.recommenders.base.ways import GradientDescent, Pairs
+from nextstop.models.recommenders.base.ways import GradientDescent
 from nextstop.models.scoring.scorers import Vectors
 
 REAL_DATA = Path(os.environ.get("NEXTSTOP_TEST_DATA", Path(__file__).parents[2] / "shared/data"))

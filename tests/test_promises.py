@@ -40,7 +40,7 @@ def redefine(monkeypatch):
         config = make_dataclass(
             name, own, bases=(registry[name],), namespace=attributes, frozen=True, kw_only=True
         )
-        monkeypatch.setitem(registry._own, name, config)
+        monkeypatch.setitem(registry._built_in, name, config)
         return config
 
     return redefine

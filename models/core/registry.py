@@ -20,7 +20,7 @@ class Registry(Mapping[str, type[C]], Generic[C]):
     def __init__(self, kind: str, base: type, built_in: Iterable[type[C]]) -> None:
         self.kind, self.base = kind, base
         self._registered: dict[str, type[C]] = {}
-        self._own = {config.name: config for config in built_in}
+        self._built_in = {config.name: config for config in built_in}
 
     def named(self, name: object) -> type[C]:
         """The class called `name`. An unknown name raises an error that lists the known ones."""
@@ -42,9 +42,9 @@ class Registry(Mapping[str, type[C]], Generic[C]):
                 f'{about} needs a name of its own, such as name = "my-{self.kind}", of letters, '
                 "digits and . _ -"
             )
-        if name not in self._own:
+        if name not in self._built_in:
             self._registered[name] = config
-        elif config is not self._own[name]:
+        elif config is not self._built_in[name]:
             raise SettingError(
                 f"{about} cannot be called {name!r}, which is nextstop's. Rename it."
             )
@@ -52,8 +52,8 @@ class Registry(Mapping[str, type[C]], Generic[C]):
     def __getitem__(self, name: str) -> type[C]:
         offers = self._offered.select(name=name)
         if not offers:
-            return self._registered.get(name) or self._own[name]
-        owners = sorted({offer.value for offer in offers}) + ["nextstop"] * (name in self._own)
+            return self._registered.get(name) or self._built_in[name]
+        owners = sorted({offer.value for offer in offers}) + ["nextstop"] * (name in self._built_in)
         if len(owners) > 1:
             raise NextstopError(
                 f"The {self.kind} {name!r} is offered by {' and by '.join(owners)}. Rename one."
@@ -73,13 +73,15 @@ class Registry(Mapping[str, type[C]], Generic[C]):
         return config
 
     def __contains__(self, name: object) -> bool:
-        return name in self._own or name in self._registered or name in self._offered.names
+        return name in self._built_in or name in self._registered or name in self._offered.names
 
     def __iter__(self) -> Iterator[str]:
-        return iter(dict.fromkeys([*self._own, *sorted({*self._registered, *self._offered.names})]))
+        return iter(
+            dict.fromkeys([*self._built_in, *sorted({*self._registered, *self._offered.names})])
+        )
 
     def __len__(self) -> int:
-        return len({*self._own, *self._registered, *self._offered.names})
+        return len({*self._built_in, *self._registered, *self._offered.names})
 
     @staticmethod
     def _require_dataclass(config: type, about: str) -> None:

@@ -55,6 +55,11 @@ class Epoch:
     latest_vectors: Callable[[], Vectors] | None = None
     source_vectors: Callable[[], Vectors] | None = None
 
+    @property
+    def number(self) -> int:
+        """The first epoch is 1."""
+        return len(self.losses) + 1
+
 
 @dataclass(frozen=True, kw_only=True)
 class SamplerConfig(Component, ABC):
@@ -151,6 +156,11 @@ class Sampler(nn.Module, ABC):
         pools = self.draw_pools(len(targets.item), size).unsqueeze(1)
         return pools, self.eligible_scores(scorer.candidates(pools), targets, pools)
 
+    @staticmethod
+    def by_slot(pools: Tensor, scores: Tensor) -> Tensor:
+        """[B, L, M] the item behind each of `scores`, for what `scored_pools` has returned."""
+        return per_slot(pools, scores.shape[1]).expand_as(scores)
+
     def excluded(self, targets: Targets, items: Tensor) -> Tensor:
         """[B, L, K] which of `items` may not be negatives.
 
@@ -179,7 +189,7 @@ def _compared(compare: Callable[[Tensor, Tensor], Tensor], pools: Tensor, values
 def best(keys: Tensor, items: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """The `count` largest `keys` [B, L, K] and their `items`, [B, L, K] or pools [G, K]."""
     where = largest(keys, count)
-    return keys.gather(-1, where), per_slot(items, keys.shape[1]).expand_as(keys).gather(-1, where)
+    return keys.gather(-1, where), Sampler.by_slot(items, keys).gather(-1, where)
 
 
 def top_negatives(keys: Tensor, items: Tensor, count: int) -> Negatives:

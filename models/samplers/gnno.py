@@ -54,7 +54,7 @@ class GNNO(Uniform):
 
     def start_epoch(self, epoch: Epoch) -> None:
         super().start_epoch(epoch)
-        since = len(epoch.losses) + 1 - self.config.start
+        since = epoch.number - self.config.start
         limit = min(self.config.growth_rate * since, self.config.ceiling)
         self.limit.fill_(limit if since > 0 else -1)
 

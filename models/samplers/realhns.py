@@ -89,7 +89,7 @@ class RealHNS(Uniform):
         super().start_epoch(epoch)
         assert epoch.latest_vectors is not None
         assert epoch.source_vectors is not None
-        step = max(ceil((len(epoch.losses) + 1 - self.config.start) / 2), 0)
+        step = max(ceil((epoch.number - self.config.start) / 2), 0)
         hard = min(step, _GENERAL + _CROSS)
         self.share.fill_(hard / _SLOTS)
         if not hard:

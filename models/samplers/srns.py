@@ -61,7 +61,7 @@ class SRNS(Uniform):
 
     def start_epoch(self, epoch: Epoch) -> None:
         super().start_epoch(epoch)
-        self.strength.fill_(self.config.alpha * min((len(epoch.losses) + 1) / self.config.ramp, 1))
+        self.strength.fill_(self.config.alpha * min(epoch.number / self.config.ramp, 1))
         if ended := len(epoch.losses):
             assert epoch.latest_vectors is not None
             oldest, taken = (ended - 1) % _SNAPSHOTS, min(ended, _SNAPSHOTS)

@@ -22,6 +22,7 @@ from nextstop.models import (
     SAMPLERS,
     UNKNOWN_USER,
     Fitted,
+    Pairs,
     Part,
     Query,
     Recipe,
@@ -33,7 +34,6 @@ from nextstop.models import (
 )
 from nextstop.models.evaluation.events import rank_events
 from nextstop.models.evaluation.queries import score_blocks
-from nextstop.models.recommenders.base.ways import Pairs
 
 every_model = pytest.mark.parametrize("variant", VARIANTS)
 every_network = pytest.mark.parametrize("variant", NETWORKS)
@@ -177,7 +177,8 @@ def hit_rate(variant, histories):
     log = make_log(histories, 24 + sources, held_out=(4, 4), sources=sources)
     training = Training(epochs=18, patience=0, min_steps=8, learning_rate=0.02)
     keep_all = {"category_share": 1.0} if variant == "catdm-filter" else {}
-    config = small(variant, window=4, dropout=0.0, **keep_all)
+    no_dropout = {"dropout": 0.0} if hasattr(small(variant), "dropout") else {}
+    config = small(variant, window=4, **no_dropout, **keep_all)
     recipe = Recipe(config, SAMPLERS["uniform"](exclude="none"), training=training)
     model = train(recipe, log, device="cpu").model
     return (rank_events(model, Timeline(log), log.rows(Part.TEST)).rank <= 2).mean()

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import constant_scorer, make_log, whole_histories
 
-from nextstop.models import SAMPLERS, Epoch, SettingError
+from nextstop.models import SAMPLERS, Epoch, Sampler, SettingError
 from nextstop.models.samplers.dop import positiveness
 
 KM = 180 / (math.pi * 6371)  # degrees along the equator
@@ -173,3 +173,8 @@ def test_a_table_past_its_limit_is_refused(name, monkeypatch):
     monkeypatch.setattr("nextstop.models.core.limits.MAX_CELLS", 3)
     with pytest.raises(SettingError, match="past the limit"):
         Scene([0.5, 0.5], [1, 2]).sampler(name)
+
+
+def test_a_pools_items_line_up_with_each_slots_scores():
+    pools = torch.tensor([[4, 5], [6, 7]])
+    assert Sampler.by_slot(pools, torch.zeros(1, 3, 2)).tolist() == [[[4, 5], [6, 7], [4, 5]]]
