@@ -16,11 +16,11 @@ from ..settings import DatasetSettings, read_toml, validate
 from ..sources import (
     BadValuesError,
     Side,
-    guessed,
+    count_behaviours,
+    guess_settings,
     one_clock_warnings,
     read_events,
     read_table,
-    tally,
     with_date_order,
 )
 from ..stages import counts, filtered
@@ -82,7 +82,9 @@ def add_dataset(
     for key in ("places", "content.items", "content.users"):
         if isinstance(given.get(key), str | Path):
             given[key] = _absolute(given[key])
-    table = guessed({"files": [_absolute(file) for file in files]} | _nested(given), workspace.root)
+    table = guess_settings(
+        {"files": [_absolute(file) for file in files]} | _nested(given), workspace.root
+    )
     defaults = _new_defaults(validate(DatasetSettings, table), known)
     if path.exists() and not replace:  # the same command may have written it in an earlier release
         defaults = {key: defaults[key] for key in defaults.keys() & _keys_in(path)}
@@ -147,7 +149,7 @@ def _tried(dataset: Dataset, described: Mapping[Side, pl.DataFrame]) -> Added:
             }
         except SettingError as error:
             warnings.append(f"`run` will stop. {error}")
-    behaviours = tally(events, kinds) if kinds else None
+    behaviours = count_behaviours(events, kinds) if kinds else None
     unnamed = _unnamed(events, settings)
     ends = events.select(first=pl.min("timestamp"), last=pl.max("timestamp")).row(0)
     span = (ends[0], ends[1]) if settings.columns.time else None

@@ -3,10 +3,11 @@
 from .dataset import DatasetSettings
 from .experiment import Experiment, load_experiment
 from .sections import (
-    DEALT,
     FLAG,
+    RANDOM_SPLITS,
     Behaviours,
-    Content,
+    Columns,
+    ContentSettings,
     Domains,
     Kind,
     PartLabels,

@@ -1,19 +1,21 @@
-"""`datasets/NAME.toml` as a whole: what its tables mean together."""
+"""The settings in `datasets/NAME.toml`, and the rules that span several of its tables."""
 
 import codecs
 from dataclasses import dataclass, replace
 from pathlib import PurePath
 from typing import Annotated, Any, Literal
 
+from pydantic import AfterValidator
+
 from ...models import bounded
 from ...models.core import Config, Need
 from ...models.data import HeldOut
 from .sections import (
-    DEALT,
     FLAG,
+    RANDOM_SPLITS,
     Behaviours,
     Columns,
-    Content,
+    ContentSettings,
     Domains,
     Filter,
     Layout,
@@ -21,7 +23,7 @@ from .sections import (
     Split,
     Time,
 )
-from .types import NOT_EMPTY, Column, Name, Texts, cleaned
+from .types import NOT_EMPTY, Column, Name, Texts
 
 _PATHS = {"places", "items", "users"}
 
@@ -39,7 +41,7 @@ class DatasetSettings(Config):
     files: Annotated[list[str], NOT_EMPTY]
     member: Annotated[Column, NOT_EMPTY] | None = None
     places: Name | None = None
-    encoding: Annotated[str, cleaned(_known_encoding)] | None = None
+    encoding: Annotated[str, AfterValidator(_known_encoding)] | None = None
     bad_rows: Literal["stop", "reject"] = "stop"
     layout: Layout = "table"
     simulated: bool = False
@@ -51,7 +53,7 @@ class DatasetSettings(Config):
     columns: Columns
     domains: Domains | None = None
     behaviours: Behaviours | None = None
-    content: Content | None = None
+    content: ContentSettings | None = None
     time: Time = Time()
     filter: Filter = Filter()
     split: Split = Split()
@@ -61,17 +63,17 @@ class DatasetSettings(Config):
         if self.split.method == "auto":
             usual = replace(self.split, method="per-user" if self.is_ordered else "random")
             object.__setattr__(self, "split", usual)
-        self._require_order()
+        self._require_consistent()
         self._require_behaviours()
         self._require_domains()
         if self.time.zone_by_position and not (self.columns.time and self.has_coordinates):
             raise ValueError("time.zone_by_position needs columns.time, .latitude and .longitude.")
 
-    def _require_order(self) -> None:
+    def _require_consistent(self) -> None:
         columns = self.columns
         if self.row_order and (columns.time or columns.order):
             raise ValueError("row_order is for a log without columns.time and columns.order.")
-        if not (self.is_ordered or self.split.method in (*DEALT, "column")):
+        if not (self.is_ordered or self.split.method in (*RANDOM_SPLITS, "column")):
             raise ValueError(
                 f"the split {self.split.method} needs columns.time, columns.order, or row_order = "
                 'true. Without any, take split.method = "random".'
@@ -117,7 +119,7 @@ class DatasetSettings(Config):
 
     @property
     def behaviour_kinds(self) -> Behaviours | None:
-        """`behaviours` with all that the columns tell, or None for a log without any."""
+        """The `behaviours` table, completed from the columns. None if the log has no behaviours."""
         kinds = self.behaviours or Behaviours()
         if flags := self.columns.flags():
             return kinds.among([role.removeprefix(FLAG) for role in flags])
@@ -125,12 +127,12 @@ class DatasetSettings(Config):
 
     @property
     def part_labels(self) -> dict[str, str] | None:
-        """Label → part, if the files' own split is used."""
-        own = self.split.method == "column"
-        return (self.split.labels or PartLabels()).parts() if own else None
+        """Map each label in the split column to its part, if the files give the split."""
+        labels = self.split.labels or PartLabels()
+        return labels.parts() if self.split.method == "column" else None
 
     def read_columns(self) -> dict[str, str]:
-        """Role → column, for those that are read."""
+        """Map each role to its column. The split column is left out unless the split uses it."""
         return {r: c for r, c in self.columns.named().items() if r != "split" or self.part_labels}
 
     @property
@@ -150,7 +152,7 @@ class DatasetSettings(Config):
 
     @property
     def hour_follows_position(self) -> bool:
-        """A column of offsets says what the clocks showed, so it wins over the position."""
+        """Whether local hours come from positions. A column of offsets wins over those."""
         return bool(self.time.zone_by_position and not self.columns.utc_offset)
 
     @property
@@ -165,7 +167,7 @@ class DatasetSettings(Config):
     def spelt_out(self) -> dict[str, Any]:
         """The settings that were given, and the defaults that users most often change."""
         usual = {"files", "columns", "domains", "time", "filter", "split"}
-        table = self.changes() | {key: own for key, own in self.table().items() if key in usual}
+        table = self.changes() | {key: value for key, value in self.table().items() if key in usual}
         table["filter"]["min_length"] = self.min_length
         if self.held_out == "events":
             del table["split"]["seed"]
@@ -174,15 +176,16 @@ class DatasetSettings(Config):
         return table | {"experiments": self.experiment_names(), "repeats": self.allows_repeats}
 
     def without_folders(self) -> dict[str, Any]:
-        """`spelt_out` with the files' bare names, for what is sent on to others."""
+        """Like `spelt_out`, but without the files' folders, for reports and exports."""
         table = self.spelt_out()
         table["files"] = [PurePath(file).name for file in self.files]
-        for own in (table, table.get("content", {})):
-            own |= {key: PurePath(own[key]).name for key in own.keys() & _PATHS}
+        for section in (table, table.get("content", {})):
+            section |= {key: PurePath(section[key]).name for key in section.keys() & _PATHS}
         return table
 
     def offers(self) -> set[Need]:
-        content = self.content or Content()
+        """What this dataset has, of the things that a model or a sampler may need."""
+        content = self.content or ContentSettings()
         described = content.items or content.users or self.columns.category or self.columns.latitude
         columns: dict[Need, object] = {
             "an order": self.is_ordered or None,
@@ -196,6 +199,7 @@ class DatasetSettings(Config):
         return {need for need, column in columns.items() if column is not None}
 
     def experiment_names(self) -> list[str]:
+        """The experiments that the settings list, or else the defaults for this kind of data."""
         if self.experiments is not None:
             return list(dict.fromkeys(self.experiments))
         if self.held_out != "events":

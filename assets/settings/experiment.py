@@ -35,15 +35,13 @@ class _File(Config):
             raise ValueError(f"seeds must be one or more numbers from 0 to {MOST}.")
 
 
-def load_experiment(name: str, folder: Path, shape: Shape = "sequences") -> Experiment:
-    """The experiment called `name`, with the defaults for a dataset of this `shape`.
+def load_experiment(
+    name: str, folder: Path, shape: Shape = "sequences", *, teaches: bool = False
+) -> Experiment:
+    """Load the experiment `name`, with the defaults for a dataset of this `shape`.
 
-    A file in `folder` wins over the short form.
+    A file in `folder` wins over the short form. `teaches` is set when loading another's teacher.
     """
-    return _load(name, folder, shape, teaches=False)
-
-
-def _load(name: str, folder: Path, shape: Shape, *, teaches: bool) -> Experiment:
     base, *overrides = name.split("@")
     path = folder / f"{require_name('an experiment', base)}.toml"
     with located(path if path.is_file() else f"Experiment {name}"):
@@ -60,5 +58,5 @@ def _load(name: str, folder: Path, shape: Shape, *, teaches: bool) -> Experiment
         teacher = choices.teacher or choices.model.way.teacher
         if teacher and teaches:
             raise SettingError("it has a teacher itself, so it cannot teach.")
-        first = _load(teacher, folder, shape, teaches=True).recipe if teacher else None
+        first = load_experiment(teacher, folder, shape, teaches=True).recipe if teacher else None
         return Experiment(name, Recipe.from_choices(choices, shape, first, validate), seeds)

@@ -6,17 +6,19 @@ from math import inf
 from typing import Annotated, Literal, Self
 from zoneinfo import available_timezones
 
+from pydantic import AfterValidator
+
 from ...models import bounded
 from ...models.core import Config, unknown
-from .types import MOST, NOT_EMPTY, Column, Labels, Name, Names, cleaned, label
+from .types import MOST, NOT_EMPTY, Column, Labels, Name, Names, label
 
 Kind = Literal["text", "category", "tags", "number", "ignore"]
 # A row for each event, under a header or in numbered columns; or a user and their items on a line.
 Layout = Literal["table", "headerless", "lists"]
 
-# The splits that need no order.
-DEALT = ("random", "cold-items", "cold-users")
-# The role of a behaviour's 0/1 column is this, and its name.
+# The splits that assign pairs, items or users to parts at random, and so need no order.
+RANDOM_SPLITS = ("random", "cold-items", "cold-users")
+# The role of a behaviour's 0/1 column is this prefix, followed by the behaviour's name.
 FLAG = "behaviours."
 
 
@@ -58,17 +60,17 @@ class Columns(Config):
         _require_distinct([label(name) for name in self.behaviours or ()])
 
     def named(self) -> dict[str, str]:
-        """Role → column, for the roles that are filled."""
+        """Map each role that is set, such as `user`, to its column."""
         return {role: c for role, c in self.table().items() if role != "behaviours"} | self.flags()
 
     def flags(self) -> dict[str, str]:
-        """Role → column, for the behaviours' 0/1 columns."""
+        """Map the role of each behaviour's 0/1 column to that column."""
         return {FLAG + label(name): name for name in self.behaviours or ()}
 
 
 @cache
 def zone_names() -> dict[str, str]:
-    """IANA's, by their lower case."""
+    """The IANA names of all time zones, keyed by their lower case."""
     return {name.casefold(): name for name in available_timezones() - {"localtime", "Factory"}}
 
 
@@ -81,12 +83,16 @@ def _known_zone(zone: str) -> str:
 
 @dataclass(frozen=True, kw_only=True)
 class Time(Config):
-    """`zone` reads times that carry none, and gives the local hour. `format` is a strftime
-    pattern, `epoch` or `epoch-ms`; without it the usual spellings are recognised, and `day_first`
-    says how to read 03/04/2012. With `zone_by_position`, the local hour is that of the zone in
-    which each event lies; the instants stay the same."""
+    """How times are read.
 
-    zone: Annotated[str, cleaned(_known_zone)] = "UTC"
+    Attributes:
+        zone: The zone of times that carry none, and of the local hour.
+        format: A strftime pattern, `epoch` or `epoch-ms`. By default it is recognised.
+        day_first: Whether 03/04/2012 is in April.
+        zone_by_position: Take each local hour from the zone in which the event lies.
+    """
+
+    zone: Annotated[str, AfterValidator(_known_zone)] = "UTC"
     format: str | None = None
     day_first: bool | None = None
     zone_by_position: bool | None = None
@@ -111,7 +117,7 @@ class Domains(Config):
 
 @dataclass(frozen=True, kw_only=True)
 class Behaviours(Config):
-    """What a recommendation is for, and what is only read. Each list runs from weak to strong.
+    """The behaviours to recommend for, and those that are only input, each from weak to strong.
 
     A list that is left out takes all the behaviours that the others do not name.
     """
@@ -133,7 +139,7 @@ class Behaviours(Config):
         return [*(self.auxiliary or ()), *(self.target or ())]
 
     def among(self, flags: list[str]) -> Self:
-        """Completed from the names of 0/1 columns. If none is named, the first is auxiliary."""
+        """Fill in the lists from the 0/1 columns `flags`. By default the first is auxiliary."""
         for name in (*self.named(), *self.ignore):
             if name not in flags:
                 raise ValueError(f"behaviours: {unknown('behaviour column', name, flags)}")
@@ -150,7 +156,7 @@ class Behaviours(Config):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Content(Config):
+class ContentSettings(Config):
     """Tables with a row for each item or user.
 
     Attributes:
@@ -169,7 +175,7 @@ class Content(Config):
 
 @dataclass(frozen=True, kw_only=True)
 class Filter(Config):
-    """`scope` says whose rows are counted: those of `all` parts (the default), or `training`."""
+    """Which events are kept. `scope` says if `all` rows count (the default), or `training` only."""
 
     core: int = bounded(5, 0, MOST)
     user_core: int | None = bounded(None, 0, MOST)
@@ -196,13 +202,13 @@ class PartLabels(Config):
         _require_distinct([each for labels in self.table().values() for each in labels])
 
     def parts(self) -> dict[str, str]:
-        """Label → part."""
+        """Map each label to its part."""
         return {each: part for part, labels in self.table().items() for each in labels}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Split(Config):
-    """`auto` is `per-user`, or `random` for a log without an order."""
+    """How events are split. `auto` means `per-user`, or `random` for a log without an order."""
 
     method: Literal[
         "auto",

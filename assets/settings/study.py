@@ -23,14 +23,14 @@ class Arm(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Study(Config):
-    """`studies/NAME.toml`.
+    """The settings in `studies/NAME.toml`.
 
     Attributes:
-        question: What it should tell, shown above its table.
-        models: Each takes the place of `{model}` in turn.
-        arms: Label → experiment.
+        question: What the study should answer. It is shown above the study's table.
+        models: The models that take the place of `{model}` in the arms, one at a time.
+        arms: Maps each arm's label to its experiment.
         reference: The label of the arm that the others are compared with.
-        against: Label → label, for arms that have another reference.
+        against: Maps an arm's label to that of another reference, if it has one.
     """
 
     question: str = ""
@@ -55,17 +55,15 @@ class Study(Config):
             names = {label: name.replace("{model}", model) for label, name in self.arms.items()}
             for label, name in names.items():
                 reference = self.against.get(label, self.reference)
-                arms.append(
-                    Arm(model, label, name, None if reference == label else names[reference])
-                )
+                against = None if reference == label else names[reference]
+                arms.append(Arm(model, label, name, against))
         return arms
 
 
 def study_files(folder: Path) -> dict[str, Path]:
-    """The shipped studies, and the user's own in `folder`, which win."""
-    return {
-        path.stem: path for place in (_SHIPPED, folder) for path in sorted(place.glob("*.toml"))
-    }
+    """Find the shipped studies and the user's in `folder`. The user's win if names clash."""
+    paths = [*sorted(_SHIPPED.glob("*.toml")), *sorted(folder.glob("*.toml"))]
+    return {path.stem: path for path in paths}
 
 
 def load_study(name: str, folder: Path) -> Study:

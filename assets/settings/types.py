@@ -1,18 +1,10 @@
-"""Types of settings that take what people type: one name for a list, or a number for a name."""
+"""Lenient types for settings: one name may stand for a list, and a number for a name."""
 
-from collections.abc import Callable
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-T = TypeVar("T")
-
 MOST = 2**31 - 1
-
-
-def cleaned(clean: Callable[[T], T]) -> object:
-    """For `Annotated`: a value as it is read goes through `clean`, which may raise a ValueError."""
-    return AfterValidator(clean)
 
 
 def label(name: str) -> str:
@@ -34,4 +26,5 @@ Name = Annotated[str, NOT_EMPTY]
 Column = Annotated[str, BeforeValidator(_text)]
 Texts = Annotated[tuple[str, ...], BeforeValidator(_listed)]
 Names = Annotated[tuple[Name, ...], NOT_EMPTY, _FEW, BeforeValidator(_listed)]
-Labels = Annotated[tuple[Annotated[Name, cleaned(label)], ...], _FEW, BeforeValidator(_listed)]
+_Label = Annotated[Name, AfterValidator(label)]
+Labels = Annotated[tuple[_Label, ...], _FEW, BeforeValidator(_listed)]

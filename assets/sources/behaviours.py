@@ -1,11 +1,11 @@
-"""What was done with each item: flags or names → sets, and rows of one visit → one set."""
+"""Parses each event's set of behaviours, and merges the rows of one visit into one event."""
 
 import polars as pl
 
 from ...models import SettingError
 from ...models.core import unknown
 from ...models.data import MAX_BEHAVIOURS
-from ..settings import FLAG, Behaviours, DatasetSettings
+from ..settings import FLAG, Behaviours, Columns, DatasetSettings
 from .domains import ITEM
 
 _WORDS = dict.fromkeys(("true", "t", "yes", "y", "x"), "1")
@@ -15,7 +15,7 @@ _NO_SET = pl.lit([], pl.List(pl.String))
 
 
 def parse_behaviours(settings: DatasetSettings) -> list[pl.Expr]:
-    """The behaviour columns' values from their text, or null for a bad one."""
+    """Expressions that parse the text of the behaviour columns. A bad value becomes null."""
     kinds = settings.behaviour_kinds
     if kinds is None:
         return []
@@ -31,28 +31,27 @@ def _flag(text: pl.Expr) -> pl.Expr:
     return pl.when(number.is_in([0.0, 1.0])).then(number == 1)
 
 
-def as_set(settings: DatasetSettings) -> pl.Expr:
-    """A row's sorted names, from what `parse_behaviours` gives."""
-    assert settings.behaviour_kinds is not None
-    ignored = settings.behaviour_kinds.ignore
-    if settings.columns.behaviour:
+def behaviour_set(kinds: Behaviours, columns: Columns) -> pl.Expr:
+    """Each row's behaviours as a sorted list of names, from the output of `parse_behaviours`."""
+    ignored = kinds.ignore
+    if columns.behaviour:
         shown = [pl.when(~pl.col("behaviour").is_in(ignored)).then("behaviour")]
     else:
-        names = {role: role.removeprefix(FLAG) for role in sorted(settings.columns.flags())}
+        names = {role: role.removeprefix(FLAG) for role in sorted(columns.flags())}
         shown = [pl.when(role).then(pl.lit(n)) for role, n in names.items() if n not in ignored]
     return pl.concat_list(shown).list.drop_nulls()
 
 
 def vocabulary(events: pl.DataFrame, kinds: Behaviours) -> pl.DataFrame:
-    """Each behaviour's `name` and `is_target`, the weakest first. Unnamed ones go by spelling."""
-    rest = sorted(set(_found(events)) - set(kinds.named()))
+    """Each behaviour's `name` and `is_target`, weakest first. Those not in `kinds` are sorted."""
+    rest = sorted(set(_names_in(events)) - set(kinds.named()))
     auxiliary, target = (rest if side is None else side for side in (kinds.auxiliary, kinds.target))
     sides = [False] * len(auxiliary) + [True] * len(target)
     return pl.DataFrame({"name": [*auxiliary, *target], "is_target": sides})
 
 
 def mark_targets(events: pl.DataFrame, kinds: Behaviours) -> pl.DataFrame:
-    """Add `has_target`: whether the set holds a target behaviour."""
+    """Add the column `has_target`, which says whether an event has a target behaviour."""
     names = vocabulary(events, kinds)
     if len(names) > MAX_BEHAVIOURS:
         raise SettingError(
@@ -65,40 +64,38 @@ def mark_targets(events: pl.DataFrame, kinds: Behaviours) -> pl.DataFrame:
     )
 
 
-def require_targets(events: pl.DataFrame, settings: DatasetSettings) -> None:
+def require_targets(events: pl.DataFrame, kinds: Behaviours, columns: Columns) -> None:
     """Refuse a name that no row has, since it may be misspelt, or a log with nothing to predict."""
-    assert settings.behaviour_kinds is not None
-    found = _found(events)
-    for name in settings.behaviour_kinds.named() if settings.columns.behaviour else ():
+    found = _names_in(events)
+    for name in kinds.named() if columns.behaviour else ():
         if name not in found:
             raise SettingError(f"behaviours: {unknown('behaviour', name, found)}")
     if not events["has_target"].any():
         raise SettingError("no row has a target behaviour. Check the table `behaviours`.")
 
 
-def tally(events: pl.DataFrame, kinds: Behaviours) -> pl.DataFrame:
+def count_behaviours(events: pl.DataFrame, kinds: Behaviours) -> pl.DataFrame:
     """The `vocabulary`, with the number of `events` that have each behaviour."""
     names = vocabulary(events, kinds)
     sizes = [events["behaviours"].list.contains(name).sum() for name in names["name"]]
     return names.with_columns(events=pl.Series(sizes))
 
 
-def not_empty(events: pl.DataFrame) -> pl.DataFrame:
+def with_some_behaviour(events: pl.DataFrame) -> pl.DataFrame:
     return events.filter(_SET != _NO_SET)
 
 
-def merge_sets(events: pl.DataFrame, settings: DatasetSettings) -> pl.DataFrame:
-    """One event for each run of a user's rows on an item. `events` are in order, with a `position`.
+def merge_sets(events: pl.DataFrame, kinds: Behaviours, columns: Columns) -> pl.DataFrame:
+    """Merge each run of a user's rows at one item into one event, with all their behaviours.
 
-    The set stands where its last row stood, so that no input holds an action from the future.
+    `events` must be in order, with a `position`. A merged event stands where its last row stood,
+    so that no model's input holds an action from the future.
     """
-    assert settings.behaviour_kinds is not None
     keys = ["user_id", *ITEM, *(["split"] if "split" in events else [])]
-    if settings.columns.time:
-        gap = pl.col("timestamp").diff().dt.total_microseconds()
-        near = gap <= settings.behaviour_kinds.merge_minutes * 60e6
+    if columns.time:
+        near = pl.col("timestamp").diff().dt.total_microseconds() <= kinds.merge_minutes * 60e6
     else:
-        adjacent = (pl.col("position").diff() == 1) & bool(settings.columns.behaviour)
+        adjacent = (pl.col("position").diff() == 1) & bool(columns.behaviour)
         near = adjacent | (pl.col("order").diff() == 0)
     same = pl.all_horizontal(pl.col(keys).eq_missing(pl.col(keys).shift()))
     runs = (
@@ -111,5 +108,5 @@ def merge_sets(events: pl.DataFrame, settings: DatasetSettings) -> pl.DataFrame:
     return events[runs["index"]].with_columns(runs["behaviours"], runs["has_target"])
 
 
-def _found(events: pl.DataFrame) -> list[str]:
+def _names_in(events: pl.DataFrame) -> list[str]:
     return events["behaviours"].explode().drop_nulls().unique().sort().to_list()

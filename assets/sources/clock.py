@@ -1,4 +1,4 @@
-"""When an event was, and what hour it was there."""
+"""Works out each event's time in UTC and its local hour, from times, offsets and zones."""
 
 import re
 from dataclasses import replace
@@ -12,7 +12,7 @@ from .times import parse_times
 _SIGNED = r"([+-])(\d\d?):?(\d\d)?"
 _OFFSET_CELL = rf"^(?:UTC|GMT)? ?{_SIGNED}$"
 _CLOCK_LIKE = r":|^(UTC|GMT)|^[+-]0\d\d\d$|^[+-]1[0-4](00|30|45)$"
-_OWN_OFFSET = rf":\d\d(?:\.\d+)? ?{_SIGNED}(?: \d{{4}})?$"
+_OFFSET_IN_TIME = rf":\d\d(?:\.\d+)? ?{_SIGNED}(?: \d{{4}})?$"
 _NAMED_OFFSET = rf"(?i)(?:UTC|GMT) ?{_SIGNED}"
 # At either end of a word, as in utcTime, time_gmt and CreatedUTCDate, but not in "outcome".
 _SAYS_UTC = r"(?i:(?<![a-z])(utc|gmt)|(utc|gmt)(?![a-z]))|(?<=[a-z])(UTC|GMT|Utc|Gmt)"
@@ -20,47 +20,45 @@ _FARTHEST_HOURS = 15
 
 
 def parse_offsets(text: pl.Series) -> pl.Series:
-    """Minutes east of UTC, from +09:00 or from hours, minutes or seconds, as their size tells."""
+    """Parse UTC offsets into minutes. Bare numbers are hours, minutes or seconds, by their size."""
     cell = pl.first().str.to_uppercase().replace(["Z", "UTC", "GMT"], "0")
     number = as_number(cell)
     size = number.abs().filter(number != 0).median()
-    each = pl.when(size <= _FARTHEST_HOURS).then(60).when(size <= 60 * _FARTHEST_HOURS).then(1)
+    unit = pl.when(size <= _FARTHEST_HOURS).then(60).when(size <= 60 * _FARTHEST_HOURS).then(1)
     minutes = (
         pl.when(cell.str.contains(_CLOCK_LIKE))
         .then(_minutes(cell, _OFFSET_CELL))
-        .otherwise(number * each.otherwise(1 / 60))
+        .otherwise(number * unit.otherwise(1 / 60))
     )
     plausible = pl.when(minutes.abs() <= 60 * _FARTHEST_HOURS).then(minutes.round())
     return text.to_frame().select(plausible.cast(pl.Int64)).to_series()
 
 
 def parse_zones(text: pl.Series) -> pl.Series:
-    """IANA names, null where a cell is none."""
+    """Parse IANA zone names in any letter case. A cell that names no zone becomes null."""
     return text.str.to_lowercase().replace_strict(zone_names(), default=None)
 
 
-def read_clock(
-    text: pl.Series, name: str, places: pl.Series | None, settings: Time
-) -> pl.DataFrame:
-    """`time` in UTC, the local `hour_of_week` and any `utc_offset`, from the cells `text`.
+def read_clock(text: pl.Series, name: str, zones: pl.Series | None, settings: Time) -> pl.DataFrame:
+    """Parse a time column into `time` in UTC, the local `hour_of_week` and any `utc_offset`.
 
-    A time without a zone is local, unless its column's `name` says UTC. What is local is told by
-    `places`, cells of offsets or of zones, else by an offset in the name, else by `settings.zone`,
-    or where that is UTC by each time's own offset.
+    A time without a zone is local, unless the column's `name` says UTC. The local zone is the first
+    there is of: each row's offset or zone name in `zones`, an offset in `name`, `settings.zone`
+    other than UTC, and the offset that is written in each time.
     """
     named = re.search(_NAMED_OFFSET, name)
     says_utc, in_utc = not named and re.search(_SAYS_UTC, name), replace(settings, zone="UTC")
-    if places is None and named:
-        places = pl.repeat(named[0], len(text), eager=True)
-    time = parse_times(text, in_utc if says_utc or places is not None else settings)
+    if zones is None and named:
+        zones = pl.repeat(named[0], len(text), eager=True)
+    time = parse_times(text, in_utc if says_utc or zones is not None else settings)
     offsets = None
-    if places is not None:
+    if zones is not None:
         # Only a time without a zone of its own moves when it is read in another.
         local = time != (time if says_utc else parse_times(text, replace(in_utc, zone="Etc/GMT-1")))
-        offsets = _offsets(places, time, local)
+        offsets = _offsets(zones, time, local)
         time = time - _duration(offsets.fill_null(0) * local.cast(pl.Int64))
     elif settings.zone == "UTC" and not text.str.ends_with("Z").all():
-        offsets = text.to_frame().select(_minutes(pl.first(), _OWN_OFFSET)).to_series()
+        offsets = text.to_frame().select(_minutes(pl.first(), _OFFSET_IN_TIME)).to_series()
     clock = time.dt.convert_time_zone(settings.zone)
     if offsets is not None:
         clock = time + _duration(offsets.fill_null(0))
@@ -69,20 +67,20 @@ def read_clock(
 
 
 def hour_of_week(clock: pl.Series) -> pl.Series:
-    """From 0 at the start of Monday to 167, in the zone that the times `clock` have."""
+    """The hour of each time in its own zone, from 0 at the start of Monday to 167."""
     return (clock.dt.weekday().cast(pl.Int64) - 1) * 24 + clock.dt.hour()
 
 
-def _offsets(places: pl.Series, time: pl.Series, local: pl.Series) -> pl.Series:
-    """Minutes east of UTC at each `time`, which is as the clock showed it where it is `local`."""
-    offsets = parse_offsets(places)
-    rows = pl.DataFrame({"zone": places, "time": time, "local": local}).with_row_index()
+def _offsets(zones: pl.Series, time: pl.Series, local: pl.Series) -> pl.Series:
+    """Minutes east of UTC at each `time`. Where `local` is true, `time` is a wall-clock time."""
+    offsets = parse_offsets(zones)
+    rows = pl.DataFrame({"zone": zones, "time": time, "local": local}).with_row_index()
     rows = rows.filter(offsets.is_null()).with_columns(pl.col("zone").map_batches(parse_zones))
-    for (zone,), own in rows.drop_nulls("zone").group_by("zone"):
+    for (zone,), group in rows.drop_nulls("zone").group_by("zone"):
         shown = pl.col("time").dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null")
         there = pl.when("local").then(shown).otherwise(pl.col("time").dt.convert_time_zone(zone))
         east = there.dt.base_utc_offset() + there.dt.dst_offset()
-        offsets.scatter(own["index"], own.select(east.dt.total_minutes()).to_series())
+        offsets.scatter(group["index"], group.select(east.dt.total_minutes()).to_series())
     return offsets
 
 

@@ -1,12 +1,13 @@
-"""Which column holds what."""
+"""Finds the column that holds each role, such as the user, the item or the time."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 import polars as pl
 
 from ...models import NextstopError
 from .clock import parse_offsets, parse_zones
+from .numbers import DEGREES
 from .source import Source
 
 # For each role, its usual names in falling order of trust, in lower case without punctuation.
@@ -68,7 +69,7 @@ _OTHERWISE = {
 
 
 def candidates(header: list[str]) -> dict[str, list[str]]:
-    """Role → the columns that have its most trusted name."""
+    """For each role that the header seems to have, the columns with its most trusted name."""
     plain = {name: re.sub(r"[\W_]+", "", folded(name)) for name in header}
     found = {}
     for role, tiers in _NAMES.items():
@@ -83,27 +84,27 @@ def guess_columns(
     given: Mapping[str, str],
     *,
     row_order: bool = False,
-    dealt: bool = False,
+    random_split: bool = False,
     wanted: Collection[str] = (),
 ) -> dict[str, str]:
-    """Role → column: those `given`, and a guess for each other role. Doubt is an error.
+    """Map each role to a column: the one `given`, or else a guess. A doubtful guess is an error.
 
-    An order is guessed only where there is no time, and a domain, behaviour, split or rating only
-    where it is `wanted`. A log may have neither time nor order if its split is `dealt` at random,
-    or if no column is left that might hold one. An order is not guessed beside a column of dates.
+    An order is guessed only where there is no time and no column of dates. A domain, behaviour,
+    split or rating is guessed only if it is `wanted`. A log may lack both time and order if it has
+    a `random_split`, or if no column is left that might hold one.
     """
-    found = candidates([name for name in source.header if not count_named([name], given)])
+    found = candidates([name for name in source.header if not count_named([name], given.values())])
     timed = "time" in found or "time" in given
     unwanted = {"time": row_order, "order": row_order or timed}
     unwanted |= {role: role not in wanted for role in _ON_REQUEST}
     columns = {r: n[0].strip() for r, n in found.items() if len(n) == 1 and not unwanted.get(r)}
     columns |= given
-    columns = _with_clock(source, columns, given)
+    _correct_time_guesses(source, columns, given)
     known = [*columns.values(), *found.get("split", ()), *found.get("rating", ())]
     spare = {folded(name) for name in source.header} - {"", *map(folded, known)}
     dated = any(_all_like(_DATED, source.examples(n)) for n in source.header if folded(n) in spare)
     ordered = row_order or "order" in given or ("order" in columns and not dated)
-    timeless = ordered or not spare or (dealt and not timed)
+    timeless = ordered or not spare or (random_split and not timed)
     required = {"user": True, "item": True, "time": not timeless}
     required |= dict.fromkeys(wanted, True)
     if missing := [role for role, must in required.items() if must and role not in columns]:
@@ -114,48 +115,46 @@ def guess_columns(
             f"{source.describe()} Name the column with {remedy}, or by its number from 1 in a "
             f"file without a header.{otherwise}"
         )
-    if not {"latitude", "longitude"} <= columns.keys():
-        columns = {
-            r: n for r, n in columns.items() if r in given or r not in ("latitude", "longitude")
-        }
+    if not DEGREES.keys() <= columns.keys():  # half a position is of no use
+        for role in DEGREES.keys() - given.keys():
+            columns.pop(role, None)
     return {role: columns[role] for role in (*_NAMES, *columns) if role in columns}
 
 
-def _with_clock(
+def _correct_time_guesses(
     source: Source, columns: dict[str, str], given: Mapping[str, str]
-) -> dict[str, str]:
-    """A time of day gets its date, and a guessed offset must look like one.
+) -> None:
+    """Correct `columns` in place, by what the cells of the time and offset columns look like.
 
-    Beside a date, a time of small numbers may be a duration, and is not guessed.
+    A guessed offset is dropped unless most cells are offsets or zones. A time of day is paired with
+    the date column. Beside a date, a guessed time of small numbers is dropped as a likely duration.
     """
-    columns = dict(columns)
     if "utc_offset" in columns.keys() - given.keys():
         cells = pl.Series(source.examples(columns["utc_offset"]), dtype=pl.String)
         known = parse_offsets(cells).is_not_null() | parse_zones(cells).is_not_null()
         if "time" not in columns or 2 * known.sum() <= len(cells):
             del columns["utc_offset"]
     dates = [name for name in source.header if re.search("date|^day$", folded(name))]
-    if len(dates) == 1 and count_named(source.header, {"time": columns.get("time", "\n")}):
+    if len(dates) == 1 and "time" in columns and count_named(source.header, [columns["time"]]):
         name = source.header[column_numbers(source, {"time": columns["time"]})["time"]]
         if any(re.fullmatch(_CLOCK, cell) for cell in source.examples(name)):
             columns.setdefault("date", dates[0].strip())
         elif "time" not in given and name != dates[0] and _all_like(_SMALL, source.examples(name)):
             del columns["time"]
-    return columns
 
 
 def _all_like(pattern: str, cells: list[str]) -> bool:
     return bool(cells) and all(re.fullmatch(pattern, cell) for cell in cells)
 
 
-def count_named(header: list[str], columns: Mapping[str, str]) -> int:
-    """How many of `columns` the header has."""
-    names = {folded(name) for name in header}
-    return sum(folded(name) in names for name in columns.values())
+def count_named(header: list[str], names: Iterable[str]) -> int:
+    """How many of `names` are columns of the header."""
+    present = {folded(name) for name in header}
+    return sum(folded(name) in present for name in names)
 
 
 def column_numbers(source: Source, columns: Mapping[str, str]) -> dict[str, int]:
-    """Role → the place of its column in the header."""
+    """Map each role to its column's index in the header. A missing or repeated one is an error."""
     numbers = {}
     for role, wanted in columns.items():
         matches = [n for n, name in enumerate(source.header) if name == wanted]
@@ -174,5 +173,5 @@ def column_numbers(source: Source, columns: Mapping[str, str]) -> dict[str, int]
 
 
 def folded(name: str) -> str:
-    """Without what does not matter: letter case, spacing, and RecBole's `:token` and `:float`."""
+    """Normalise a column's name: its letter case, its spacing, and RecBole's `:token` endings."""
     return re.sub(r"[\s_]+", "_", re.sub(r":(token|float)(_seq)?$", "", name.strip().casefold()))

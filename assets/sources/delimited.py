@@ -1,9 +1,8 @@
-"""CSV and its relatives, and sheets."""
+"""Reads CSV and other delimited text. A workbook's sheet arrives here as CSV too."""
 
 import csv
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -45,7 +44,7 @@ _FAULTS = """SELECT csv_line, error_type = 'LINE SIZE OVER MAXIMUM', error_messa
 
 @dataclass(frozen=True)
 class Delimited(Source):
-    """The rows begin after `skipped` lines. Unless it is `headed`, its columns are numbered."""
+    """Delimited text. Rows begin after `skipped` lines. Unless `headed`, columns are numbered."""
 
     separator: str
     skipped: int
@@ -53,7 +52,7 @@ class Delimited(Source):
 
     @classmethod
     def open(cls, file: File, recognised: Callable[[list[str]], int] | None) -> Self:
-        """Take as header the first line and separator with the most `recognised` columns."""
+        """Find the separator and the header: the line with the most `recognised` columns."""
         first = islice(file.lines(ROW_LIMIT), _HEADER_WITHIN_LINES * 2)
         lines = [line[:SAMPLE_LENGTH] for line in first]
         options = [
@@ -66,10 +65,10 @@ class Delimited(Source):
             raise NextstopError(f"{file} is empty. It needs a header and one row for each event.")
         if recognised:
             header, separator, number = max(
-                options, key=lambda o: (recognised(o[0]), len(o[0]) > 1)
+                options, key=lambda option: (recognised(option[0]), len(option[0]) > 1)
             )
         else:
-            separator, width, number = _shape(options)
+            separator, width, number = _guess_layout(options)
             header = [str(n + 1) for n in range(width)]
         rows = (next(_split([line], separator)) for line in lines[number:] if line.strip())
         sample = [row for row in rows if "".join(row).strip()][:SAMPLE_ROWS]
@@ -82,8 +81,9 @@ class Delimited(Source):
         return f"It is read without a header, {split}, into the columns 1 to {len(self.header)}."
 
     def _read(self, numbers: set[int], earlier: int, rejects: list[Reject] | None) -> pl.DataFrame:
-        with self._copied(earlier) as body:
-            table = body.with_name("table")
+        with TemporaryDirectory() as folder:
+            body, table = Path(folder, "body"), Path(folder, "table")
+            self._copy_body(body, earlier)
             if fault := self._convert(body, self.separator, table, ROW_LIMIT.size):
                 self._keep_whole_rows(body, rejects)
                 fault = self._convert(body, ",", table, _REWRITTEN_BYTES)
@@ -95,21 +95,18 @@ class Delimited(Source):
         self._note_swallowed_rows(frame)
         return frame
 
-    @contextmanager
-    def _copied(self, rows: int) -> Iterator[Path]:
-        """Its text below the header, as a plain file for DuckDB. `rows` were read before it."""
-        with TemporaryDirectory() as folder:
-            body, above = Path(folder) / "body", self.skipped
-            with body.open("w", encoding="utf-8", newline="") as out:
-                for block in self.file.blocks(ROW_LIMIT):
-                    *skipped, kept = block.split("\n", above)
-                    if not (above := above - len(skipped)):
-                        self._require_room(rows := rows + kept.count("\n"))
-                        out.write(kept)
-            yield body
+    def _copy_body(self, body: Path, rows: int) -> None:
+        """Write the text below the header to a plain file for DuckDB, counting on from `rows`."""
+        above = self.skipped
+        with body.open("w", encoding="utf-8", newline="") as out:
+            for block in self.file.blocks(ROW_LIMIT):
+                *skipped, kept = block.split("\n", above)
+                if not (above := above - len(skipped)):
+                    self._require_room(rows := rows + kept.count("\n"))
+                    out.write(kept)
 
     def _note_swallowed_rows(self, frame: pl.DataFrame) -> None:
-        """Two stray quotes make one cell of the rows between them, and that is valid CSV."""
+        """Warn where two stray quotes have made one cell of several rows, which is valid CSV."""
         broken = frame.select(pl.all().str.contains("\n", literal=True))
         for cells in frame:
             rows = broken[cells.name].arg_true()
@@ -124,7 +121,7 @@ class Delimited(Source):
                 )
 
     def _convert(self, body: Path, separator: str, table: Path, longest: int) -> str | None:
-        """Write the rows to `table`, and say what is wrong with the first line that is none."""
+        """Convert `body` to the Parquet file `table`. Return the first bad line's fault, if any."""
         columns = {str(number): "VARCHAR" for number in range(len(self.header))}
         paths = {"body": str(body), "table": str(table)}
         layout = {"separator": separator, "columns": columns, "longest": longest}
@@ -133,15 +130,14 @@ class Delimited(Source):
                 database.execute(_CONVERT, paths | layout)
             except duckdb.Error as error:
                 return str(error)
-            found = database.sql(_FAULTS).fetchall()
             # An empty row is no fault, but DuckDB shows only the start of a long one.
-            faults = (
-                why for text, long, why in found if long or text.replace(separator, "").strip()
-            )
-            return next(faults, None)
+            for text, is_long, fault in database.sql(_FAULTS).fetchall():
+                if is_long or text.replace(separator, "").strip():
+                    return str(fault)
+        return None
 
     def _keep_whole_rows(self, body: Path, rejects: list[Reject] | None) -> None:
-        """Write `body` again, and name the lines left out. DuckDB's own count may be off."""
+        """Rewrite `body` without the bad lines, and report those. DuckDB may misnumber them."""
         misfit = (
             f"does not fit the header's {len(self.header)} columns (a cell that holds "
             f"{self.separator!r} needs double quotes around it)"
@@ -167,9 +163,8 @@ class Delimited(Source):
 
         def within_limit() -> Iterator[str]:
             size = 0
-            for number, text in islice(
-                enumerate(self.file.lines(ROW_LIMIT), 1), self.skipped, None
-            ):
+            lines = enumerate(self.file.lines(ROW_LIMIT), 1)
+            for number, text in islice(lines, self.skipped, None):
                 size = len(text.encode()) + (size if number > line else 0)
                 if size - text.endswith("\n") > ROW_LIMIT.size:
                     raise self._long_row(line, number)
@@ -188,26 +183,25 @@ class Delimited(Source):
             ) from error
 
     def _long_row(self, first: int, last: int) -> NextstopError:
-        if first == last:
-            return ROW_LIMIT.error(f"{self.file}, line {first}")
-        return ROW_LIMIT.error(
-            f"{self.file}, line {first}",
+        where = f"{self.file}, line {first}"
+        remedy = (
             f"A quoted cell carries it on to line {last} or further. Shorten the cell, or remove "
-            "the double quote if it is a stray one.",
+            "the double quote if it is a stray one."
         )
+        return ROW_LIMIT.error(where) if first == last else ROW_LIMIT.error(where, remedy)
 
 
-def _shape(options: list[tuple[list[str], str, int]]) -> tuple[str, int, int]:
-    """The separator and the width that most lines have, and the lines of any title above them."""
+def _guess_layout(options: list[tuple[list[str], str, int]]) -> tuple[str, int, int]:
+    """Guess a headerless file's separator, its number of columns, and its lines of title."""
 
     def filled(cells: list[str]) -> int:
         return max((number for number, cell in enumerate(cells, 1) if cell.strip()), default=0)
 
     widths = {
-        separator: Counter(filled(cells) for cells, own, _ in options if own == separator)
+        separator: Counter(filled(cells) for cells, tried, _ in options if tried == separator)
         for separator in _SEPARATORS
     }
-    usual = {s: max(own, key=lambda w: (own[w], w)) for s, own in widths.items()}
+    usual = {s: max(counts, key=lambda w: (counts[w], w)) for s, counts in widths.items()}
     # Cells hold spaces too, so those come last.
     separator = max(usual, key=lambda s: min(usual[s], 1.5) if s == " " else usual[s])
     rows = (n for cells, s, n in options if s == separator and 2 * filled(cells) >= usual[s])

@@ -1,4 +1,4 @@
-"""Which events are the target domain's, and which the source's."""
+"""Assigns each event to the target domain or to the source domain."""
 
 import re
 from collections.abc import Sequence
@@ -14,12 +14,13 @@ from ..settings import DatasetSettings, Domains
 ITEM = ("domain", "item_id")
 
 _KINDS = {"column": "domain", "category": "category", "file": "file"}
+_ENDINGS = r"(\.(csv|tsv|txt|dat|parquet|jsonl?|xlsx|gz|bz2|xz|zst|zip))*"
 
 
 def assign_domains(events: pl.DataFrame, settings: DatasetSettings) -> pl.DataFrame:
     """Fill in `domain` and `is_target`, which is null for an event in neither domain.
 
-    `domain` arrives as the domain column's text, or as the file's name.
+    On entry, `domain` holds the text of the domain column, or the name of the file.
     """
     domains = settings.domains
     if domains is None:
@@ -66,7 +67,7 @@ def names_target(files: Sequence[Path], domains: Domains) -> bool:
 
 
 def _labelled(events: pl.DataFrame, domains: Domains) -> pl.DataFrame:
-    """`domain` as the text that the settings name. An item goes by its commonest category."""
+    """Set `domain` to the text that the settings match. By category, it is an item's commonest."""
     if domains.by != "category":
         return events
     return events.with_columns(domain=_commonest(pl.col("category")).over("item_id"))
@@ -77,17 +78,14 @@ def _commonest(text: pl.Expr) -> pl.Expr:
 
 
 def _side(domains: Domains) -> pl.Expr:
+    """True for the target domain, false for the source, and null for neither."""
     source = _matches(domains.source, domains) if domains.source else pl.lit(True)
     return pl.when(_matches(domains.target, domains)).then(True).when(source).then(False)
 
 
 def _matches(patterns: Sequence[str], domains: Domains) -> pl.Expr:
-    """Letter case does not matter, `*` stands for any text, and a file's endings are optional."""
+    """Match `domain` in any letter case. `*` is any text, and a file's endings are optional."""
     parts = (re.split(r"\*+", pattern.strip()) for pattern in patterns)
-    options = "|".join(".*".join(map(pl.escape_regex, own)) for own in parts)
-    endings = (
-        r"(\.(csv|tsv|txt|dat|parquet|jsonl?|xlsx|gz|bz2|xz|zst|zip))*"
-        if domains.by == "file"
-        else ""
-    )
+    options = "|".join(".*".join(map(pl.escape_regex, pieces)) for pieces in parts)
+    endings = _ENDINGS if domains.by == "file" else ""
     return pl.col("domain").str.contains(f"(?is)^({options}){endings}$").fill_null(False)

@@ -1,4 +1,4 @@
-"""A dataset's files → its events."""
+"""Reads all of a dataset's files into one table of events."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,29 +9,29 @@ from ...models import NextstopError
 from ..settings import DatasetSettings
 from .behaviours import mark_targets, require_targets
 from .columns import count_named
+from .delimited import Delimited
 from .domains import ITEM, assign_domains, require_named, require_one_order
-from .file import File
 from .frames import repeated
 from .numbers import DEGREES
 from .rows import open_events, read_rows
 from .source import Reject, Source
-from .suspicions import suspicions
 from .tables import read_places
 from .zones import with_local_hours
 
 EVENT = ("user_id", *ITEM, "timestamp", "order")
 
 _REJECTS = dict.fromkeys(Reject._fields, pl.String()) | {"line": pl.Int64()}
+_ROUNDED_ID = r"^\d[.,]\d+E\+\d\d$"
 
 
 @dataclass(frozen=True)
 class Read:
-    """What the files hold.
+    """The outcome of reading a dataset's files.
 
     Attributes:
-        events: In file order, less the exact `duplicates` and the `rejected` rows.
-        rejects: One `Reject` for each bad value of those.
-        warnings: What was guessed or left out.
+        events: The events in file order, without the `duplicates` and the `rejected` rows.
+        rejects: One `Reject` for each bad value in the rejected rows.
+        warnings: Messages about what was guessed or left out.
     """
 
     events: pl.DataFrame
@@ -51,21 +51,21 @@ def read_events(
 ) -> Read:
     """Read `files`, and join the table of `places` to them.
 
-    Files that are not the `whole` dataset need not hold every domain and behaviour that is named,
-    nor positions. Since those may be lacking, their hours do not follow the positions yet.
+    Files that are not the `whole` dataset, such as one user's history, may lack positions and some
+    of the domains and behaviours. The caller must then apply `with_local_hours` itself.
     """
     known = read_places(places, settings) if places else pl.DataFrame()
     columns = {role: name for role, name in settings.read_columns().items() if role not in known}
     parts, rejects, rejected, warnings = list[pl.DataFrame](), list[Reject](), 0, list[str]()
+    lenient = settings.bad_rows == "reject"
     for path in files:
-        file, own = File(path, settings.encoding, settings.member), list[Reject]()
-        source, noted = open_events(file, settings, columns), settings.bad_rows == "reject"
-        earlier = sum(map(len, parts)) + rejected
-        held = columns if whole else _less_absent_positions(source, columns)
-        parts.append(read_rows(source, settings, held, earlier, own if noted else None))
-        rejects += sorted(own, key=lambda reject: reject.line)
-        rejected += len({reject.line for reject in own})
-        warnings += suspicions(source, parts[-1])
+        source = open_events(path, settings, columns)
+        roles = columns if whole else _less_absent_positions(source, columns)
+        earlier, bad = sum(map(len, parts)) + rejected, list[Reject]()
+        parts.append(read_rows(source, settings, roles, earlier, bad if lenient else None))
+        rejects += sorted(bad, key=lambda reject: reject.line)
+        rejected += len({reject.line for reject in bad})
+        warnings += _suspicions(source, parts[-1])
     events = pl.concat(parts)
     del parts
     if rejects:
@@ -79,24 +79,40 @@ def read_events(
         cause = f"every row is bad. {first}" if rejects else "there are no rows below the header."
         raise NextstopError(f"{', '.join(map(str, files))}: {cause}")
     if places:
-        events = _placed(events, known, places, warnings)
-    events = _marked(events, settings, whole)
+        events = _join_places(events, known, places, warnings)
+    events = _mark(events, settings, whole)
     if whole and settings.hour_follows_position:
         events = with_local_hours(events)
-    distinct, table = (
-        events.filter(~duplicates(events)),
-        pl.DataFrame(rejects, _REJECTS, orient="row"),
-    )
+    distinct = events.filter(~duplicates(events))
+    table = pl.DataFrame(rejects, _REJECTS, orient="row")
     return Read(distinct, len(events) - len(distinct), rejected, table, warnings)
+
+
+def _suspicions(source: Source, events: pl.DataFrame) -> list[str]:
+    """Warnings about a file that could be read, but may not say what its owner thinks."""
+    file, found = source.file, list(source.warnings)
+    if isinstance(source, Delimited) and not (file.given_encoding or "utf" in file.encoding):
+        found.append(
+            f"{file.path.name} is not Unicode, and is read as {file.encoding}. If its letters look "
+            "wrong, set `encoding`."
+        )
+    for ids in events.select("user_id", "item_id"):
+        marked = ids.filter(ids.str.contains("E+", literal=True))
+        if len(rounded := marked.filter(marked.str.contains(_ROUNDED_ID))):
+            found.append(
+                f"{file.path.name} has ids such as {rounded[0]!r}. If a spreadsheet has rounded "
+                "long numbers, different ids have become one: export them as text."
+            )
+    return found
 
 
 def _less_absent_positions(source: Source, columns: dict[str, str]) -> dict[str, str]:
     position = {role: name for role, name in columns.items() if role in DEGREES}
-    absent = count_named(source.header, position) < len(position)
+    absent = count_named(source.header, position.values()) < len(position)
     return {role: name for role, name in columns.items() if not (absent and role in position)}
 
 
-def _placed(
+def _join_places(
     events: pl.DataFrame, known: pl.DataFrame, path: Path, warnings: list[str]
 ) -> pl.DataFrame:
     ids = events["item_id"].unique().sort()
@@ -110,8 +126,8 @@ def _placed(
     return joined.select(events.columns)
 
 
-def _marked(events: pl.DataFrame, settings: DatasetSettings, whole: bool) -> pl.DataFrame:
-    """With their order, their domain, and whether they are targets."""
+def _mark(events: pl.DataFrame, settings: DatasetSettings, whole: bool) -> pl.DataFrame:
+    """Fill in the events' `order`, `domain`, `is_target` and `has_target`."""
     if settings.row_order:
         events = events.with_columns(order=pl.int_range(pl.len()).cast(pl.Float64))
     if whole and settings.domains:
@@ -122,5 +138,5 @@ def _marked(events: pl.DataFrame, settings: DatasetSettings, whole: bool) -> pl.
     if kinds := settings.behaviour_kinds:
         events = mark_targets(events, kinds)
         if whole:
-            require_targets(events, settings)
+            require_targets(events, kinds, settings.columns)
     return events

@@ -1,4 +1,4 @@
-"""A user's file as bytes or as text, whatever it is packed in."""
+"""Opens a user's file as bytes or as text, whatever it is compressed or packed in."""
 
 import csv
 import lzma
@@ -41,9 +41,9 @@ class File:
     """A file, plain or compressed, or one `member` of a zip or of a workbook.
 
     Attributes:
-        given_encoding: Without it, the text is UTF-8 or UTF-16 if it can be, and else Western.
-        member: A name or a glob. It is needed only where there are several.
-        if_several: The remedy, where no one member is chosen.
+        given_encoding: If it is None, UTF-8 and UTF-16 are tried, and then Western encodings.
+        member: A name or a glob, which is needed only if the file has several members.
+        if_several: The remedy that the error suggests if no single member is chosen.
     """
 
     path: Path
@@ -56,7 +56,7 @@ class File:
 
     @cached_property
     def suffixes(self) -> set[str]:
-        """The last two of its name, or of its name in a zip, in lower case."""
+        """The last two suffixes of the file's name, or of its zip member's, in lower case."""
         return set(PurePosixPath((self._zipped or self.path.name).lower()).suffixes[-2:])
 
     @cached_property
@@ -75,19 +75,18 @@ class File:
     def binary(self) -> Iterator[IO[bytes]]:
         with self._named_errors(), ExitStack() as stack:
             if self._zipped:
-                yield stack.enter_context(
-                    stack.enter_context(ZipFile(self.path)).open(self._zipped)
-                )
+                archive = stack.enter_context(ZipFile(self.path))
+                yield stack.enter_context(archive.open(self._zipped))
             else:
                 yield stack.enter_context(xopen(self.path, "rb", threads=0))
 
     def lines(self, limit: LineLimit) -> Iterator[str]:
-        """Its text, without a byte order mark and with plain line ends. A sheet comes as CSV."""
+        """The lines, with plain line ends and no byte order mark. A sheet comes as CSV."""
         for block in self.blocks(limit):
             yield from StringIO(block)
 
     def blocks(self, limit: LineLimit) -> Iterator[str]:
-        """Many `lines` at a time. A line is refused as soon as it passes the `limit`."""
+        """The text in blocks of whole lines. A line is refused as soon as it passes `limit`."""
         with self._text() as text:
             number = 1
             while start := text.read(_BLOCK):
@@ -95,20 +94,20 @@ class File:
                 begun = len(start) - start.rfind("\n") - 1
                 rest = text.readline(limit.size - begun + 1)
                 if begun + len(rest) - rest.endswith("\n") > limit.size:
-                    yield start[: len(start) - begun]  # whoever wants only these meets no error
+                    yield start[: len(start) - begun]  # a caller may stop before the long line
                     raise limit.error(f"{self}, line {number}")
                 yield start + rest
                 number += 1
 
     def require_unpackable(self) -> None:
-        """Refuse a packing such as gz around more than can be held, without holding any of it."""
+        """Refuse a compressed file that unpacks to too much, without holding any of it."""
         with self.binary() as file:
             file.seek(self._room)
             if file.read(1):
                 self.require_room(self._room + 1)
 
     def require_room(self, unpacked_bytes: int) -> None:
-        """Refuse a file that takes this much memory, if that is out of all proportion to it."""
+        """Refuse the file if `unpacked_bytes` is large, and out of all proportion to its size."""
         if unpacked_bytes > self._room:
             raise NextstopError(
                 f"{self} unpacks past the limit of {MAX_UNPACKED_BYTES:,} bytes, and to over "
@@ -132,6 +131,7 @@ class File:
 
     @cached_property
     def _zipped(self) -> str | None:
+        """The name of the chosen member, if the file is a zip."""
         if self.path.suffix.lower() != ".zip":
             return None
         with self._named_errors(), ZipFile(self.path) as archive:
@@ -176,7 +176,7 @@ class File:
 
 
 def _cells(row: Sequence[object]) -> list[object]:
-    """A sheet has only floats, and an id of 7 is not 7.0. A long one keeps the digits shown."""
+    """Write a sheet's whole floats as integers, so that the id 7 does not become 7.0."""
     return [
         int(Decimal(repr(cell))) if isinstance(cell, float) and cell.is_integer() else cell
         for cell in row

@@ -1,4 +1,4 @@
-"""Which reader a file gets."""
+"""Chooses the reader for a file by its suffix."""
 
 from collections.abc import Callable
 
@@ -18,7 +18,7 @@ def is_delimited(file: File) -> bool:
 
 
 def open_source(file: File, recognised: Callable[[list[str]], int] | None) -> Source:
-    """`recognised` counts the wanted columns in a header. Without it, text has no header."""
+    """Open a table. `recognised` counts a header's wanted columns; None means no header."""
     for suffix in sorted(file.suffixes & _TYPED.keys()):
         return _TYPED[suffix](file)
     return Delimited.open(file, recognised)

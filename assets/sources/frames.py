@@ -1,4 +1,4 @@
-"""What Polars does slowly on millions of rows with keys of several columns, done by single ones."""
+"""Fast forms of operations that Polars does slowly on millions of rows with several keys."""
 
 from collections.abc import Sequence
 from itertools import count
@@ -17,7 +17,7 @@ def repeated(frame: pl.DataFrame, columns: Sequence[str]) -> pl.Series:
 
 
 def numbered(ids: pl.Series) -> pl.Series:
-    """Each id's place among the sorted, distinct ones. A missing one gets -1.
+    """Number the ids from 0 in their sorted order. A missing id gets -1.
 
     Long text is slow to look up, so its hash is. If two ids share one, another seed is taken.
     """
@@ -27,19 +27,19 @@ def numbered(ids: pl.Series) -> pl.Series:
         hashes = ids.hash(seed)
         first = hashes.arg_unique()
         distinct = ids.gather(first)
-        turn = hashes.replace_strict(hashes.gather(first), pl.int_range(len(first), eager=True))
-        if distinct.gather(turn).equals(ids):
+        codes = hashes.replace_strict(hashes.gather(first), pl.int_range(len(first), eager=True))
+        if distinct.gather(codes).equals(ids):
             break
-    return (distinct.rank("ordinal").cast(pl.Int64) - 1).fill_null(-1).gather(turn)
+    return (distinct.rank("ordinal").cast(pl.Int64) - 1).fill_null(-1).gather(codes)
 
 
 def on_all_cores(column: pl.Series, change: pl.Expr) -> pl.Series:
-    """`change` of `pl.first()`, which is `column`. A Series' own methods keep to one core."""
+    """Evaluate `change`, with `column` as `pl.first()`. A Series' methods would use one core."""
     return column.to_frame().lazy().select(change).collect(engine="streaming").to_series()
 
 
 def stable_order(keys: Sequence[pl.Series]) -> pl.Series:
-    """The rows in the order of the first of `keys`, then of the second, and so on."""
+    """The row indices that sort by `keys`, the first key first. Ties keep their order."""
     order = pl.int_range(len(keys[0]), dtype=pl.UInt32, eager=True)
     for key in reversed(keys):
         step = key.rechunk().gather(order).to_frame()

@@ -1,4 +1,4 @@
-"""The settings that a dataset's files tell by themselves: their layout, and their columns."""
+"""Guesses a new dataset's settings from its files: their layout and their columns."""
 
 import re
 from dataclasses import replace
@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from ...models import SettingError
-from ..settings import DEALT, DatasetSettings, PartLabels, validate
+from ..settings import RANDOM_SPLITS, DatasetSettings, PartLabels, validate
 from .columns import candidates, column_numbers, count_named, guess_columns
 from .file import File
 from .formats import is_delimited, open_source
@@ -17,7 +17,7 @@ from .paths import find_files
 from .rows import open_events
 from .source import Source
 from .tables import PLACE
-from .times import day_comes_first, may_go_either_way
+from .times import day_comes_first, is_ambiguous
 
 Table = dict[str, Any]
 
@@ -36,8 +36,8 @@ _HEADERLESS = (
 )
 
 
-def guessed(table: Table, root: Path) -> Table:
-    """`table`, which has `files`, with what they tell. What it has already wins."""
+def guess_settings(table: Table, root: Path) -> Table:
+    """Complete a table of settings from the `files` that it names. Given settings are kept."""
     for name in ("columns", "split", "filter", "domains"):
         if not isinstance(table.get(name, {}), dict):
             raise SettingError(f"{name} is a table: set its keys, as in {name}.KEY=VALUE.")
@@ -55,23 +55,22 @@ def guessed(table: Table, root: Path) -> Table:
 
 
 def with_date_order(settings: DatasetSettings, paths: list[Path]) -> DatasetSettings:
-    """Settle whether the day comes first, for later files whose own dates will not tell."""
+    """Set `time.day_first` from these files, for later ones whose dates are all ambiguous."""
     name, time = settings.columns.date or settings.columns.time, settings.time
     if not name or time.format or time.day_first is not None:
         return settings
     dates = [pl.Series(dtype=pl.String)]
     for path in paths:
-        file = File(path, settings.encoding, settings.member)
-        source = open_events(file, settings, settings.read_columns())
+        source = open_events(path, settings, settings.read_columns())
         column = column_numbers(source, {"date" if settings.columns.date else "time": name})
         sample = pl.Series(source.examples(source.header[max(column.values())]), dtype=pl.String)
-        if may_go_either_way(sample).any():
+        if is_ambiguous(sample).any():
             dates.append(source.cells(column, rejects=[]).to_series().unique())
     return replace(settings, time=replace(time, day_first=day_comes_first(pl.concat(dates))))
 
 
 def _as_lists(table: Table, paths: list[Path]) -> Table:
-    """Parts that the files name are kept whole."""
+    """Settings for files of lists. Files named like train and test give the split, unfiltered."""
     found: Table = {"layout": "lists", "columns": {"user": "user", "item": "item"}}
     split, labels = table.get("split", {}), PartLabels().parts()
     parted = {"train", "test"} <= {labels.get(label_of(path, labels) or "") for path in paths}
@@ -83,6 +82,7 @@ def _as_lists(table: Table, paths: list[Path]) -> Table:
 
 
 def _as_table(table: Table, file: File, root: Path) -> Table:
+    """Settings for a table with one row for each event: its columns, and if it has a header."""
     given = {role: str(column) for role, column in table.get("columns", {}).items()}
     flags = {"behaviours": table["columns"]["behaviours"]} if given.pop("behaviours", 0) else {}
     source = _headed(file, given)
@@ -90,14 +90,13 @@ def _as_table(table: Table, file: File, root: Path) -> Table:
         numbered = open_source(file, None)
         published = _published(numbered)
         if "layout" in table or published or "user" in given:
-            own = {role: n for role, n in published.items() if n not in given.values()}
-            source, table, given = numbered, table | {"layout": "headerless"}, own | given
+            usual = {role: n for role, n in published.items() if n not in given.values()}
+            source, table, given = numbered, table | {"layout": "headerless"}, usual | given
     if isinstance(table.get("places"), str):
         alone = "Give the table of places a file of its own"
         places = _headed(File(root / table["places"], file.given_encoding, if_several=alone), given)
-        given = {
-            r: n[0].strip() for r, n in candidates(places.header).items() if r in PLACE
-        } | given
+        in_places = candidates(places.header)
+        given = {role: in_places[role][0].strip() for role in PLACE if role in in_places} | given
     method = table.get("split", {}).get("method")
     needs = {
         "domain": "domains" in table and table["domains"].get("by", "column") == "column",
@@ -106,12 +105,14 @@ def _as_table(table: Table, file: File, root: Path) -> Table:
         "rating": "min_rating" in table.get("filter", {}),
     }
     wanted, row_order = [role for role in needs if needs[role]], table.get("row_order") is True
-    found = guess_columns(source, given, row_order=row_order, dealt=method in DEALT, wanted=wanted)
+    found = guess_columns(
+        source, given, row_order=row_order, random_split=method in RANDOM_SPLITS, wanted=wanted
+    )
     return table | {"columns": found | flags}
 
 
 def _headed(file: File, given: dict[str, str]) -> Source:
-    names = {role: name for role, name in given.items() if not name.isdigit()}
+    names = [name for name in given.values() if not name.isdigit()]
     return open_source(file, lambda header: len(candidates(header)) + count_named(header, names))
 
 
@@ -123,7 +124,7 @@ def _lacks_header(source: Source, table: Table, given: dict[str, str]) -> bool:
 
 
 def _published(source: Source) -> dict[str, str]:
-    """Role → column number, if its first row and half of all fit one of `_HEADERLESS`."""
+    """Map roles to column numbers, if the first row and half of all fit one of `_HEADERLESS`."""
 
     def fits(row: list[str], roles: tuple[str, ...]) -> bool:
         cells = zip(roles, row, strict=False)
@@ -141,5 +142,5 @@ def _places_among(files: list[File], table: Table) -> File | None:
     """The one of several named files that describes places, and has no user and no time."""
     named = [file for file in files if str(file.path) in table["files"]] if files[1:] else []
     roles = [(file, candidates(_headed(file, {}).header).keys()) for file in named]
-    found = [file for file, own in roles if own & set(PLACE) and not own & {"user", "time"}]
+    found = [file for file, has in roles if has & set(PLACE) and not has & {"user", "time"}]
     return found[0] if len(found) == 1 else None

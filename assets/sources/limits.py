@@ -10,7 +10,7 @@ class LongLineError(NextstopError):
 
 
 class LineLimit(NamedTuple):
-    """The most that one line may hold, without its line end."""
+    """The largest size of one line, without its line end."""
 
     size: int
     unit: str

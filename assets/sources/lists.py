@@ -1,4 +1,4 @@
-"""Files as LightGCN's authors keep them: on each line a user, and then their items."""
+"""Reads LightGCN's format, in which each line has a user and then their items."""
 
 import re
 from collections.abc import Collection, Iterator
@@ -19,7 +19,7 @@ _ID = re.compile(r"[^\s,;]+")
 
 
 def looks_listed(file: File) -> bool:
-    """Whether its first lines are whole numbers between spaces, and differ in how many."""
+    """Whether the file's first lines hold whole numbers between spaces, in varying counts."""
     if not is_delimited(file):
         return False
     sizes = []
@@ -42,7 +42,7 @@ def label_of(path: Path, labels: Collection[str]) -> str | None:
 
 @dataclass(frozen=True)
 class Lists(Source):
-    """It is read as a table of `user`, `item` and `file`, which is the part that its name gives."""
+    """A file of lists, read as `user`, `item` and `file`. The last is the `label` in its name."""
 
     label: str | None
 

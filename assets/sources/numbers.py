@@ -1,4 +1,4 @@
-"""Numbers as people write them."""
+"""Parses numbers as people write them."""
 
 import polars as pl
 
@@ -7,16 +7,16 @@ _MISSING = ["NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", "\
 
 
 def as_number(text: pl.Expr) -> pl.Expr:
-    """Null where it is no number. A comma may stand for the point."""
+    """Parse text as floats, with null for what is no number. A comma may stand for the point."""
     return text.str.replace_many([",", "−"], [".", "-"]).cast(pl.Float64, strict=False)
 
 
 def bounded_number(role: str, limit: int) -> pl.Expr:
-    """A column of text as numbers, null where one cannot be read or is past ±`limit`."""
+    """Parse the column `role`, with null for a number that is unreadable or past ±`limit`."""
     number = as_number(pl.col(role))
     return pl.when(number.abs() <= limit).then(number)
 
 
 def unless_missing(column: str) -> pl.Expr:
-    """A column of text, null where R, pandas or a database has written that there is no number."""
+    """A text column, with null in place of markers of a missing value, such as NA or NULL."""
     return pl.when(~pl.col(column).is_in(_MISSING)).then(column)

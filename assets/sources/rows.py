@@ -1,10 +1,12 @@
-"""One file → its events, with every bad value named by its line and column."""
+"""Turns one file's rows into events, and names the line and the column of every bad value."""
+
+from pathlib import Path
 
 import polars as pl
 
 from ...models import NextstopError
 from ..settings import FLAG, DatasetSettings, located
-from .behaviours import as_set, parse_behaviours
+from .behaviours import behaviour_set, parse_behaviours
 from .clock import read_clock
 from .columns import column_numbers, count_named
 from .file import File
@@ -44,11 +46,13 @@ class BadValuesError(NextstopError):
     """Some cells of a file cannot be read."""
 
 
-def open_events(file: File, settings: DatasetSettings, columns: dict[str, str]) -> Source:
+def open_events(path: Path, settings: DatasetSettings, columns: dict[str, str]) -> Source:
+    file = File(path, settings.encoding, settings.member)
     if settings.layout == "lists":
         return Lists.open(file, settings.part_labels)
-    headed = settings.layout == "table"
-    return open_source(file, (lambda header: count_named(header, columns)) if headed else None)
+    if settings.layout == "headerless":
+        return open_source(file, None)
+    return open_source(file, lambda header: count_named(header, columns.values()))
 
 
 def read_rows(
@@ -58,47 +62,43 @@ def read_rows(
     earlier: int,
     rejects: list[Reject] | None,
 ) -> pl.DataFrame:
-    """The `columns`, by role, as events. A bad row goes to `rejects`, or else is an error."""
+    """Read `columns` as events. Bad rows go to `rejects`, or raise if that is None."""
     text = source.cells(column_numbers(source, columns), earlier, rejects)
     text = text.with_columns(unless_missing(role) for role in DEGREES if role in text)
     if "date" in columns:
         text = text.with_columns(time=pl.concat_str("date", "time", separator=" "))
     with located(f"{source.file}, column {columns.get('time')!r}"):
         values = _values(text, settings)
-    bad = {
-        role: (
-            values[role].is_null() & (text[role].is_not_null() | (role not in _MAY_BE_EMPTY))
-        ).arg_true()
-        for role in columns
-    }
+    bad = {}
+    for role in columns:
+        needs_value = text[role].is_not_null() | (role not in _MAY_BE_EMPTY)
+        bad[role] = (values[role].is_null() & needs_value).arg_true()
     if len(rows := pl.concat(bad.values())):
         if rejects is None:
-            raise _bad_values(source, _described(source, settings, text, bad, _SHOWN), len(rows))
-        rejects += _described(source, settings, text, bad, len(rows))
+            raise _bad_values(source, _as_rejects(source, settings, text, bad, _SHOWN), len(rows))
+        rejects += _as_rejects(source, settings, text, bad, len(rows))
         values = values.filter(~pl.int_range(pl.len()).is_in(rows.implode()))
-    own: dict[str, pl.Expr | str] = {role: role for role in ("rating", "split") if role in columns}
-    if settings.behaviour_kinds:
-        own["behaviours"] = as_set(settings)
+    extra: dict[str, pl.Expr] = {r: pl.col(r) for r in ("rating", "split") if r in columns}
+    if kinds := settings.behaviour_kinds:
+        extra["behaviours"] = behaviour_set(kinds, settings.columns)
     if settings.domains and settings.domains.by == "file":
         values = values.with_columns(domain=pl.lit(source.file.path.name))
     rest = {role: role if role in values else pl.lit(None, kind) for role, kind in _TYPES.items()}
-    events = values.select(user_id="user", item_id="item", **rest, **own)
+    events = values.select(user_id="user", item_id="item", **rest, **extra)
     return events.rename({"time": "timestamp"})
 
 
 def _values(text: pl.DataFrame, settings: DatasetSettings) -> pl.DataFrame:
-    """Each cell's value, or null for a bad one."""
+    """Parse every cell of `text`. A bad value becomes null."""
     numbers = (bounded_number(role, limit) for role, limit in _LIMITS.items() if role in text)
     values = text.with_columns(*numbers, *parse_behaviours(settings))
     if settings.columns.time:
         name = f"{settings.columns.date or ''} {settings.columns.time}"
-        places = text.get_column("utc_offset", default=None)
-        values = values.with_columns(*read_clock(text["time"], name, places, settings.time))
+        zones = text.get_column("utc_offset", default=None)
+        values = values.with_columns(*read_clock(text["time"], name, zones, settings.time))
     if settings.layout == "table":  # a header that came again, as in files that were joined
         user, item = (pl.col(r) == getattr(settings.columns, r) for r in ("user", "item"))
-        values = values.with_columns(
-            pl.when(user & item).then(None).otherwise("user").alias("user")
-        )
+        values = values.with_columns(user=pl.when(user & item).then(None).otherwise("user"))
     if labels := settings.part_labels:
         part = pl.col("split").str.to_lowercase().replace_strict(labels, default=None)
         values = values.with_columns(part)
@@ -114,14 +114,14 @@ def _expected(role: str, settings: DatasetSettings) -> str:
     return "0 or 1" if role.startswith(FLAG) else _EXPECTED[role]
 
 
-def _described(
+def _as_rejects(
     source: Source,
     settings: DatasetSettings,
     text: pl.DataFrame,
     bad: dict[str, pl.Series],
     most: int,
 ) -> list[Reject]:
-    """The first `most` of the `bad` rows of each role."""
+    """Describe the first `most` bad values. `bad` maps each role to the indices of its bad rows."""
     cells = (
         (row, role, cell)
         for role, rows in bad.items()

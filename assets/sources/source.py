@@ -1,4 +1,4 @@
-"""What every format of file offers: a header, and its cells as text."""
+"""The base class of the readers, each of which gives a file's header and its cells as text."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator
@@ -17,7 +17,7 @@ SAMPLE_LENGTH = 100_000
 
 
 class Reject(NamedTuple):
-    """A bad value, or a whole line if it has no `column`. Parquet's `line` is its row."""
+    """A bad value, or a bad line if `column` is None. In Parquet, `line` is the row's number."""
 
     file: str
     line: int
@@ -33,7 +33,7 @@ class Source(ABC):
     file: File
     header: list[str]
     sample: list[list[str]]
-    warnings: list[str] = field(default_factory=list, kw_only=True)  # what reading it has found
+    warnings: list[str] = field(default_factory=list, kw_only=True)  # filled in by `cells`
 
     unit = "line"
 
@@ -48,17 +48,17 @@ class Source(ABC):
     def cells(
         self, columns: dict[str, int], earlier: int = 0, rejects: list[Reject] | None = None
     ) -> pl.DataFrame:
-        """The given columns, by number, as trimmed text or null. Empty rows are left out.
+        """Read columns by their index, as trimmed text or null. Empty rows are left out.
 
         Args:
-            earlier: The rows of the dataset's other files, which count towards its limit.
-            rejects: Where a line that is no row is noted. Without it, such a line is an error.
+            earlier: How many rows the dataset's other files had. They count towards `MAX_ROWS`.
+            rejects: Collects the lines that cannot be parsed. If it is None, such a line raises.
         """
         frame = self._read(set(columns.values()), earlier, rejects)
         return frame.select(**{role: pl.col(str(number)) for role, number in columns.items()})
 
     def locate(self, rows: Collection[int]) -> dict[int, int]:
-        """The lines of some rows of `cells`. It may read the file again, so it is for errors."""
+        """Map rows of `cells` to line numbers. This may read the file again, so it is slow."""
         wanted, lines = set(rows), zip(range(max(rows) + 1), self._lines(), strict=False)
         return {row: line for row, line in lines if row in wanted}
 
@@ -67,11 +67,11 @@ class Source(ABC):
 
     @abstractmethod
     def _read(self, numbers: set[int], earlier: int, rejects: list[Reject] | None) -> pl.DataFrame:
-        """At least the columns `numbers`, each named by its number."""
+        """Read at least the columns at the indices `numbers`, each named by its index."""
 
     @abstractmethod
     def _lines(self) -> Iterator[int]:
-        """The line of each row, from 1."""
+        """The line number of each row, counted from 1."""
 
     def _names(self) -> str:
         return ", ".join(repr(name[:60]) for name in self.header[:40])

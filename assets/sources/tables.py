@@ -1,4 +1,4 @@
-"""A file of content or of places, as text: one row for each id."""
+"""Reads a table of content or of places, which has one row for each item or user."""
 
 from pathlib import Path
 from typing import Literal
@@ -6,7 +6,7 @@ from typing import Literal
 import polars as pl
 
 from ...models import NextstopError
-from ..settings import Content, DatasetSettings
+from ..settings import ContentSettings, DatasetSettings
 from .columns import candidates, column_numbers, count_named, folded
 from .file import File
 from .formats import open_source
@@ -21,13 +21,13 @@ _MOST_COLUMNS = 200
 
 
 def read_table(path: Path, side: Side, settings: DatasetSettings) -> pl.DataFrame:
-    """`id`, then the other columns under their names in lower case.
+    """Read a table of content: `id`, then the other columns under their normalised names.
 
-    Those that hold an item's position or category are called as in `PLACE`.
+    The columns of an item's position and category get the names in `PLACE`.
     """
-    source, roles = _open(
-        path, side, settings, getattr(settings.content or Content(), f"{side}_id")
-    )
+    content = settings.content or ContentSettings()
+    source, id_column = _open(path, side, settings, getattr(content, f"{side}_id"))
+    roles = {"id": id_column} | (_place_columns(source, settings) if side == "item" else {})
     if len(source.header) > _MOST_COLUMNS:
         raise NextstopError(
             f"{path} has {len(source.header):,} columns, past the limit of {_MOST_COLUMNS}. Join "
@@ -40,16 +40,14 @@ def read_table(path: Path, side: Side, settings: DatasetSettings) -> pl.DataFram
 
 
 def read_places(path: Path, settings: DatasetSettings) -> pl.DataFrame:
-    """`id`, and those of `PLACE` that the dataset's `columns` name and this table has."""
-    source, roles = _open(path, "item", settings, None)
-    named = settings.columns.named()
-    own = {r: n for r, n in named.items() if r in PLACE and count_named(source.header, {r: n})}
-    if not own:
+    """Read `id`, and those columns of `PLACE` that the settings name and this table has."""
+    source, id_column = _open(path, "item", settings, None)
+    if not (named := _named_place_columns(source, settings)):
         raise NextstopError(
             f"{path} has no column that columns.latitude, .longitude or .category names. "
             f"{source.describe()}"
         )
-    return _rows(source, column_numbers(source, {"id": roles["id"]} | own), "item")
+    return _rows(source, column_numbers(source, {"id": id_column} | named), "item")
 
 
 def _rows(source: Source, numbers: dict[str, int], side: Side) -> pl.DataFrame:
@@ -60,13 +58,13 @@ def _rows(source: Source, numbers: dict[str, int], side: Side) -> pl.DataFrame:
 
 def _open(
     path: Path, side: Side, settings: DatasetSettings, given: str | None
-) -> tuple[Source, dict[str, str]]:
-    """The file, and its columns of the id and of `PLACE`."""
+) -> tuple[Source, str]:
+    """Open the table, and find its column of ids unless that is `given`."""
     names = [given] if given else [getattr(settings.columns, side), "id"]
     names = [name for name in names if given or not name.isdigit()]
 
     def id_columns(header: list[str]) -> list[str]:
-        named = [name for name in names if count_named(header, {side: name})]
+        named = [name for name in names if count_named(header, [name])]
         return named if named or given else candidates(header).get(side, [])
 
     file = File(path, settings.encoding, if_several=f"Give the table of {side}s a file of its own")
@@ -76,16 +74,19 @@ def _open(
             f"{path}: it is not clear which column holds the {side}'s id. {source.describe()} "
             f"Call it {names[0]!r}, or name it with content.{side}_id."
         )
-    return source, {"id": ids[0]} | (_place_columns(source, settings) if side == "item" else {})
+    return source, ids[0]
+
+
+def _named_place_columns(source: Source, settings: DatasetSettings) -> dict[str, str]:
+    named = settings.columns.named().items()
+    return {role: c for role, c in named if role in PLACE and count_named(source.header, [c])}
 
 
 def _place_columns(source: Source, settings: DatasetSettings) -> dict[str, str]:
-    guessed = {role: names[0] for role, names in candidates(source.header).items()}
-    own = {r: n for r, n in settings.columns.named().items() if count_named(source.header, {r: n})}
-    found = {role: name for role, name in (guessed | own).items() if role in PLACE}
-    return (
-        found if DEGREES.keys() <= found.keys() else {r: found[r] for r in found if r == PLACE[2]}
-    )
+    found = {role: names[0] for role, names in candidates(source.header).items()}
+    found |= _named_place_columns(source, settings)
+    usable = PLACE if DEGREES.keys() <= found.keys() else ("category",)
+    return {role: name for role, name in found.items() if role in usable}
 
 
 def _with_degrees(source: Source, table: pl.DataFrame) -> pl.DataFrame:

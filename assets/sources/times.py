@@ -1,4 +1,4 @@
-"""Times as people write them."""
+"""Parses times as people write them."""
 
 from functools import cache
 from itertools import compress, product
@@ -12,7 +12,7 @@ from .frames import on_all_cores
 UTC = pl.Datetime("us", "UTC")
 
 _NUMBER = r"^-?\d+(\.\d+)?$"
-_EITHER_WAY = r"^(\d{1,2})[/-](\d{1,2})[/-](?:\d{2}|\d{4})\b"
+_AMBIGUOUS = r"^(\d{1,2})[/-](\d{1,2})[/-](?:\d{2}|\d{4})\b"
 _DATES = ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d.%m.%y", "%d %B %Y", "%d-%b-%Y"]
 _DATES += ["%d-%b-%y", "%B %d, %Y", "%B %d %Y", "%a, %d %b %Y", "%A, %B %d, %Y"]
 _CLOCKS = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p"]
@@ -26,7 +26,7 @@ _MOST_UNREADABLE = 20
 
 
 def parse_times(text: pl.Series, settings: Time) -> pl.Series:
-    """UTC times, null where the text cannot be read. Ambiguous text is refused."""
+    """Parse times into UTC, with null for what cannot be read. Ambiguous dates are refused."""
     if settings.format in ("epoch", "epoch-ms"):
         return _epoch(text, 1e6 if settings.format == "epoch" else 1e3)
     if settings.format:
@@ -35,27 +35,27 @@ def parse_times(text: pl.Series, settings: Time) -> pl.Series:
         except pl.exceptions.PolarsError as error:
             raise SettingError(f"time.format {settings.format!r} is no use: {error}") from error
     if on_all_cores(text, pl.first().str.contains(_NUMBER)).sum() * 2 > text.count():
-        return _numbers(text, settings.zone)
+        return _parse_numeric(text, settings.zone)
     if (text.str.ends_with("UTC") | text.str.ends_with("GMT")).any():
         text = text.str.replace(r" ?(UTC|GMT)$", "Z")
-    day_first = _told_by_dates(text) if settings.day_first is None else settings.day_first
-    return _spellings(text, "%d{0}%m{0}{1}" if day_first else "%m{0}%d{0}{1}", settings.zone)
+    day_first = _require_date_order(text) if settings.day_first is None else settings.day_first
+    return _parse_written(text, "%d{0}%m{0}{1}" if day_first else "%m{0}%d{0}{1}", settings.zone)
 
 
-def may_go_either_way(text: pl.Series) -> pl.Series:
-    """Which dates are written like 03/04/2012."""
-    return on_all_cores(text, pl.first().str.contains(_EITHER_WAY))
+def is_ambiguous(text: pl.Series) -> pl.Series:
+    """Which dates are written like 03/04/2012, so that the day or the month may come first."""
+    return on_all_cores(text, pl.first().str.contains(_AMBIGUOUS))
 
 
 def day_comes_first(text: pl.Series) -> bool | None:
-    """As most dates with a number past 12 have it, if there are any."""
-    first, second = _either_way(text).select((pl.nth(1, 2) > 12).sum()).row(0)
+    """Whether the day comes first, going by the dates with a number past 12. None if unknown."""
+    first, second = _ambiguous_dates(text).select((pl.nth(1, 2) > 12).sum()).row(0)
     return None if first == second else bool(first > second)
 
 
-def _told_by_dates(text: pl.Series) -> bool | None:
-    """`day_comes_first`, or an error where that matters and the dates do not tell."""
-    dates = _either_way(text)
+def _require_date_order(text: pl.Series) -> bool | None:
+    """Like `day_comes_first`, but raise if the order is unknown and matters."""
+    dates = _ambiguous_dates(text)
     day_first = day_comes_first(dates["cell"])
     if day_first is None and len(unclear := dates.filter(pl.nth(1) != pl.nth(2))):
         raise SettingError(
@@ -65,14 +65,15 @@ def _told_by_dates(text: pl.Series) -> bool | None:
     return day_first
 
 
-def _either_way(text: pl.Series) -> pl.DataFrame:
-    """Those cells, and their first two numbers."""
-    dates = text.filter(may_go_either_way(text)).to_frame("cell")
-    numbers = pl.first().str.extract_groups(_EITHER_WAY).struct.field("*").cast(pl.Int64)
+def _ambiguous_dates(text: pl.Series) -> pl.DataFrame:
+    """The ambiguous dates as `cell`, with their first two numbers."""
+    dates = text.filter(is_ambiguous(text)).to_frame("cell")
+    numbers = pl.first().str.extract_groups(_AMBIGUOUS).struct.field("*").cast(pl.Int64)
     return dates.with_columns(numbers)
 
 
-def _numbers(text: pl.Series, zone: str) -> pl.Series:
+def _parse_numeric(text: pl.Series, zone: str) -> pl.Series:
+    """Parse compact dates such as 20120403, or else Unix times in the unit that fits their size."""
     cells = text.to_frame()
     sample = cells.drop_nulls().gather_every(len(text) // _SAMPLE + 1)
     for digits in (8, 10, 12, 14):
@@ -94,15 +95,14 @@ def _numbers(text: pl.Series, zone: str) -> pl.Series:
 
 
 def _epoch(text: pl.Series, microseconds_each: float) -> pl.Series:
-    number = pl.when(pl.first().str.contains(_NUMBER)).then(
-        pl.first().cast(pl.Float64, strict=False)
-    )
+    cell = pl.first()
+    number = pl.when(cell.str.contains(_NUMBER)).then(cell.cast(pl.Float64, strict=False))
     micro = (number * microseconds_each).round()
     plausible = pl.when(micro.is_between(-2.2e15, 7.2e15)).then(micro)  # 1900 to 2198
     return text.to_frame().select(plausible.cast(pl.Int64, strict=False).cast(UTC)).to_series()
 
 
-def _spellings(text: pl.Series, numeric_date: str, zone: str) -> pl.Series:
+def _parse_written(text: pl.Series, numeric_date: str, zone: str) -> pl.Series:
     """Find the format of the first unread value, read all that have it, and so on."""
     times = pl.Series([None], dtype=UTC).new_from_index(0, len(text))
     unread, unreadable = text.is_not_null().arg_true(), 0
@@ -110,18 +110,16 @@ def _spellings(text: pl.Series, numeric_date: str, zone: str) -> pl.Series:
         rest = text.gather(unread)
         if format := _format_of(rest.head(1), _formats(numeric_date)):
             times = times.scatter(unread, _parse(rest, format, zone))
-            unread = unread.filter(
-                _parse(rest, format, "UTC").is_null()
-                if zone != "UTC"
-                else times.gather(unread).is_null()
-            )
+            # A time that the zone's clocks skip has this format too, though it stays null.
+            parsed = times.gather(unread) if zone == "UTC" else _parse(rest, format, "UTC")
+            unread = unread.filter(parsed.is_null())
         else:
             unread, unreadable = unread.filter(rest != rest[0]), unreadable + 1
     return times
 
 
 def _format_of(value: pl.Series, formats: list[str]) -> str | None:
-    """The first that reads it as a plausible time. One query tries them all."""
+    """The first of `formats` that reads `value` as a plausible time. One query tries them all."""
     years = (
         pl.first().str.to_datetime(format, strict=False).dt.year().is_between(*_YEARS).alias(format)
         for format in formats
@@ -137,7 +135,7 @@ def _formats(numeric_date: str) -> list[str]:
 
 
 def _parse(text: pl.Series, format: str, zone: str) -> pl.Series:
-    """Of an hour that clocks repeat, the first is taken. One that they skip is unreadable."""
+    """Parse with one format. An hour that clocks repeat is the earlier; one they skip is null."""
     parse = pl.first().str.to_datetime(format, time_unit="us", strict=False, cache=False)
     times = on_all_cores(text, parse)
     if times.dtype != UTC:

@@ -1,4 +1,4 @@
-"""The formats that name and type their own columns: Parquet, and JSON Lines."""
+"""Reads the formats that name and type their own columns: Parquet and JSON Lines."""
 
 import json
 from collections.abc import Iterator
@@ -65,7 +65,7 @@ class JSONLines(Source):
                 start += line.lstrip()[:1]
             keys |= dict.fromkeys(found := _object(line) or {})
             if found and len(objects) < SAMPLE_ROWS:
-                objects.append({key: _cell(own)[:SAMPLE_LENGTH] for key, own in found.items()})
+                objects.append({key: _cell(value)[:SAMPLE_LENGTH] for key, value in found.items()})
         if not objects or start.startswith("["):
             raise NextstopError(
                 f"{file} should be JSON Lines, with one object on each line "

@@ -1,4 +1,4 @@
-"""The local hour of each event, in the time zone of its position."""
+"""Finds each event's local hour from the time zone of its position."""
 
 import polars as pl
 
@@ -16,7 +16,7 @@ _OUTLYING = 0.01
 
 
 def with_local_hours(events: pl.DataFrame, items: pl.DataFrame | None = None) -> pl.DataFrame:
-    """`events`, with `hour_of_week` as the clocks showed it at each one's position.
+    """Set `hour_of_week` to what the clocks showed at each event's position.
 
     An event without a position takes its item's: that in `items`, or by default the commonest
     among the events. Where the item has none either, the event keeps the hour that it has.
@@ -24,8 +24,8 @@ def with_local_hours(events: pl.DataFrame, items: pl.DataFrame | None = None) ->
     zones = _zones(_positions(events, items))
     rows = events.select("timestamp", zone=zones).with_row_index().drop_nulls("zone")
     hours = events["hour_of_week"].clone()
-    for (zone,), own in rows.group_by("zone"):
-        hours.scatter(own["index"], hour_of_week(own["timestamp"].dt.convert_time_zone(zone)))
+    for (zone,), group in rows.group_by("zone"):
+        hours.scatter(group["index"], hour_of_week(group["timestamp"].dt.convert_time_zone(zone)))
     return events.with_columns(hours)
 
 
@@ -47,7 +47,7 @@ def one_clock_warnings(events: pl.DataFrame, settings: DatasetSettings) -> list[
 
 
 def _positions(events: pl.DataFrame, items: pl.DataFrame | None) -> pl.DataFrame:
-    """Each event's own, or else its item's."""
+    """Each event's position, or its item's if the event has none."""
     rows = events.select(*ITEM, pl.when(_IS_KNOWN).then(pl.col(_POSITION)))
     if not rows["latitude"].has_nulls():
         return rows.select(_POSITION)
@@ -70,7 +70,7 @@ def _zones(positions: pl.DataFrame) -> pl.Series:
 
 
 def _hours_apart(events: pl.DataFrame) -> float:
-    """Longitudes are measured from the middle one, so that 179 and -179 are neighbours."""
+    """The hours of longitude that the events span. Here 179° and -179° are neighbours."""
     longitude = pl.col("longitude")
     east = (longitude - longitude.quantile(0.5, "lower") + 180) % 360
     degrees = east.quantile(1 - _OUTLYING) - east.quantile(_OUTLYING)

@@ -87,7 +87,7 @@ def _described(dataset: Dataset, side: Side, splits: Result) -> tuple[pl.DataFra
 def _fitted(dataset: Dataset, splits: Result) -> Content:
     from .content import Transform
 
-    settings, content = dataset.settings.content or sections.Content(), Content.empty()
+    settings, content = dataset.settings.content or sections.ContentSettings(), Content.empty()
     kinds = {folded(name): kind for name, kind in settings.kinds.items()}
     sides = {side: _described(dataset, side, splits) for side in SIDES}
     known = {name for rows, _ in sides.values() for name in rows.columns} - {"id", *PLACE[:2]}

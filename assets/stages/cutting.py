@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from ..settings import DEALT, Split
+from ..settings import RANDOM_SPLITS, Split
 from .leakage import WANTED
 from .random_splits import carved_at_random, deal, past_training, share_ends
 
@@ -21,7 +21,7 @@ def assign_parts(
     Two domains are cut as one timeline. Past the first cut, source events and those without a
     target behaviour are only `history`. `cuts` are the `time_cuts`, if the filter has set them.
     """
-    if split.method in DEALT:
+    if split.method in RANDOM_SPLITS:
         return deal(sequences, split)
     if split.method == "column":
         return _as_given(sequences, split)

@@ -9,7 +9,7 @@ import polars as pl
 
 from ...models import SettingError
 from ..settings import DatasetSettings, located
-from ..sources import not_empty
+from ..sources import with_some_behaviour
 from ..store import Check, Facts, Schema, Stage, Task
 from .cutting import time_cuts
 from .filtering import Thresholds, filter_events
@@ -111,7 +111,7 @@ def _wanted(events: pl.DataFrame, settings: DatasetSettings, funnel: list[Facts]
             )
         events = step(f"rated {least:g} or more (min_rating)", rated_well(events, settings))
     if "behaviours" in events:
-        if len(acted := not_empty(events)) < len(events):
+        if len(acted := with_some_behaviour(events)) < len(events):
             step("with some behaviour", acted)
         events = step("merged into behaviour sets", as_sets(events, settings))
     return events

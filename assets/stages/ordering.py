@@ -1,20 +1,20 @@
-"""From rows to each user's events in order, alike for training and for serving."""
+"""Turns rows into each user's ordered events, in the same way for training and for serving."""
 
 import polars as pl
 
 from ..settings import DatasetSettings
-from ..sources import merge_sets, not_empty, numbered, stable_order
+from ..sources import merge_sets, numbered, stable_order, with_some_behaviour
 
 # A number that rises with the time, and among equal times with the order.
 _TIME, _TURN = (pl.col(c).rank("dense").fill_null(0).cast(pl.Int64) for c in ("timestamp", "order"))
 MOMENT = _TIME * pl.len() + _TURN
-# An event's number among its user's, where those stand together.
+# An event's index in its user's history, in a table that is sorted by user.
 _ROW = pl.int_range(pl.len())
 POSITION = _ROW - (_ROW * pl.col("user_id").ne_missing(pl.col("user_id").shift())).cum_max()
 
 
 def in_order(events: pl.DataFrame) -> pl.DataFrame:
-    """By user, then time, then order. Ties stay in file order."""
+    """Sort by user, time and order, and add each event's `position`. Ties stay in file order."""
     order = stable_order([numbered(events["user_id"]), events["timestamp"], events["order"]])
     ordered = pl.DataFrame([column.rechunk().gather(order) for column in events])
     return ordered.with_columns(position=POSITION)
@@ -29,7 +29,9 @@ def rated_well(events: pl.DataFrame, settings: DatasetSettings) -> pl.DataFrame:
 
 
 def as_sets(events: pl.DataFrame, settings: DatasetSettings) -> pl.DataFrame:
-    """Rows as events: those without a behaviour go, and those of one visit to an item merge."""
-    if "behaviours" not in events or settings.behaviour_kinds is None:
+    """Drop the rows without a behaviour, and merge those of one visit to an item into one event."""
+    kinds = settings.behaviour_kinds
+    if "behaviours" not in events or kinds is None:
         return events
-    return merge_sets(in_order(not_empty(events)), settings).drop("position")
+    ordered = in_order(with_some_behaviour(events))
+    return merge_sets(ordered, kinds, settings.columns).drop("position")

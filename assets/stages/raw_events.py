@@ -10,7 +10,7 @@ from pandera.engines.polars_engine import DateTime
 
 from ...models import NextstopError
 from ..settings import located
-from ..sources import ITEM, BadValuesError, duplicates, file_digest, read_events, tally
+from ..sources import ITEM, BadValuesError, count_behaviours, duplicates, file_digest, read_events
 from ..store import PARTS, Check, CheckError, Facts, Outcome, Schema, Stage, Task
 
 _READING = ("encoding", "member", "layout", "bad_rows", "row_order", "columns", "domains", "time")
@@ -96,7 +96,7 @@ def _build(task: Task, folder: Path) -> Facts:
     (events := read.events).write_parquet(folder / "events.parquet", compression="lz4")
     read.rejects.write_parquet(folder / "rejects.parquet")
     if kinds := dataset.settings.behaviour_kinds:
-        tally(events, kinds).write_parquet(folder / "behaviours.parquet")
+        count_behaviours(events, kinds).write_parquet(folder / "behaviours.parquet")
     left_out = {"duplicates": read.duplicates, "rejected": read.rejected}
     return {**counts(events), **left_out, "files": len(dataset.files), "warnings": read.warnings}
 

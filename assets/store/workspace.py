@@ -10,7 +10,7 @@ from ...models import NextstopError
 from ...models.core import unknown
 from ...models.training import Shape, shape_of
 from ..settings import (
-    Content,
+    ContentSettings,
     DatasetSettings,
     Experiment,
     Study,
@@ -87,7 +87,7 @@ class Dataset:
 
     @cached_property
     def content_files(self) -> dict[Literal["item", "user"], Path]:
-        content = self.settings.content or Content()
+        content = self.settings.content or ContentSettings()
         names: dict[Literal["item", "user"], str | None]
         names = {"item": content.items, "user": content.users}
         return {side: self._file(name, f"content.{side}s") for side, name in names.items() if name}

@@ -1,4 +1,4 @@
-"""Logs without order, the splits that deal at random, and content."""
+"""Logs without order, the splits that assign at random, and content."""
 
 import numpy as np
 import polars as pl
@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from nextstop.assets import add_dataset, stages
 from nextstop.assets.adding.demo.library import simulate_library
-from nextstop.assets.settings.sections import DEALT, Split
+from nextstop.assets.settings.sections import RANDOM_SPLITS, Split
 from nextstop.assets.stages.content.features import Content
 from nextstop.assets.stages.content.terms import _numbers, bin_edges, guess_kind, terms_of
 from nextstop.assets.stages.content.transform import Transform
@@ -53,7 +53,7 @@ events = st.lists(
 )
 
 
-@given(events, st.sampled_from(DEALT), st.randoms())
+@given(events, st.sampled_from(RANDOM_SPLITS), st.randoms())
 def test_dealing_keeps_pairs_whole_and_ignores_the_files_order(rows, method, random):
     def dealt(rows):
         frame = pl.DataFrame(rows, ["user_id", "item_id"], orient="row")
