@@ -23,7 +23,7 @@ from ..sources import (
     read_table,
     with_date_order,
 )
-from ..stages import counts, filtered
+from ..stages import apply_filters, counts
 from ..store import Dataset, Workspace
 from .presets import Preset, preset_named
 
@@ -145,7 +145,7 @@ def _tried(dataset: Dataset, described: Mapping[Side, pl.DataFrame]) -> Added:
     if len(events) <= _FILTER_TRIED_UP_TO:
         try:
             found |= {
-                f"kept_{what}": n for what, n in counts(filtered(events, settings)[0]).items()
+                f"kept_{what}": n for what, n in counts(apply_filters(events, settings)[0]).items()
             }
         except SettingError as error:
             warnings.append(f"`run` will stop. {error}")

@@ -15,7 +15,7 @@ from ..stages import (
     EVALUATION,
     TRAINED_MODEL,
     Standing,
-    clean_unasked,
+    clean_after_grace,
     standings,
 )
 from ..store import Check, Dataset, Facts, Result, Stage, StudyRun, Task
@@ -116,7 +116,7 @@ def _publish(task: Task, result: Result) -> None:
     with replacing(task.dataset.workspace.report_path(task.dataset.name)) as draft:
         shutil.copyfile(result.folder / _PAGE, draft)
         result.verify(result.folder / _PAGE)
-    clean_unasked(task.dataset)  # the report is the last step of whatever supersedes a result
+    clean_after_grace(task.dataset)  # the report is the last step of whatever supersedes a result
 
 
 def is_published(task: Task, result: Result) -> bool:

@@ -9,7 +9,7 @@ import polars as pl
 
 from ...models import NextstopError
 from ...models.core import DamagedError, unknown
-from ..stages import RAW_EVENTS, RECOMMENDATIONS, TRAINED_MODEL, tried
+from ..stages import RAW_EVENTS, RECOMMENDATIONS, TRAINED_MODEL, attempted
 from ..store import Dataset, IdMap, Key, Result, Stage, Task, Workspace
 from .history import History
 from .recommender import Recommender, Served, Users, require_length, user_ids, with_item_columns
@@ -63,7 +63,7 @@ def export(
 
 def _last_good(dataset: Dataset, experiment: str) -> tuple[Key, Result, list[str]]:
     """The lowest fresh seed, or else the lowest stored one with a warning."""
-    store, known = dataset.workspace.store, tried(dataset)
+    store, known = dataset.workspace.store, attempted(dataset)
     keys = [Key(dataset.name, TRAINED_MODEL.name, *each) for each in known if each[0] == experiment]
     for key in keys:
         if result := _up_to_date(dataset, key):

@@ -22,8 +22,8 @@ from ..stages import (
     SPLITS,
     TRAINED_MODEL,
     Standing,
+    attempted,
     standings,
-    tried,
 )
 from ..store import Dataset, Key, Result, Stage, Task, Workspace
 
@@ -226,7 +226,7 @@ class Database:
             for name, view in views.items():
                 self._sources[name] += [
                     Origin(Key(dataset.name, view.stage.name, *each), None, fault=str(error))
-                    for each in tried(dataset)
+                    for each in attempted(dataset)
                 ]
             raise
         for standing in found:

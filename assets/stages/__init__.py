@@ -1,12 +1,12 @@
 """The stages from raw events to lists, and which of their stored results still hold."""
 
-from .cleaning import Cleaned, clean, clean_unasked
+from .cleaning import Cleaned, clean, clean_after_grace
 from .content import Content
 from .content_features import CONTENT_FEATURES
 from .dataset_profile import DATASET_PROFILE
 from .evaluation import EVALUATION
-from .filtered_sequences import FILTERED_SEQUENCES, filtered
-from .freshness import Standing, standings, tried
+from .filtered_sequences import FILTERED_SEQUENCES, apply_filters
+from .freshness import Standing, attempted, standings
 from .order import DATA_STAGES, EXPERIMENT_STAGES
 from .ordering import as_sets, in_order, rated_well
 from .packing import inspect_pack, pack_tasks

@@ -1,4 +1,4 @@
-"""Deleting stored results once they have been superseded."""
+"""Deletes stored results that have been superseded."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -40,8 +40,8 @@ def clean(workspace: Workspace, datasets: Sequence[str] = ()) -> Cleaned:
     return Cleaned(len(sizes), sum(sizes), warnings)
 
 
-def clean_unasked(dataset: Dataset) -> None:
-    """Delete what has been out of use for a while. A failure here must not fail a run."""
+def clean_after_grace(dataset: Dataset) -> None:
+    """Delete what has been out of use for `GRACE_SECONDS`. An error here must not fail a run."""
     with suppress(NextstopError, OSError):
         _sweep(dataset, GRACE_SECONDS)
 

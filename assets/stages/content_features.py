@@ -8,14 +8,14 @@ import polars as pl
 
 from ...models import NextstopError
 from ...models.core import require_size, unknown
-from ..settings import sections
+from ..settings import ContentSettings
 from ..sources import PLACE, SIDES, Side, file_digest, folded, read_table
-from ..store import Check, Dataset, Facts, IdMap, Result, Schema, Stage, Task
+from ..store import Check, Dataset, Facts, IdMap, Result, Schema, Stage, Task, rule
 from .content import Content, as_lists
 from .splits import SPLITS
 
-# Past this many places, their category and position become features only on request.
-_UNASKED_ITEMS = 100_000
+# A dataset with more items than this gets features only if its settings ask for content.
+_MOST_ITEMS_BY_DEFAULT = 100_000
 
 
 class Sided(Schema):
@@ -37,9 +37,7 @@ class Features(Vectors):
 
     id: str
 
-    @pa.dataframe_check(error="each id once")
-    def distinct(cls, data: pa.PolarsData) -> pl.LazyFrame:
-        return data.lazyframe.select(pl.struct("side", "id").is_first_distinct())
+    distinct = rule("each id once", pl.struct("side", "id").is_first_distinct())
 
 
 class Terms(Vectors):
@@ -60,8 +58,8 @@ class Columns(Sided):
     edges: pl.List = pa.Field(dtype_kwargs={"inner": pl.Float64()})
 
 
-def _described(dataset: Dataset, side: Side, splits: Result) -> tuple[pl.DataFrame, pl.Series]:
-    """One side's rows of content, and which of them are warm."""
+def _content_rows(dataset: Dataset, side: Side, splits: Result) -> tuple[pl.DataFrame, pl.Series]:
+    """The rows of content for items or for users, and which are warm: seen in training."""
     id_map, path = IdMap.read(splits), dataset.content_files.get(side)
     table = read_table(path, side, dataset.settings) if path else None
     if side == "user":
@@ -70,8 +68,8 @@ def _described(dataset: Dataset, side: Side, splits: Result) -> tuple[pl.DataFra
         warm = rows["id"].is_in(id_map.users["user_id"].implode())
     else:
         items, ids = id_map.items, id_map.items["item_id"]
-        own = (c for c in PLACE if items[c].count() and (table is None or c not in table))
-        rows = items.select(pl.col("item_id").alias("id"), *own)
+        from_events = (c for c in PLACE if items[c].count() and (table is None or c not in table))
+        rows = items.select(pl.col("item_id").alias("id"), *from_events)
         if table is not None:
             rows = rows.join(table, on="id", how="left", maintain_order="left")
         trained = splits.table("splits").filter(part="train")["item_id"]
@@ -84,12 +82,12 @@ def _described(dataset: Dataset, side: Side, splits: Result) -> tuple[pl.DataFra
     return rows, warm
 
 
-def _fitted(dataset: Dataset, splits: Result) -> Content:
+def _fit_content(dataset: Dataset, splits: Result) -> Content:
     from .content import Transform
 
-    settings, content = dataset.settings.content or sections.ContentSettings(), Content.empty()
+    settings, content = dataset.settings.content or ContentSettings(), Content.empty()
     kinds = {folded(name): kind for name, kind in settings.kinds.items()}
-    sides = {side: _described(dataset, side, splits) for side in SIDES}
+    sides = {side: _content_rows(dataset, side, splits) for side in SIDES}
     known = {name for rows, _ in sides.values() for name in rows.columns} - {"id", *PLACE[:2]}
     for name, kind in kinds.items():
         if name not in known and (name, kind) != ("coordinates", "ignore"):
@@ -115,18 +113,19 @@ def _inputs(task: Task) -> object:
 def _build(task: Task, folder: Path) -> Facts:
     splits, settings, content = SPLITS.require(task), task.dataset.settings, Content.empty()
     asked = settings.content or settings.split.method == "cold-items"
-    if "content" in settings.offers() and (asked or splits.facts["target_items"] <= _UNASKED_ITEMS):
-        content = _fitted(task.dataset, splits)
+    is_small = splits.facts["target_items"] <= _MOST_ITEMS_BY_DEFAULT
+    if "content" in settings.offers() and (asked or is_small):
+        content = _fit_content(task.dataset, splits)
     content.write(folder)
     facts: Facts = {"warnings": []}
     described = content.features.filter(pl.col("vector").list.eval(pl.element() != 0).list.any())
-    for side, rows in content.features.partition_by("side", as_dict=True).items():
-        ids = splits.table("splits")[f"{side[0]}_id"].unique().sort()
-        lacking = ids.filter(~ids.is_in(described.filter(side=side[0])["id"].implode()))
-        facts[f"{side[0]}_features"] = len(rows["vector"][0])
-        if len(lacking) and side[0] in task.dataset.content_files:
+    for (side,), rows in content.features.partition_by("side", as_dict=True).items():
+        ids = splits.table("splits")[f"{side}_id"].unique().sort()
+        lacking = ids.filter(~ids.is_in(described.filter(side=side)["id"].implode()))
+        facts[f"{side}_features"] = len(rows["vector"][0])
+        if len(lacking) and side in task.dataset.content_files:
             facts["warnings"].append(
-                f"{len(lacking):,} of {len(ids):,} {side[0]}s, such as {lacking[0]!r}, have no "
+                f"{len(lacking):,} of {len(ids):,} {side}s, such as {lacking[0]!r}, have no "
                 "content, or none that a warm one shares."
             )
     return facts

@@ -1,7 +1,7 @@
-"""What 0.1.0 computed wrongly on some datasets alone.
+"""Makes stale the results that 0.1.0 computed wrongly, which it did on some datasets only.
 
-Raising a stage's version would redo every stored result. These names join a fingerprint only where
-the old result was wrong, so all others stay fresh.
+Raising a stage's version would redo every stored result. Instead, the texts below join a
+fingerprint only where the old result was wrong. So they must never be reworded.
 """
 
 from contextlib import suppress
@@ -18,7 +18,7 @@ WARM_NEGATIVES = "cold items are no longer drawn as negatives"
 
 
 def corrections(task: Task, recipe: Recipe) -> list[str]:
-    """Those that change what `recipe` learns from the task's dataset."""
+    """The corrections that change what `recipe` learns from the task's dataset."""
     found, splits = [], _splits(task)
     held_out = splits.facts["held_out"] if splits else task.dataset.settings.held_out
     if held_out == "cold-items" and recipe.draws_negatives():
@@ -29,7 +29,7 @@ def corrections(task: Task, recipe: Recipe) -> list[str]:
 
 
 def lacks_some_positions(task: Task) -> bool:
-    """False while there is no split to tell by. Nothing below it can be fresh then."""
+    """Whether only some items have a position. False if there is no split yet to tell by."""
     with suppress(DamagedError):
         if splits := _splits(task):
             count = splits.facts.get("unplaced_items")
@@ -39,11 +39,11 @@ def lacks_some_positions(task: Task) -> bool:
 
 def _splits(task: Task) -> Result | None:
     with suppress(DamagedError):
-        return task.store.find(SPLITS.key(task), SPLITS.fingerprint(task))
+        return SPLITS.find(task)
     return None
 
 
 @lru_cache(maxsize=256)
 def _unplaced_items(folder: Path) -> int:
-    """Of a split that 0.1.0 stored, whose facts do not say."""
+    """Count the items without a position in a split from 0.1.0, whose facts do not say."""
     return len(IdMap.read(Result.read(folder)).unplaced())

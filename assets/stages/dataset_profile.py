@@ -1,4 +1,4 @@
-"""`dataset_profile`: what a reader should know of the data before trusting a figure."""
+"""`dataset_profile`: what a reader should know of the data before trusting a metric."""
 
 from pathlib import Path
 
@@ -10,7 +10,7 @@ import torch
 from ...models import Log
 from ...models.data import distance_km
 from ..sources import ITEM
-from ..store import Check, Facts, IdMap, Schema, Stage, Task
+from ..store import Check, Facts, IdMap, Schema, Stage, Task, rule
 from .corrections import UNKNOWN_POSITIONS, lacks_some_positions
 from .filtered_sequences import FILTERED_SEQUENCES
 from .ordering import MOMENT
@@ -18,7 +18,7 @@ from .raw_events import RAW_EVENTS
 from .splits import SPLITS, Items, load_log
 
 _BIN_KM, _BINS = 5, 9
-_FEW_COLD = 200  # tied, they would share a rank within 100
+_FEW_COLD = 200  # fewer cold items than this, if all tied, share a rank within 100
 _FEW_KEPT = 0.2
 _MANY_TIES = 0.1
 
@@ -36,13 +36,11 @@ class Distances(Schema):
     pairs: int = pa.Field(ge=0)
     share: float = pa.Field(ge=0, le=1)
 
-    @pa.dataframe_check(error="shares that add up to 1")
-    def whole(cls, data: pa.PolarsData) -> pl.LazyFrame:
-        return data.lazyframe.select((pl.len() == 0) | ((pl.col("share").sum() - 1).abs() < 1e-9))
+    whole = rule("shares that add up to 1", (pl.len() == 0) | ((pl.sum("share") - 1).abs() < 1e-9))
 
 
 def consecutive_distances(log: Log) -> pl.DataFrame:
-    """Pairs of a user's consecutive events by distance: none, nine bins of 5 km, and beyond."""
+    """Count consecutive check-ins by their distance: 0, nine bins of 5 km, and beyond."""
     schema = {"km": pl.String, "pairs": pl.Int64, "share": pl.Float64}
     places = log.facets.places
     placed = places.known[log.item] if places else np.zeros(len(log.item), bool)

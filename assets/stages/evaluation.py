@@ -29,7 +29,7 @@ from ...models.evaluation import (
     terms,
 )
 from ...models.training import MODEL
-from ..store import Check, Facts, IdMap, Schema, Stage, Task
+from ..store import Check, Facts, IdMap, Schema, Stage, Task, rule
 from .splits import SPLITS, load_histories
 from .training import TRAINED_MODEL
 
@@ -79,9 +79,7 @@ class Gains(Schema):
     gain: float = pa.Field(ge=0)
     terms: int = pa.Field(ge=1)
 
-    @pa.dataframe_check(error="gain ≤ terms")
-    def bounded(cls, data: pa.PolarsData) -> pl.LazyFrame:
-        return data.lazyframe.select(pl.col("gain") <= pl.col("terms"))
+    bounded = rule("gain ≤ terms", pl.col("gain") <= pl.col("terms"))
 
 
 class RankBuckets(Schema):
@@ -94,22 +92,22 @@ class RankBuckets(Schema):
 
 def _build(task: Task, folder: Path) -> Facts:
     splits, trained = SPLITS.require(task), TRAINED_MODEL.require(task)
-    log, user_ids = load_histories(splits, trained if trained.has("content_features") else None)
+    log, user_ids = load_histories(splits, trained)
     stored = trained.folder / MODEL
     if trained.facts["has_weights"]:
         model = Fitted.load(stored, task.device).model
         ranks, lists = held_out_ranks(model, log), latest_lists(model, log, max(CUTOFFS))
     else:
         ranks, lists = load_ranks(stored, log), load_lists(stored, max(CUTOFFS))
-    rows = [(part, *figure) for part in ranks for figure in figures(ranks[part])]
     names = IdMap.read(splits).behaviour_names()
-    rows += [(part, *f) for part in ranks for f in behaviour_metrics(ranks[part], log, names)]
-    rows += [(part, *figure) for part in ranks for figure in popularity_metrics(ranks[part], log)]
-    rows += [("test", *figure) for figure in list_metrics(lists, log)]
+    rows = [(part, *row) for part in ranks for row in figures(ranks[part])]
+    rows += [(part, *row) for part in ranks for row in behaviour_metrics(ranks[part], log, names)]
+    rows += [(part, *row) for part in ranks for row in popularity_metrics(ranks[part], log)]
+    rows += [("test", *row) for row in list_metrics(lists, log)]
     metrics = pl.DataFrame(rows, schema=Metrics.dtypes(), orient="row")
     metrics.write_parquet(folder / "metrics.parquet")
     test, name = ranks["test"], headline(log.repeats, log.held_out)
-    named = _named(test, name, splits.table("splits"))
+    named = _with_ids(test, name, splits.table("splits"))
     named.write_parquet(folder / "ranks.parquet")
     _gains(test, log, user_ids).write_parquet(folder / "gains.parquet")
     _buckets(test, log).write_parquet(folder / "rank_buckets.parquet")
@@ -118,14 +116,14 @@ def _build(task: Task, folder: Path) -> Facts:
     return {"slice": name, "held_out": log.held_out, "test_events": len(named), **values}
 
 
-def _named(ranks: Ranks, whole: str, events: pl.DataFrame) -> pl.DataFrame:
-    table = pl.DataFrame(ranks.table(whole))
+def _with_ids(ranks: Ranks, slice_name: str, events: pl.DataFrame) -> pl.DataFrame:
+    table = pl.DataFrame(ranks.table(slice_name))
     ids = events[table["row"]].select("user_id", "position", "item_id", "domain")
     return ids.hstack(table.drop("row"))
 
 
 def _gains(ranks: Ranks, log: Log, user_ids: pl.Series) -> pl.DataFrame:
-    """What the report resamples: each user's terms of the figure that picks the winner."""
+    """Each user's sum and count of the terms of the main metric, which the report resamples."""
     measure, tables = criterion(log.repeats, log.held_out), []
     for name in dict.fromkeys([*measure.slices, headline(log.repeats, log.held_out)]):
         row, value = terms(ranks.of(name), measure.metric, measure.k)
@@ -138,9 +136,8 @@ def _gains(ranks: Ranks, log: Log, user_ids: pl.Series) -> pl.DataFrame:
 
 def _buckets(ranks: Ranks, log: Log) -> pl.DataFrame:
     users = ranks.fifths(log)
-    return pl.DataFrame(
-        {"fifth": np.arange(len(users)) + 1, "users": users, "share": users / users.sum()}
-    )
+    fifths = np.arange(len(users)) + 1
+    return pl.DataFrame({"fifth": fifths, "users": users, "share": users / users.sum()})
 
 
 EVALUATION = Stage(

@@ -2,7 +2,6 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import NamedTuple
 
 import pandera.polars as pa
 import polars as pl
@@ -10,7 +9,7 @@ import polars as pl
 from ...models import SettingError
 from ..settings import DatasetSettings, located
 from ..sources import with_some_behaviour
-from ..store import Check, Facts, Schema, Stage, Task
+from ..store import Check, Facts, Schema, Stage, Task, rule
 from .cutting import time_cuts
 from .filtering import Thresholds, filter_events
 from .ordering import POSITION, as_sets, in_order, rated_well
@@ -52,19 +51,18 @@ class Funnel(Schema):
     users: int = pa.Field(gt=0)
     items: int = pa.Field(gt=0)
 
-    @pa.dataframe_check(error="counts that never rise")
-    def narrowing(cls, data: pa.PolarsData) -> pl.LazyFrame:
-        change = pl.col("events", "users", "items").diff().fill_null(0)
-        return data.lazyframe.select(pl.all_horizontal(change <= 0))
+    narrowing = rule(
+        "counts that never rise", pl.all_horizontal(pl.col(_COUNTS).diff().fill_null(0) <= 0)
+    )
 
 
 def _shared_users(events: pl.DataFrame) -> Facts:
+    """Count the users who have events in both domains, and raise if there are none."""
     sides = events.group_by("user_id").agg(pl.n_unique("is_target"))
     if not (shared := len(sides.filter(is_target=2))):
         examples = events.group_by("is_target").agg(pl.min("user_id")).sort("is_target").rows()
-        found = "; ".join(
-            f"the {'target' if side else 'source'} has {id!r}" for side, id in examples
-        )
+        names = {True: "target", False: "source"}
+        found = "; ".join(f"the {names[side]} has {user!r}" for side, user in examples)
         raise SettingError(
             f"After the filter, no user has events in both domains ({found}). Users are matched by "
             "id, so spell ids alike in both, or lower filter.core."
@@ -80,8 +78,8 @@ def _inputs(task: Task) -> object:
     return [*before, asdict(Thresholds.of(settings)), *cut]
 
 
-def _as_read(read: Facts) -> list[Facts]:
-    """The funnel's steps up to the stored events."""
+def _reading_steps(read: Facts) -> list[Facts]:
+    """The first steps of the funnel, from the facts that `raw_events` recorded."""
     distinct = {name: read[name] for name in _COUNTS}
     sound = distinct | {"events": distinct["events"] + read["duplicates"]}
     return [
@@ -91,8 +89,8 @@ def _as_read(read: Facts) -> list[Facts]:
     ]
 
 
-def _wanted(events: pl.DataFrame, settings: DatasetSettings, funnel: list[Facts]) -> pl.DataFrame:
-    """The events that the filter is given. Each step towards them is added to the `funnel`."""
+def _eligible(events: pl.DataFrame, settings: DatasetSettings, funnel: list[Facts]) -> pl.DataFrame:
+    """Keep the events that go into the k-core filter, and add each step to the `funnel`."""
 
     def step(name: str, kept: pl.DataFrame) -> pl.DataFrame:
         if kept.is_empty():
@@ -117,28 +115,23 @@ def _wanted(events: pl.DataFrame, settings: DatasetSettings, funnel: list[Facts]
     return events
 
 
-class Filtered(NamedTuple):
-    """The `events` that are kept, the counts after each step, and any `time_cuts` that it used."""
-
-    events: pl.DataFrame
-    funnel: list[Facts]
-    cuts: list[int] | None
-
-
-def filtered(events: pl.DataFrame, settings: DatasetSettings) -> Filtered:
+def apply_filters(
+    events: pl.DataFrame, settings: DatasetSettings
+) -> tuple[pl.DataFrame, list[Facts], list[int] | None]:
+    """Return the events that are kept, the counts after each step, and any `time_cuts` used."""
     funnel: list[Facts] = []
-    wanted = _wanted(events, settings, funnel)
-    cuts = time_cuts(wanted, settings.split) if settings.filter.scope == "training" else None
-    kept, steps = filter_events(wanted, Thresholds.of(settings), cuts[0] if cuts else None)
-    return Filtered(kept, funnel + steps, cuts)
+    eligible = _eligible(events, settings, funnel)
+    cuts = time_cuts(eligible, settings.split) if settings.filter.scope == "training" else None
+    kept, steps = filter_events(eligible, Thresholds.of(settings), cuts[0] if cuts else None)
+    return kept, funnel + steps, cuts
 
 
 def _build(task: Task, folder: Path) -> Facts:
     raw, dataset = RAW_EVENTS.require(task), task.dataset
     with located(dataset.path):
-        events, steps, cuts = filtered(raw.table("events"), dataset.settings)
+        events, steps, cuts = apply_filters(raw.table("events"), dataset.settings)
         shared = _shared_users(events) if dataset.settings.domains else {}
-    funnel = _as_read(raw.facts) + steps
+    funnel = _reading_steps(raw.facts) + steps
     in_order(events).write_parquet(folder / "sequences.parquet", compression="lz4")
     pl.DataFrame(funnel).write_parquet(folder / "funnel.parquet")
     return {name: funnel[-1][name] for name in _COUNTS} | shared | {"cuts": cuts}

@@ -34,10 +34,10 @@ class Thresholds:
         )
 
     def rules(self, counted: str = "") -> dict[str, pl.Expr]:
-        """What must hold of a kept event, by a label that names the setting.
+        """The conditions that a kept event meets, each under a label that names its setting.
 
         Args:
-            counted: `training`, if only the rows that are true in that column count.
+            counted: The name of a boolean column, if only the rows that are true in it count.
         """
         rules, prefix = {}, f"{counted} " if counted else ""
         rows = pl.sum(counted) if counted else pl.len()
@@ -46,15 +46,13 @@ class Thresholds:
         def of_counted(column: str) -> pl.Expr:
             return pl.col(column).filter(counted) if counted else pl.col(column)
 
-        for own, other, least in (
-            ("item", "user", self.item_core),
-            ("user", "item", self.user_core),
-        ):
+        cores = ("item", "user", self.item_core), ("user", "item", self.user_core)
+        for side, other, least in cores:
             size, unit = rows, f"{prefix}events"
             if self.count == "distinct":
                 size, unit = of_counted(f"{other}_id").n_unique(), f"distinct {prefix}{other}s"
             if least > trivial:
-                rules[f"{own}s with {least}+ {unit} (core)"] = size.over(f"{own}_id") >= least
+                rules[f"{side}s with {least}+ {unit} (core)"] = size.over(f"{side}_id") >= least
         if self.min_length > trivial:
             label = f"users with {self.min_length}+ {prefix}events (min_length)"
             rules[label] = rows.over("user_id") >= self.min_length

@@ -1,7 +1,7 @@
-"""Which stored experiments still hold. Views and the report show these, and name the rest.
+"""Tells which stored experiments are fresh. The views and the report show only those.
 
-Results are held against the stored split and today's experiment settings. So while a data file
-is being mended, the last good results stay together and readable.
+Results are compared with the stored split and with today's experiment settings, not with the data
+files. So while a data file is being mended, the last good results stay together and readable.
 """
 
 from dataclasses import dataclass, replace
@@ -17,13 +17,13 @@ from .order import EXPERIMENT_STAGES
 from .splits import SPLITS
 
 _SHOWN = ("fresh", "damaged")
-_BEHIND_FIGURES = {stage.name for stage in EXPERIMENT_STAGES[:-1]}
+_BEHIND_METRICS = {stage.name for stage in EXPERIMENT_STAGES[:-1]}
 _CHANGED = "Its data or settings have changed, or this version corrects how it was computed."
 
 
 @dataclass(frozen=True)
 class Standing:
-    """One seed of one experiment. `task` is None if its settings can no longer be read."""
+    """The state of one seed of one experiment. `task` is None if its settings are unreadable."""
 
     experiment: str
     seed: int
@@ -36,41 +36,43 @@ class Standing:
         return self.task is not None and self.task.recipe.model.oracle
 
     def result(self, stage: Stage) -> Result | None:
-        """What is `Stage.stored` of it, unless it is left out."""
+        """The result that `stage` stored for this seed, unless the seed is left out of views."""
         return stage.stored(self.task) if self.task and self.state in _SHOWN else None
 
     @property
     def needs_repair(self) -> bool:
-        """Whether it was finished for today's inputs, and yet some of it has to be built again."""
-        if self.task is None or self.verified().state == "damaged":
-            return self.task is not None
-        found = self.task.store.find(EVALUATION.key(self.task), EVALUATION.fingerprint(self.task))
+        """Whether this seed finished with today's inputs, yet some of it must be built again."""
+        if self.task is None:
+            return False
+        if self.verified().state == "damaged":
+            return True
+        found = EVALUATION.find(self.task)
         return found is not None and not all(stage.fresh(self.task) for stage in EXPERIMENT_STAGES)
 
     def verified(self) -> "Standing":
-        """Itself or, if any of its files is not what was written, as `damaged`."""
+        """Check this seed's files, and return a `damaged` copy if one is missing or changed."""
         if self.task is None:
             return self
         try:
             for stage in EXPERIMENT_STAGES:
                 if result := stage.stored(self.task):
                     result.verify()
-                elif stage.name in _BEHIND_FIGURES and self.state == "fresh":
+                elif stage.name in _BEHIND_METRICS and self.state == "fresh":
                     raise DamagedError(f"{stage.key(self.task)} is missing or has failed a check.")
         except DamagedError as error:
             return replace(self, state="damaged", reason=str(error))
         return self
 
 
-def tried(dataset: Dataset) -> list[tuple[str, int]]:
-    """Every experiment and seed that has been run or tried, by name."""
+def attempted(dataset: Dataset) -> list[tuple[str, int]]:
+    """The name and seed of every experiment that has a result or a failure, in sorted order."""
     store = dataset.workspace.store
     keys = (key for stage in EXPERIMENT_STAGES for key in store.keys(dataset.name, stage.name))
     return sorted({(str(key.experiment), key.seed or 0) for key in keys})
 
 
 def standings(dataset: Dataset) -> list[Standing]:
-    """How each that was `tried` stands. Only manifests are read: see `Standing.verified`."""
+    """The state of each `attempted` seed. Only manifests are read: see `Standing.verified`."""
     store = dataset.workspace.store
     splits = store.current(Key(dataset.name, SPLITS.name))
     if splits is None:
@@ -78,7 +80,7 @@ def standings(dataset: Dataset) -> list[Standing]:
     content = store.pointer(Key(dataset.name, CONTENT_FEATURES.name)) or splits.fingerprint
     task = Task(dataset, pinned={SPLITS.name: splits.fingerprint, CONTENT_FEATURES.name: content})
     shape = shape_of(two_domains="source_items" in splits.facts, ordered=splits.facts["ordered"])
-    return [_standing(task, name, seed, shape) for name, seed in tried(dataset)]
+    return [_standing(task, name, seed, shape) for name, seed in attempted(dataset)]
 
 
 def _standing(task: Task, name: str, seed: int, shape: Shape) -> Standing:
@@ -90,7 +92,7 @@ def _standing(task: Task, name: str, seed: int, shape: Shape) -> Standing:
     try:
         if EVALUATION.stored(task):
             return standing
-        found = task.store.find(EVALUATION.key(task), EVALUATION.fingerprint(task))
+        found = EVALUATION.find(task)
     except DamagedError as error:
         return replace(standing, state="damaged", reason=str(error))
     for stage in EXPERIMENT_STAGES:

@@ -1,22 +1,22 @@
-"""The checks that a split keeps what is held out from what is learnt."""
+"""The checks that no held-out event leaks into training."""
 
 import pandera.polars as pa
 import polars as pl
 
 from ...models import NextstopError
 from ..sources import EVENT, repeated
-from ..store import PARTS
+from ..store import PARTS, rule
 from .ordering import MOMENT
 
 _ORDER = pl.col("part").replace_strict(PARTS, default=None)
 _SCORED_OR_LEARNT = pl.col("part") != "history"
 _SCORED = pl.col("part").is_in(["valid", "test"])
 # What recommendations are for: the target domain's events, with a target behaviour if any is named.
-WANTED = pl.all_horizontal(pl.col("^(is|has)_target$"))
+IS_TARGET = pl.all_horizontal(pl.col("^(is|has)_target$"))
 
 
 class NoLeakage(pa.DataFrameModel):
-    """Unless dealt at random, the parts are in order: across all users, if cut by time."""
+    """Unless assigned at random, the parts are in order: across all users, if cut by time."""
 
     part: str
 
@@ -51,9 +51,7 @@ class NoFutureSource(pa.DataFrameModel):
         sound = pl.col("is_target") | held_out | (moment <= cut).fill_null(True)
         return data.lazyframe.with_columns(moment=MOMENT).select(sound)
 
-    @pa.dataframe_check(error="no source event that is scored")
-    def source_is_history(cls, data: pa.PolarsData) -> pl.LazyFrame:
-        return data.lazyframe.select(pl.col("is_target") | ~_SCORED)
+    source_is_history = rule("no source event that is scored", pl.col("is_target") | ~_SCORED)
 
 
 class ScoredTargets(pa.DataFrameModel):
@@ -61,14 +59,12 @@ class ScoredTargets(pa.DataFrameModel):
 
     part: str
 
-    @pa.dataframe_check(error="a target behaviour in every scored event")
-    def scored_are_wanted(cls, data: pa.PolarsData) -> pl.LazyFrame:
-        return data.lazyframe.select(WANTED | ~_SCORED)
+    scored_are_wanted = rule("a target behaviour in every scored event", IS_TARGET | ~_SCORED)
 
     @pa.dataframe_check(error="no history event that should have been scored")
     def wanted_are_scored(cls, data: pa.PolarsData) -> pl.LazyFrame:
         by_the_file = pl.any_horizontal(False, pl.col("^split$") == "history")
-        return data.lazyframe.select(_SCORED_OR_LEARNT | ~WANTED | by_the_file)
+        return data.lazyframe.select(_SCORED_OR_LEARNT | ~IS_TARGET | by_the_file)
 
 
 def require_parts_in_order(events: pl.DataFrame, column: str | None) -> None:
@@ -93,8 +89,8 @@ def require_pairs_in_one_part(events: pl.DataFrame) -> None:
         )
 
 
-class DealtApart(pa.DataFrameModel):
-    """Where pairs are dealt at random, each lies in one part, and nothing cold is in training."""
+class AssignedApart(pa.DataFrameModel):
+    """Where pairs are assigned at random, each is in one part, and nothing cold is in training."""
 
     part: str
 

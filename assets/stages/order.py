@@ -1,4 +1,4 @@
-"""The stages, in the order in which they run. The report is in `report/`."""
+"""The stages, in the order in which they run. The report's stage is in `assets/report/`."""
 
 from .content_features import CONTENT_FEATURES
 from .dataset_profile import DATASET_PROFILE

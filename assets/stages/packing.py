@@ -1,9 +1,10 @@
-"""Between a workspace and a pack: which jobs go out, and which results may come back."""
+"""Writes training jobs into a pack for another machine, and checks the results that return."""
 
 import shutil
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
 from ...models import Log, NextstopError
@@ -48,7 +49,7 @@ def pack_tasks(folder: Path, tasks: Iterable[Task]) -> list[Job]:
                 trained[job] = source
     if jobs:
         write_pack(folder, jobs, logs)
-    for name in redone:  # the folder may be the one that it came from
+    for name in redone:  # the pack may still hold the result that is to be replaced
         shutil.rmtree(result_folder(folder, name), ignore_errors=True)
     for name, source in trained.items():
         copy_files(source, result_folder(folder, name))
@@ -66,14 +67,12 @@ class Returns:
 
 
 def inspect_pack(workspace: Workspace, folder: Path) -> Returns:
-    """Hold each finished job's fingerprint against what the workspace wants now."""
-    returns, datasets = Returns(), {}
+    """Sort a pack's jobs by whether they have finished, and still match the workspace."""
+    returns, load_dataset = Returns(), cache(workspace.dataset)
     for job in (job for job in read_jobs(folder) if job.top_k is not None):
         label = f"{job.experiment}, seed {job.seed}, on {job.dataset}"
         try:
-            if job.dataset not in datasets:
-                datasets[job.dataset] = workspace.dataset(job.dataset)
-            dataset = datasets[job.dataset]
+            dataset = load_dataset(job.dataset)
             task = Task(dataset, dataset.experiment(job.experiment), job.seed)
             if job_id(task) != job.id:
                 raise NextstopError(

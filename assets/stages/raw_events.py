@@ -1,4 +1,4 @@
-"""`raw_events`: all that the files hold, less exact duplicates."""
+"""`raw_events`: every event in the dataset's files, less exact duplicates."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -66,22 +66,20 @@ class Rejects(Schema):
 
 
 def _inputs(task: Task) -> object:
-    dataset = task.dataset
+    dataset, settings = task.dataset, task.dataset.settings
     # A zone_by_position that has no effect, as when it only silences a warning, redoes nothing.
-    time = replace(
-        dataset.settings.time, zone_by_position=dataset.settings.hour_follows_position or None
-    )
-    changes = replace(dataset.settings, time=time).changes()
-    settings = {key: own for key, own in changes.items() if key in _READING}
-    by_file = dataset.settings.domains and dataset.settings.domains.by == "file"
-    parted = dataset.settings.layout == "lists" and dataset.settings.part_labels
-    if by_file or parted or dataset.settings.bad_rows == "reject":
-        settings["files"] = [path.name for path in dataset.files]
-    if kinds := dataset.settings.behaviour_kinds:
-        settings["behaviours"] = replace(kinds, merge_minutes=0).changes()
-    if labels := dataset.settings.part_labels:
-        settings["labels"] = labels
-    return [dataset.digests, settings]
+    time = replace(settings.time, zone_by_position=settings.hour_follows_position or None)
+    changes = replace(settings, time=time).changes()
+    inputs = {key: value for key, value in changes.items() if key in _READING}
+    by_file = settings.domains and settings.domains.by == "file"
+    parted = settings.layout == "lists" and settings.part_labels
+    if by_file or parted or settings.bad_rows == "reject":  # the files' names reach the result
+        inputs["files"] = [path.name for path in dataset.files]
+    if kinds := settings.behaviour_kinds:
+        inputs["behaviours"] = replace(kinds, merge_minutes=0).changes()
+    if labels := settings.part_labels:
+        inputs["labels"] = labels
+    return [dataset.digests, inputs]
 
 
 def _build(task: Task, folder: Path) -> Facts:
@@ -102,7 +100,7 @@ def _build(task: Task, folder: Path) -> Facts:
 
 
 def counts(events: pl.DataFrame) -> dict[str, int]:
-    """Ids are counted by their 64-bit hashes, which is ten times as fast as by long text."""
+    """Count events, users and items. Hashing the ids first makes it ten times as fast."""
     users, items = events["user_id"].hash(), events.select(ITEM).hash_rows()
     return {"events": len(events), "users": users.n_unique(), "items": items.n_unique()}
 

@@ -32,26 +32,20 @@ class Recommendations(Schema):
     def ordered(cls, data: pa.PolarsData) -> pl.LazyFrame:
         counted = pl.col("rank") == pl.int_range(pl.len()) + 1
         falling = pl.col("score").diff().fill_null(0) <= 0
-        return data.lazyframe.select(
-            (counted & falling & pl.struct(ITEM).is_first_distinct()).over("user_id")
-        )
-
-
-def _inputs(task: Task) -> object:
-    return [task.dataset.settings.top_k, task.dataset.settings.refit]
+        distinct = pl.struct(ITEM).is_first_distinct()
+        return data.lazyframe.select((counted & falling & distinct).over("user_id"))
 
 
 def _build(task: Task, folder: Path) -> Facts:
     splits, trained = SPLITS.require(task), TRAINED_MODEL.require(task)
     id_map, settings = IdMap.read(splits), task.dataset.settings
-    k, again = settings.top_k, settings.refit
-    content = trained if trained.has("content_features") else None
-    log, user_ids = load_histories(splits, content)
-    if again:
+    k, refits = settings.top_k, settings.refit
+    log, user_ids = load_histories(splits, trained)
+    if refits:
         (fitted := _refitted_before(task) or _refitted(task, log)).save(folder / MODEL)
         replace(id_map, users=user_ids.to_frame()).write(folder)
-        if content:
-            Content.read(content).write(folder)
+        if trained.has("content_features"):
+            Content.read(trained).write(folder)
         lists = latest_lists(fitted.model, all_training(log), k)
     elif trained.facts["has_weights"]:
         lists = latest_lists(Fitted.load(trained.folder / MODEL, task.device).model, log, k)
@@ -60,11 +54,11 @@ def _build(task: Task, folder: Path) -> Facts:
     table = id_map.name_lists(lists, user_ids)
     table.write_parquet(folder / "recommendations.parquet")
     sizes = {"users": table["user_id"].n_unique(), "k": k, "items": table.n_unique(ITEM)}
-    return sizes | {"refit": again, "has_weights": again, "repeats": log.repeats}
+    return sizes | {"refit": refits, "has_weights": refits, "repeats": log.repeats}
 
 
 def _refitted_before(task: Task) -> Fitted | None:
-    """The model behind this experiment's lists of another length, if there are any."""
+    """The refitted model that was stored with this experiment's lists for another k, if any."""
     stored = task.store.results(task.dataset.name, RECOMMENDATIONS.name)
     for k in sorted({result.facts["k"] for result in stored}):
         dataset = replace(task.dataset, settings=replace(task.dataset.settings, top_k=k))
@@ -75,10 +69,8 @@ def _refitted_before(task: Task) -> Fitted | None:
 
 
 def _refitted(task: Task, log: Log) -> Fitted:
-    stored = (
-        stage.require(task).folder for stage in (SOURCE_ENCODER, TARGET_ENCODER, TRAINED_MODEL)
-    )
-    manifests = (path for folder in stored for path in folder.glob(f"*/{MANIFEST}"))
+    stages = SOURCE_ENCODER, TARGET_ENCODER, TRAINED_MODEL
+    manifests = (p for stage in stages for p in stage.require(task).folder.glob(f"*/{MANIFEST}"))
     key = RECOMMENDATIONS.key(task)
     return refit(
         task.recipe,
@@ -96,7 +88,7 @@ RECOMMENDATIONS: Stage = Stage(
     description="Each user's top-k list after their whole history, in the dataset's own ids.",
     version=1,
     upstream=(EVALUATION,),
-    inputs=_inputs,
+    inputs=lambda task: [task.dataset.settings.top_k, task.dataset.settings.refit],
     build=_build,
     checks=(Check("recommendations", "recommendations", Recommendations),),
     previews=("recommendations",),

@@ -13,7 +13,7 @@ from .content import Content
 from .cutting import assign_parts
 from .filtered_sequences import FILTERED_SEQUENCES, Ordered
 from .leakage import (
-    DealtApart,
+    AssignedApart,
     NoFutureSource,
     NoLeakage,
     ScoredTargets,
@@ -37,7 +37,7 @@ class Items(Located):
     item_id: str
     domain: str = pa.Field(nullable=True)
     is_target: bool
-    part: str | None = pa.Field(isin=list(PARTS))  # only if items are dealt: `train` is warm
+    part: str | None = pa.Field(isin=list(PARTS))  # only under cold-items, where `train` is warm
 
     @pa.dataframe_check(error="each item once, the target's first")
     def numbered(cls, data: pa.PolarsData) -> pl.LazyFrame:
@@ -68,23 +68,24 @@ def describe_items(events: pl.DataFrame) -> pl.DataFrame:
         items = items.join(votes.select(*ITEM, *columns), on=ITEM, how="left", nulls_equal=True)
     if "cold" in events and (events["cold"] == "item").any():
         cold = events.drop_nulls("cold").select("item_id", "part").unique()
-        items = items.join(cold, on="item_id", how="left").with_columns(
-            pl.col("part").fill_null("train")
-        )
+        items = items.join(cold, on="item_id", how="left")
+        items = items.with_columns(pl.col("part").fill_null("train"))
     return items.sort(~pl.col("is_target"), *ITEM)
 
 
 def load_log(splits: Result, content: Result | None = None) -> Log:
-    """A stored split as the library's arrays, with the features of `content` if that is given."""
+    """Load a stored split as a `Log`, with the content features that `content` holds, if any."""
     return load_histories(splits, content)[0]
 
 
 def load_histories(splits: Result, content: Result | None = None) -> tuple[Log, pl.Series]:
-    """`load_log`, and the user id of each history."""
+    """Like `load_log`, but also return the user id of each history."""
     id_map = IdMap.read(splits)
     log, ids = id_map.log(splits.table("splits"), repeats=splits.facts["repeats"])
     log = replace(log, held_out=splits.facts["held_out"], item_part=id_map.item_parts())
-    return Content.read(content).added_to(log, ids) if content else log, ids
+    if content and content.has("content_features"):
+        log = Content.read(content).added_to(log, ids)
+    return log, ids
 
 
 def _inputs(task: Task) -> object:
@@ -108,9 +109,8 @@ def _build(task: Task, folder: Path) -> Facts:
             "split.ratios, or raise filter.min_length."
         )
     if settings.held_out.startswith("cold") and not events["cold"].count():
-        raise NextstopError(
-            f"{task.dataset.name} has too few {settings.held_out[5:]} to hold any out."
-        )
+        side = settings.held_out.removeprefix("cold-")
+        raise NextstopError(f"{task.dataset.name} has too few {side} to hold any out.")
     users = events.select(pl.col("user_id").filter(part="train").unique(maintain_order=True))
     items, kinds = describe_items(events), settings.behaviour_kinds
     id_map = IdMap(items, users, vocabulary(events, kinds) if kinds else None)
@@ -121,9 +121,8 @@ def _build(task: Task, folder: Path) -> Facts:
         sizes["source_items"] = len(items) - sizes["target_items"]
     sizes["history"] = int((events["part"] == "history").sum())
     rows = events.drop("latitude", "longitude", "category")
-    rows.with_columns(global_time=settings.split.method == "global-time").write_parquet(
-        folder / "splits.parquet", compression="lz4"
-    )
+    rows = rows.with_columns(global_time=settings.split.method == "global-time")
+    rows.write_parquet(folder / "splits.parquet", compression="lz4")
     rules = {"repeats": settings.allows_repeats, "held_out": settings.held_out}
     return {"method": settings.split.method, "ordered": settings.is_ordered, **sizes, **rules}
 
@@ -140,7 +139,7 @@ SPLITS = Stage(
     checks=(
         Check("splits", "splits", Splits),
         Check("no_leakage", "splits", NoLeakage),
-        Check("dealt_apart", "splits", DealtApart),
+        Check("dealt_apart", "splits", AssignedApart),
         Check("no_future_source", "splits", NoFutureSource),
         Check("scored_targets", "splits", ScoredTargets),
         *ID_MAP_CHECKS,

@@ -30,19 +30,19 @@ _TRAINER_VERSION = 1
 
 
 def content_of(task: Task, recipe: Recipe | None = None) -> Result | None:
-    """The features, if the task's recipe or an encoder's `recipe` reads any."""
+    """The stored content features, if `recipe` (by default the task's) reads any."""
     reads = "content" in (recipe or task.recipe).needs()
     return CONTENT_FEATURES.require(task) if reads else None
 
 
 def _made_of(task: Task, recipe: Recipe) -> list[object]:
-    """Only a recipe that reads content goes stale with it."""
+    """The inputs of a training's fingerprint. Content counts only if the recipe reads it."""
     content = [CONTENT_FEATURES.fingerprint(task)] if "content" in recipe.needs() else []
     return [recipe.identity(), task.seed, *content, *corrections(task, recipe)]
 
 
 def job_id(task: Task, recipe: Recipe | None = None) -> str:
-    """What the training of the task's model, or of an encoder's `recipe`, is known by."""
+    """The id of the job that trains the task's model, or that trains the encoder `recipe`."""
     made_of = [_TRAINER_VERSION, SPLITS.fingerprint(task), *_made_of(task, recipe or task.recipe)]
     return f"{digest(made_of)}-{'encoder' if recipe else MODEL}"
 
@@ -67,17 +67,13 @@ def _fit(stage: Stage, task: Task, folder: Path, name: str, encoder: Recipe | No
 
     if done := trained_before():
         copy_files(done, folder / name)
-        if trained_before() != done:  # it has been verified again
+        if trained_before() != done:  # this verifies the source again, after the copy
             raise NextstopError(f"{done} changed while it was copied. Run again.")
     else:
         splits, work = SPLITS.require(task), task.store.work(key, stage.fingerprint(task))
-        above = [each.require(task).folder for each in stage.upstream if each is not SPLITS]
-        roles = {
-            role: at / role
-            for at in (*above, folder)
-            for role in recipe.encoders()
-            if (at / role).exists()
-        }
+        folders = [each.require(task).folder for each in stage.upstream if each is not SPLITS]
+        paths = (at / role for at in (*folders, folder) for role in recipe.encoders())
+        roles = {path.name: path for path in paths if path.exists()}
         train(
             recipe,
             load_log(splits, content_of(task, recipe)),
@@ -91,7 +87,7 @@ def _fit(stage: Stage, task: Task, folder: Path, name: str, encoder: Recipe | No
 
 
 def _encoder_stage(name: str, description: str, roles: tuple[str, ...], *above: Stage) -> Stage:
-    """A stage that holds those of an experiment's `Recipe.encoders` that have these `roles`."""
+    """Make the stage that trains those of an experiment's encoders that have these `roles`."""
 
     def recipes(task: Task) -> dict[str, Recipe]:
         return {role: recipe for role, recipe in task.recipe.encoders().items() if role in roles}

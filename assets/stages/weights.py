@@ -1,11 +1,11 @@
-"""What is checked of stored weights: the tensor manifest, and the log of the epochs."""
+"""The tables that are stored and checked beside weights: tensors, epochs and diagnostics."""
 
 from pathlib import Path
 
 import pandera.polars as pa
 import polars as pl
 
-from ..store import Check, Facts, Schema
+from ..store import Check, Facts, Schema, rule
 
 
 class Tensors(Schema):
@@ -16,9 +16,7 @@ class Tensors(Schema):
     shape: pl.List = pa.Field(dtype_kwargs={"inner": pl.Int64()})
     finite: bool = pa.Field(eq=True)
 
-    @pa.dataframe_check(error="no empty axis")
-    def sized(cls, data: pa.PolarsData) -> pl.LazyFrame:
-        return data.lazyframe.select(pl.col("shape").list.min().fill_null(1) > 0)
+    sized = rule("no empty axis", pl.col("shape").list.min().fill_null(1) > 0)
 
 
 class Epochs(Schema):
@@ -32,9 +30,9 @@ class Epochs(Schema):
     seconds: float = pa.Field(gt=0)
     targets: int = pa.Field(gt=0)
 
-    @pa.dataframe_check(error="epochs 1, 2, 3, ...")
-    def counted(cls, data: pa.PolarsData) -> pl.LazyFrame:
-        return data.lazyframe.select(pl.col("epoch") == pl.int_range(pl.len()).over("model") + 1)
+    counted = rule(
+        "epochs 1, 2, 3, ...", pl.col("epoch") == pl.int_range(pl.len()).over("model") + 1
+    )
 
 
 class Diagnostics(Schema):

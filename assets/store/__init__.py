@@ -1,6 +1,6 @@
 """The workspace, its fingerprinted results, and what every stage that stores one shares."""
 
-from .checks import INTACT, Check, CheckError, Outcome, Schema, passed, run_checks
+from .checks import INTACT, Check, CheckError, Outcome, Schema, passed, rule, run_checks
 from .id_map import PARTS, IdMap
 from .results import Facts, Key, Result, Store
 from .stage import Materialized, OnEpoch, Stage, Task, digest

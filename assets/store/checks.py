@@ -18,7 +18,7 @@ _EXAMPLES = 3
 
 
 class Schema(pa.DataFrameModel):
-    """A stored table: these columns and no others."""
+    """The schema of a stored table, which must have these columns and no others."""
 
     class Config:
         strict = True
@@ -28,8 +28,15 @@ class Schema(pa.DataFrameModel):
         return pl.Schema({name: kind.type for name, kind in cls.to_schema().dtypes.items()})
 
 
+def rule(error: str, holds: pl.Expr) -> object:
+    """A check for a schema's body: `holds` must be true in every row. `error` names the rule."""
+    return pa.dataframe_check(error=error)(lambda cls, data: data.lazyframe.select(holds))
+
+
 @dataclass(frozen=True)
 class Check:
+    """A named check that one of a result's tables fits a schema."""
+
     name: str
     table: str
     schema: type[pa.DataFrameModel]
@@ -41,6 +48,7 @@ class Check:
     def fault(
         self, result: Result, read: Callable[[str], pl.DataFrame] | None = None
     ) -> str | None:
+        """Say what is wrong with the table, if anything. `read` may replace `result.table`."""
         try:
             # On a lazy frame Pandera would skip the values, so the table is read whole.
             self.schema.validate((read or result.table)(self.table), lazy=True)
@@ -70,7 +78,7 @@ class CheckError(NextstopError):
 
 
 def run_checks(checks: tuple[Check, ...], result: Result) -> list[Outcome]:
-    """Each of `checks`, and whether the files are still what was written."""
+    """Check that the result's files are still what was written, and then run `checks`."""
     damaged = ", ".join(map(str, result.damaged_files()))
     intact = Outcome(
         INTACT, f"Missing or changed since it was stored: {damaged}" if damaged else None

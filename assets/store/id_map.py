@@ -1,4 +1,4 @@
-"""Between the user's own ids and the library's numbers."""
+"""Translates between the ids in a user's files and the indices that models work with."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,7 +19,9 @@ PARTS = {part.name.lower(): int(part) for part in Part}
 
 @dataclass(frozen=True)
 class IdMap:
-    """An id's number is its row here. Rows are sorted by id, so file order changes nothing.
+    """The items and users that a model knows. An id's index is its row in these tables.
+
+    Rows are sorted by id, so the order of the files changes nothing.
 
     Attributes:
         items: `item_id`, `domain`, `is_target`, `latitude`, `longitude` and `category`.
@@ -49,7 +51,7 @@ class IdMap:
         return [name for name, is_target in rows if target in (None, is_target)]
 
     def request(self, behaviours: Sequence[str]) -> int:
-        """A set of behaviours as bits."""
+        """Encode the names of requested behaviours as a bit set."""
         names = self.behaviour_names()
         if behaviours and not names:
             raise SettingError("This dataset has no behaviours to ask for.")
@@ -59,7 +61,7 @@ class IdMap:
         return sum(1 << names.index(name) for name in wanted)
 
     def item_parts(self) -> Ints | None:
-        """[V] the `Part` that each item was dealt to, if items were dealt."""
+        """[V] the `Part` that each item is assigned to, if the split holds out whole items."""
         return _ints(self.items["part"].replace_strict(PARTS)) if "part" in self.items else None
 
     def unplaced(self) -> pl.Series:
@@ -68,7 +70,7 @@ class IdMap:
         return self.items.filter(latitude.is_null() & (latitude.count() > 0))["item_id"]
 
     def catalogue(self) -> Catalogue:
-        """An item without a position has NaN for it. Items without a category share one."""
+        """The items as arrays. A missing position is NaN. Items without a category share one."""
         degrees, names = self.items.select("latitude", "longitude"), self.items["category"]
         coordinates = degrees.to_numpy(order="c") if degrees["latitude"].count() else None
         category = _ints(names.fill_null("").rank("dense")) - 1 if names.count() else None
@@ -79,26 +81,21 @@ class IdMap:
     def log(
         self, events: pl.DataFrame, *, repeats: bool, user_ids: pl.Series | None = None
     ) -> tuple[Log, pl.Series]:
-        """The arrays of `events`, which are in order, and the user id of each history.
+        """Turn ordered `events` into a `Log`, and return it with the user id of each history.
 
         Events at unknown items are left out. `user_ids` asks for just these histories, even
         empty ones. Events without a `part` are history.
         """
         ids = (events["user_id"] if user_ids is None else user_ids).unique().sort()
-        numbers = self.items.select(ITEM).with_row_index("item")
-        known = events.join(numbers, on=ITEM, nulls_equal=True, maintain_order="left")
-        known = known.with_columns(sequence=_number("user_id", ids)).drop_nulls("sequence")
+        indices = self.items.select(ITEM).with_row_index("item")
+        known = events.join(indices, on=ITEM, nulls_equal=True, maintain_order="left")
+        known = known.with_columns(sequence=_index_in("user_id", ids)).drop_nulls("sequence")
         if has_sets := self.behaviours is not None and "behaviours" in events:
-            known = known.with_columns(bits=_bits(self.behaviour_names())).filter(
-                pl.col("bits") > 0
-            )
+            bits = _bits(self.behaviour_names())
+            known = known.with_columns(bits=bits).filter(pl.col("bits") > 0)
         timed = not events["timestamp"].has_nulls()
-        parts = (
-            known["part"]
-            if "part" in known.columns
-            else pl.repeat("history", len(known), eager=True)
-        )
-        user = pl.DataFrame({"user_id": ids}).select(_number("user_id", self.users["user_id"]))
+        parts = known["part"] if "part" in known else pl.repeat("history", len(known), eager=True)
+        user = pl.DataFrame({"user_id": ids}).select(_index_in("user_id", self.users["user_id"]))
         log = Log(
             self.catalogue(),
             offsets=np.searchsorted(_ints(known["sequence"]), np.arange(len(ids) + 1)),
@@ -114,7 +111,7 @@ class IdMap:
         return log, ids
 
     def name_lists(self, lists: Lists, user_ids: pl.Series) -> pl.DataFrame:
-        """`user_id, rank, item_id, score, domain`, for lists of the histories of `user_ids`."""
+        """Turn `lists` into a table of ids. `user_ids` has the user of each history."""
         return pl.DataFrame(
             {
                 "user_id": user_ids.gather(lists.sequence),
@@ -126,9 +123,9 @@ class IdMap:
         )
 
 
-def _number(column: str, ids: pl.Series) -> pl.Expr:
-    numbers = pl.int_range(len(ids), eager=True)
-    return pl.col(column).replace_strict(ids, numbers, default=None, return_dtype=pl.Int64)
+def _index_in(column: str, ids: pl.Series) -> pl.Expr:
+    indices = pl.int_range(len(ids), eager=True)
+    return pl.col(column).replace_strict(ids, indices, default=None, return_dtype=pl.Int64)
 
 
 def _bits(names: list[str]) -> pl.Expr:

@@ -1,8 +1,8 @@
-"""Stored results.
+"""The store, which keeps each stage's results in folders named by their fingerprints.
 
     DATASET/ASSET/FINGERPRINT/      one result: its files and manifest.json; it never changes
     DATASET/ASSET/current/*.json    for each experiment and seed, the fingerprint of its result
-    DATASET/ASSET/failed/*.json     why the last try failed, until one succeeds
+    DATASET/ASSET/failed/*.json     the error of the last attempt, until an attempt succeeds
     DATASET/ASSET/work/             drafts, checkpoints and locks
 
 A result is written in `work`, checked, and renamed into place. Experiments with equal
@@ -38,7 +38,7 @@ _FINGERPRINT = "[0-9a-f]" * 20
 
 @dataclass(frozen=True)
 class Key:
-    """The place of one result. Assets of a whole dataset have no experiment or seed."""
+    """Identifies one result. The assets of a whole dataset have no experiment or seed."""
 
     dataset: str
     asset: str
@@ -55,8 +55,8 @@ class Result:
     """A folder of tables, with the `facts` that its stage recorded and each file's digest.
 
     Attributes:
-        made_from: Stage → the `weights` of the result above it that this one was built on. It is
-            None in what 0.1.0 stored.
+        made_from: Maps each upstream stage with weights to the digest of the `weights` that this
+            result was built on. It is None in results that 0.1.0 stored.
     """
 
     folder: Path
@@ -80,9 +80,9 @@ class Result:
 
     @property
     def weights(self) -> str | None:
-        """A digest of its tensors, if it has any. Training again may give others, as on a GPU."""
-        own = [digest for name, digest in self.digests.items() if name.endswith(".safetensors")]
-        return hashlib.sha256(" ".join(own).encode()).hexdigest()[:20] if own else None
+        """A digest of the result's tensors, if any. On a GPU, training again may change it."""
+        digests = [digest for name, digest in self.digests.items() if name.endswith(".safetensors")]
+        return hashlib.sha256(" ".join(digests).encode()).hexdigest()[:20] if digests else None
 
     @property
     def fingerprint(self) -> str:
@@ -95,7 +95,7 @@ class Result:
         return self.path(table).name in self.digests
 
     def table(self, name: str) -> pl.DataFrame:
-        """The very bytes that are checked are parsed, so a damaged file never gives a figure."""
+        """Read a table. The very bytes that are parsed are checked first, so damage raises."""
         path = self.path(name)
         with suppress(FileNotFoundError):
             if hashlib.sha256(data := path.read_bytes()).hexdigest() == self.digests[path.name]:
@@ -103,18 +103,18 @@ class Result:
         raise _needs_rebuilding(path)
 
     def damaged_files(self, *paths: Path) -> list[Path]:
-        """Of `paths`, or of all its files, those that are missing or not what was written."""
+        """Which of `paths`, by default all the result's files, are missing or have changed."""
         wanted = {self.folder / name: digest for name, digest in self.digests.items()}
         return [path for path in paths or wanted if _digest_if_there(path) != wanted.get(path, "")]
 
     def verify(self, *paths: Path) -> None:
-        """Raise for the first of the `damaged_files`."""
+        """Raise a `DamagedError` if there are any `damaged_files`."""
         if found := self.damaged_files(*paths):
             raise _needs_rebuilding(found[0])
 
     @contextmanager
     def verified(self) -> Iterator[None]:
-        """For a block that reads its files by their paths: they are whole before it, and after."""
+        """Verify the files before and after a block that reads them by their paths."""
         self.verify()
         try:
             yield
@@ -122,11 +122,11 @@ class Result:
             self.verify()
 
     def is_reusable(self) -> bool:
-        """Whether a run may take it, and need not build it again."""
+        """Whether a run may use this result instead of building it again."""
         return not (self.rejected or self.to_be_redone or self.damaged_files())
 
     def redo(self) -> None:
-        """Have the next run build it again. Until then it is read as before."""
+        """Have the next run build this result again. Until then it is read as before."""
         write_manifest(self.folder / _REDO, {})
 
     @property
@@ -134,7 +134,7 @@ class Result:
         return (self.folder / _REDO).exists()
 
     def reject(self, reason: str) -> None:
-        """Mark it as having failed a check. Nothing reads it until it has been rebuilt."""
+        """Mark this result as having failed a check. Nothing reads it until it is rebuilt."""
         write_manifest(self.folder / _REJECTED, {"reason": reason})
 
     def accept(self) -> None:
@@ -171,7 +171,7 @@ class Store:
                 yield Result.read(folder)
 
     def pointer(self, key: Key) -> str | None:
-        """The fingerprint of the `current` result, unless there is none or its note is damaged."""
+        """The `current` result's fingerprint. None if there is none, or its note is damaged."""
         note = self._read_note(key, "current")
         return str(note["fingerprint"]) if note else None
 
@@ -181,7 +181,7 @@ class Store:
             return self.find(key, fingerprint)
         note, stored = self._note(key, "current"), self._folder(key).glob(_FINGERPRINT)
         if note.exists() or (key.experiment is None and any(stored)):
-            with self.lock(key, "commit"):  # it may be about to be written
+            with self.lock(key, "commit"):  # another process may be about to write the note
                 if not self.pointer(key):
                     raise _needs_rebuilding(note)
             return self.current(key)
@@ -192,11 +192,9 @@ class Store:
         return Failure(note["fingerprint"], note.get("message", "")) if note else None
 
     def keys(self, dataset: str, asset: str) -> list[Key]:
-        """Every place of this asset that has a result or a failure."""
+        """The key of every experiment and seed for which this asset has a result or a failure."""
         folder, keys = self._folder(Key(dataset, asset)), set()
-        for note in (
-            note for kind in ("current", "failed") for note in folder.glob(f"{kind}/*.json")
-        ):
+        for note in (*folder.glob("current/*.json"), *folder.glob("failed/*.json")):
             experiment, _, seed = note.stem.rpartition(".seed-")
             if note.stem == "dataset":
                 keys.add(Key(dataset, asset))
@@ -249,9 +247,8 @@ class Store:
             if folder.name in used:
                 continue
             with suppress(Timeout, FileNotFoundError), self.lock(key, folder.name).acquire(0):
-                if time() - folder.stat().st_mtime >= age and folder.name not in self._pointers(
-                    key
-                ):
+                is_old = time() - folder.stat().st_mtime >= age
+                if is_old and folder.name not in self._pointers(key):
                     sizes.append(sum(p.stat().st_size for p in folder.rglob("*") if p.is_file()))
                     shutil.rmtree(folder)
         return sizes

@@ -1,9 +1,9 @@
-"""What all stages share: fingerprints, freshness, and build → check → store."""
+"""What all stages share: how a result is fingerprinted, found fresh, built and checked."""
 
 import hashlib
 import json
 import shutil
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -25,8 +25,8 @@ class Task:
     """What a stage is asked to work on.
 
     Attributes:
-        inbox: A pack whose finished results are taken instead of training.
-        pinned: Stage → a fingerprint to assume, in place of the one that its inputs give now.
+        inbox: The folder of a pack, whose finished results are taken instead of training.
+        pinned: Maps a stage's name to a fingerprint to use in place of the one it has now.
     """
 
     dataset: Dataset
@@ -58,11 +58,11 @@ class Materialized(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Stage:
-    """One asset.
+    """One step of the pipeline, which Dagster shows as an asset.
 
     Attributes:
         version: Raised only when the same inputs give other results.
-        inputs: The settings that decide its result, as JSON, besides its upstream stages.
+        inputs: Returns, as JSON, the settings that decide the result besides the upstream stages.
         build: Writes the result's files into an empty folder, and returns facts about them.
         previews: The tables that are shown in the UI.
         publish: Called with each result once it is the current one.
@@ -86,47 +86,51 @@ class Stage:
         return Key(task.dataset.name, self.name, task.experiment.name, task.seed)
 
     def fingerprint(self, task: Task) -> str:
-        """What the result should be made from. No name of a file or an experiment is part of it."""
+        """A digest of all that decides the result, which leaves out the experiment's name."""
         if self.name in task.pinned:
             return task.pinned[self.name]
-        above = [stage.fingerprint(task) for stage in self.upstream]
-        return digest([self.name, self.version, self.inputs(task), above])
+        upstream = [stage.fingerprint(task) for stage in self.upstream]
+        return digest([self.name, self.version, self.inputs(task), upstream])
+
+    def find(self, task: Task) -> Result | None:
+        """The result with today's fingerprint, even if it has failed a check."""
+        return task.store.find(self.key(task), self.fingerprint(task))
 
     def stored(self, task: Task) -> Result | None:
         """The result for today's inputs and weights, unless it has failed a check.
 
         Its files are not read. If its manifest is damaged, `DamagedError` is raised.
         """
-        result = task.store.find(self.key(task), self.fingerprint(task))
+        result = self.find(task)
         if result is None or result.rejected:
             return None
-        above = self._weights_above(task)
+        upstream = self._upstream_weights(task)
         if result.made_from is None:  # 0.1.0 stored it, so it holds until newer weights come
-            return result if all(each.made_from is None for each in above.values()) else None
-        same = all(result.made_from.get(name) == each.weights for name, each in above.items())
+            return result if all(each.made_from is None for each in upstream.values()) else None
+        same = all(result.made_from.get(name) == each.weights for name, each in upstream.items())
         return result if same else None
 
     def reusable(self, task: Task) -> Result | None:
-        """`stored`, if every file of it is whole and it need not be built again."""
+        """The `stored` result, if its files are intact and it is not marked to be redone."""
         with suppress(DamagedError):
             if (result := self.stored(task)) and result.is_reusable():
                 return result
         return None
 
     def fresh(self, task: Task) -> Result | None:
-        """`reusable`, if it is also the current one. A run then has nothing to do."""
+        """The `reusable` result, if it is also the current one. A run then has nothing to do."""
         is_current = task.store.pointer(self.key(task)) == self.fingerprint(task)
         return self.reusable(task) if is_current else None
 
     def failure(self, task: Task) -> str | None:
-        """Why the last try with these same inputs failed, if it did."""
+        """The error message of the last attempt, if that failed and had today's inputs."""
         failure = task.store.failure(self.key(task))
-        return (
-            failure.message if failure and failure.fingerprint == self.fingerprint(task) else None
-        )
+        if failure and failure.fingerprint == self.fingerprint(task):
+            return failure.message
+        return None
 
     def require(self, task: Task) -> Result:
-        """The fresh result, for a stage below to read."""
+        """Return the fresh result for a downstream stage to read, or raise if there is none."""
         if result := self.fresh(task):
             return result
         if failure := self.failure(task):
@@ -160,11 +164,11 @@ class Stage:
         return Materialized(result, outcomes, reused=True) if passed(outcomes) else None
 
     def _draft(self, task: Task, fingerprint: str) -> Materialized:
-        above = {stage.name: stage.require(task) for stage in self._ancestors()}
-        made_from = {name: each.weights for name, each in above.items() if each.weights}
+        upstream = {stage.name: stage.require(task) for stage in self._ancestors()}
+        made_from = {name: each.weights for name, each in upstream.items() if each.weights}
         folder = _empty_draft(task.store.work(self.key(task), fingerprint), made_from)
         with ExitStack() as inputs, out_of_memory_explained():
-            for each in above.values():
+            for each in upstream.values():
                 inputs.enter_context(each.verified())
             facts = self.build(task, folder)
         result = Result.seal(folder, facts, made_from)
@@ -173,24 +177,23 @@ class Stage:
             raise CheckError(outcomes)
         return Materialized(result, outcomes, reused=False)
 
-    def _weights_above(self, task: Task) -> dict[str, Result]:
-        """The stored results above that hold weights. Those that are lost cannot be compared."""
+    def _upstream_weights(self, task: Task) -> dict[str, Result]:
+        """The stored upstream results that hold weights, by stage. Lost ones are left out."""
         found = {}
         for stage in (stage for stage in self._ancestors() if stage.per_experiment):
             with suppress(DamagedError):
-                result = task.store.find(stage.key(task), stage.fingerprint(task))
-                if result and result.weights:
+                if (result := stage.find(task)) and result.weights:
                     found[stage.name] = result
         return found
 
-    def _ancestors(self) -> Iterator["Stage"]:
-        """Every stage above, the topmost first."""
-        above = (each for stage in self.upstream for each in (*stage._ancestors(), stage))
-        return iter(dict.fromkeys(above))
+    def _ancestors(self) -> list["Stage"]:
+        """Every stage that this one depends on, in the order in which they run."""
+        stages = (each for stage in self.upstream for each in (*stage._ancestors(), stage))
+        return list(dict.fromkeys(stages))
 
 
 def _empty_draft(work: Path, made_from: dict[str, str]) -> Path:
-    """A folder to build in. Checkpoints beside it stay, unless they began from other weights."""
+    """Make an empty folder to build in. Checkpoints stay unless they began from other weights."""
     mark = work / f"from-{digest(made_from)}"
     if any(other != mark for other in work.glob("from-*")):
         shutil.rmtree(work)

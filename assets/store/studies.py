@@ -34,9 +34,8 @@ class StudyRun:
         arms = [
             Arm(a.model, a.label, names[a.experiment], a.against and names[a.against]) for a in grid
         ]
-        title = " ".join(
-            [name, *(f"on {', '.join(models)}" for _ in models[:1]), *(f"@{o}" for o in overrides)]
-        )
+        on_models = [f"on {', '.join(models)}"] if models else []
+        title = " ".join([name, *on_models, *(f"@{override}" for override in overrides)])
         return cls(title, study.question, arms)
 
     def remember(self, dataset: Dataset) -> None:
@@ -45,7 +44,7 @@ class StudyRun:
 
     @classmethod
     def remembered(cls, dataset: Dataset) -> list[Self]:
-        """Running a study again brings back one whose note is damaged."""
+        """The dataset's studies. One whose note is damaged is left out until it runs again."""
         runs = []
         for path in _folder(dataset).glob("*.json"):
             with suppress(DamagedError):
@@ -55,7 +54,7 @@ class StudyRun:
 
 
 def overridden(workspace: Workspace, experiment: str, overrides: Sequence[str]) -> str:
-    """The name of `experiment` with `overrides` such as `epochs=40`, if it is one that trains."""
+    """Add `overrides` such as `epochs=40` to an experiment's name, if the experiment trains."""
     trains = overrides and workspace.experiment(experiment).recipe.trains
     return "@".join([experiment, *overrides]) if trains else experiment
 

@@ -98,7 +98,7 @@ class Dataset:
 
     @property
     def event_files(self) -> list[Path]:
-        """All that the events are made of."""
+        """The files that the events are read from, including any table of places."""
         return [*self.files, *filter(None, [self.places])]
 
     @cached_property

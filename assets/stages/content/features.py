@@ -1,4 +1,4 @@
-"""The stored features of both sides, and the transforms that made them."""
+"""The stored content features of items and users, and the transforms that made them."""
 
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
@@ -38,9 +38,10 @@ def as_matrix(lists: pl.Series) -> Features:
 
 @dataclass(frozen=True)
 class Content:
-    """Three tables, each with a column `side`. See `Transform` for the first two.
+    """The content of a dataset. Each table has a column `side`, which is `item` or `user`.
 
     Attributes:
+        columns, terms: The tables of each side's fitted `Transform`.
         features: The `vector` of each `id`. Items stand in the catalogue's order.
     """
 
@@ -50,9 +51,8 @@ class Content:
 
     @classmethod
     def empty(cls) -> Self:
-        return cls(
-            *(pl.DataFrame(schema={**s, "side": pl.String}) for s in (COLUMNS, TERMS, FEATURES))
-        )
+        schemas = ({**schema, "side": pl.String()} for schema in (COLUMNS, TERMS, FEATURES))
+        return cls(*(pl.DataFrame(schema=schema) for schema in schemas))
 
     @classmethod
     def read(cls, result: Result) -> Self:
@@ -63,12 +63,12 @@ class Content:
             getattr(self, table.name).write_parquet(folder / f"content_{table.name}.parquet")
 
     def with_rows(self, side: Side, **tables: pl.DataFrame) -> Self:
-        """With more rows of `side` in the named tables."""
-        own = {name: table.with_columns(side=pl.lit(side)) for name, table in tables.items()}
-        return replace(self, **{name: pl.concat([getattr(self, name), own[name]]) for name in own})
+        """Return a copy with more rows of `side` in the named tables."""
+        new = {name: table.with_columns(side=pl.lit(side)) for name, table in tables.items()}
+        return replace(self, **{name: pl.concat([getattr(self, name), new[name]]) for name in new})
 
     def with_arrivals(self, side: Side, table: pl.DataFrame, path: Path) -> Self:
-        """With the features of the rows of `table`, which is from `path`. Nothing is fitted."""
+        """Add the features of new items or users, read from `path`. Nothing is fitted again."""
         from .transform import Transform
 
         transform = Transform(self.columns.filter(side=side), self.terms.filter(side=side))
@@ -85,11 +85,10 @@ class Content:
         return self.with_rows(side, features=table.select("id", vector=as_lists(transform(table))))
 
     def added_to(self, log: Log, user_ids: pl.Series) -> Log:
-        """The `log` with its items' features, and those of its histories' users."""
+        """Return `log` with the features of its items, and of the users of its histories."""
         items, users = (self.features.filter(side=side) for side in ("item", "user"))
-        catalogue = replace(
-            log.catalogue, content=as_matrix(items["vector"]) if len(items) else None
-        )
+        item_features = as_matrix(items["vector"]) if len(items) else None
+        catalogue = replace(log.catalogue, content=item_features)
         if users.is_empty():
             return replace(log, catalogue=catalogue)
         wanted = user_ids.to_frame("id").with_row_index("history")

@@ -1,4 +1,6 @@
-"""Every kind of column as lists of terms, so that one weighting serves them all."""
+"""Turns every kind of column into lists of terms, so that TF-IDF can weight them all."""
+
+from itertools import product
 
 import numpy as np
 import polars as pl
@@ -14,7 +16,7 @@ _MOST_CATEGORIES = 100
 
 
 def guess_kind(cells: pl.Series) -> Kind:
-    """From the `cells` that are filled."""
+    """Guess how a column should be read, from its `cells` that are not empty."""
     given = len(cells.filter(~cells.str.contains(_NOT_GIVEN)))
     if _numbers(cells).count() >= max(0.9 * given, 1):
         return "number"
@@ -32,14 +34,14 @@ def bin_edges(cells: pl.Series) -> list[float]:
 
 
 def terms_of(cells: pl.Series, kind: Kind | str, edges: list[float]) -> list[list[str]]:
-    """Each cell's terms.
+    """Split each cell into terms, according to the column's `kind`.
 
-    text: Its words. category: Itself. tags: Its parts between bars, semicolons or commas.
-    number: Its bin among 2, 4, 8 and 16, or itself if it is no number.
-    position: Its cells in grids from 300 m to 90 km, each also shifted by half a cell.
+    Text gives its words, a category itself, and tags their parts between bars, semicolons or
+    commas. A number gives its bin among 2, 4, 8 and 16. A position gives its squares in grids from
+    300 m to 90 km, each also shifted by half a square.
     """
     if kind == "position":
-        terms = _map_cells(cells)
+        terms = _grid_squares(cells)
     elif kind == "number":
         terms = _bins(cells, edges)
     elif kind == "text":
@@ -49,22 +51,19 @@ def terms_of(cells: pl.Series, kind: Kind | str, edges: list[float]) -> list[lis
         terms = parts.list.eval(pl.element().str.strip_chars(" \t[]'\""))
     else:
         terms = cells.str.to_lowercase().reshape((-1, 1)).arr.to_list()
-    return [[term for term in own or () if term] for own in terms.to_list()]
+    return [[term for term in cell or () if term] for cell in terms.to_list()]
 
 
 def _numbers(cells: pl.Series) -> pl.Series:
-    """They may have a currency's sign, and marks between thousands."""
+    """Parse numbers that may have a currency's sign and marks between thousands."""
     text = pl.first().str.normalize("NFKC").str.replace_all(r"^\p{Sc}|[\p{Sc}%]$|\s", "")
     for mark, point in (",.", ".,"):
         grouped = text.str.contains(rf"^-?[1-9]\d?\d?([{mark}]\d{{3}})+([{point}]\d+)?$")
         # 1,100 alone could be either, so the column's other cells decide.
         is_point = (text.str.contains(mark, literal=True) & ~grouped).any()
         told = text.str.contains(rf"[{point}]|[{mark}].*[{mark}]").any() & ~is_point
-        text = (
-            pl.when(grouped & told)
-            .then(text.str.replace_all(mark, "", literal=True))
-            .otherwise(text)
-        )
+        ungrouped = text.str.replace_all(mark, "", literal=True)
+        text = pl.when(grouped & told).then(ungrouped).otherwise(text)
     number = as_number(text)
     return cells.to_frame().select(pl.when(number.is_finite()).then(number)).to_series()
 
@@ -79,16 +78,9 @@ def _bins(cells: pl.Series, edges: list[float]) -> pl.Series:
     return table.select(pl.when("real").then(pl.concat_list(bins)).otherwise(word)).to_series()
 
 
-def _map_cells(points: pl.Series) -> pl.Series:
-    cells = (
-        pl.format(
-            f"{size} {shift} {{}} {{}}",
-            *(
-                (pl.col(axis) / size + shift).floor().cast(pl.Int64)
-                for axis in points.struct.fields
-            ),
-        )
-        for size in _CELL_DEGREES
-        for shift in (0, 0.5)
-    )
-    return points.struct.unnest().select(pl.concat_list(cells)).to_series()
+def _grid_squares(points: pl.Series) -> pl.Series:
+    squares = []
+    for size, shift in product(_CELL_DEGREES, (0, 0.5)):
+        indices = ((pl.col(c) / size + shift).floor().cast(pl.Int64) for c in points.struct.fields)
+        squares.append(pl.format(f"{size} {shift} {{}} {{}}", *indices))
+    return points.struct.unnest().select(pl.concat_list(squares)).to_series()

@@ -20,7 +20,7 @@ _MOST_TERMS = 20_000
 
 @dataclass(frozen=True)
 class Transform:
-    """All that was fitted, as two plain tables.
+    """A fitted map from rows of content to features, kept as two plain tables.
 
     Attributes:
         columns: Each `column`'s `kind`, and for numbers the `edges` of its bins.
@@ -32,7 +32,7 @@ class Transform:
 
     @classmethod
     def fit(cls, table: pl.DataFrame, kinds: Mapping[str, Kind], width: int) -> Self | None:
-        """To the rows of `table`, or None if they say nothing. Each column weighs the same."""
+        """Fit to `table`, or return None if it has no terms. Each column weighs the same."""
         columns, terms, blocks = [], [], []
         for cells in _with_position(table).drop("id"):
             kind = kinds.get(cells.name) or _kind(cells)
@@ -41,8 +41,8 @@ class Transform:
             if any(lists):
                 weighting = _weighting(max_features=_MOST_TERMS)
                 blocks.append(weighting.fit_transform(lists))
-                own = {"term": weighting.get_feature_names_out().tolist(), "idf": weighting.idf_}
-                terms.append(pl.DataFrame(own).with_columns(column=pl.lit(cells.name)))
+                idfs = {"term": weighting.get_feature_names_out().tolist(), "idf": weighting.idf_}
+                terms.append(pl.DataFrame(idfs).with_columns(column=pl.lit(cells.name)))
                 filled = sum(map(bool, lists)) / len(lists)
                 columns.append((cells.name, kind, len(weighting.idf_), filled, edges))
         if not columns:
@@ -52,16 +52,16 @@ class Transform:
         return cls(pl.DataFrame(columns, COLUMNS, orient="row"), table)
 
     def lacking(self, table: pl.DataFrame) -> list[str]:
-        """The columns that it reads and `table` has not."""
+        """The columns that this transform reads and `table` does not have."""
         return [name for name in self.columns["column"] if name not in _with_position(table)]
 
     def __call__(self, table: pl.DataFrame) -> Features:
-        """[rows, C]. Terms that were not in the fitted rows count for nothing."""
+        """[rows, C] the features of `table`. Terms that were not seen in fitting are ignored."""
         table, blocks = _with_position(table), []
         for name, kind, edges in self.columns.select("column", "kind", "edges").rows():
-            own = self.terms.filter(column=name)
-            weighting = _weighting(vocabulary=own["term"].to_list())
-            weighting.idf_ = own["idf"].to_numpy()
+            terms = self.terms.filter(column=name)
+            weighting = _weighting(vocabulary=terms["term"].to_list())
+            weighting.idf_ = terms["idf"].to_numpy()
             blocks.append(weighting.transform(terms_of(table[name], kind, edges)))
         return np.asarray(hstack(blocks) @ as_matrix(self.terms["vector"]), np.float32)
 
@@ -77,7 +77,7 @@ def _weighting(**options: object) -> TfidfVectorizer:
 
 
 def _axes(weights: csr_matrix, width: int) -> Features:
-    """[terms, C]. Terms that are few enough are features as they stand."""
+    """[terms, C] each term's vector: from an SVD, or one-hot if there are few enough terms."""
     if weights.shape[1] <= width:
         return np.eye(weights.shape[1], dtype=np.float32)
     return np.asarray(randomized_svd(weights, width, random_state=0)[2].T, np.float32)

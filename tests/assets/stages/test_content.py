@@ -12,7 +12,7 @@ from nextstop.assets.settings.sections import RANDOM_SPLITS, Split
 from nextstop.assets.stages.content.features import Content
 from nextstop.assets.stages.content.terms import _numbers, bin_edges, guess_kind, terms_of
 from nextstop.assets.stages.content.transform import Transform
-from nextstop.assets.stages.random_splits import deal
+from nextstop.assets.stages.random_splits import assign_at_random
 from nextstop.assets.stages.splits import load_log
 from nextstop.assets.store.stage import Task
 from nextstop.models import NextstopError
@@ -57,7 +57,7 @@ events = st.lists(
 def test_dealing_keeps_pairs_whole_and_ignores_the_files_order(rows, method, random):
     def dealt(rows):
         frame = pl.DataFrame(rows, ["user_id", "item_id"], orient="row")
-        return deal(frame, Split(method=method)).unique().sort("user_id", "item_id")
+        return assign_at_random(frame, Split(method=method)).unique().sort("user_id", "item_id")
 
     pairs = dealt(rows)
     assert pairs.equals(dealt(random.sample(rows, len(rows))))
