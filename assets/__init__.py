@@ -1,6 +1,6 @@
 """The stages of the pipeline as plain functions, with their settings, checks and storage.
 
-What `__all__` names is public. Every module that begins with an underscore is private.
+Only what `__all__` names is public. The folders' front doors are for the rest of nextstop.
 """
 
 from .adding import Added, add_dataset

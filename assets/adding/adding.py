@@ -1,4 +1,4 @@
-"""Adding a dataset: guess the columns, try the files, and write the settings."""
+"""Adds a dataset: guesses its columns, tries to read its files, and writes its settings."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -27,7 +27,7 @@ from ..stages import apply_filters, counts
 from ..store import Dataset, Workspace
 from .presets import Preset, preset_named
 
-# It is a small log that the usual filter may empty, and a large one would have to wait.
+# The filter is tried on small logs only: it is those that it may empty, and large ones are slow.
 _FILTER_TRIED_UP_TO = 1_000_000
 
 
@@ -36,10 +36,10 @@ class Added:
     """What `add_dataset` wrote and found. `bad_values` stands in for `counts` if there are any.
 
     Attributes:
-        unnamed: If several domains make up the source without being named, each one's events,
-            the rarest first. One of them may be a misspelling of the target.
-        behaviours: Each one's `name`, `is_target` and `events`.
-        span: The first and the last time.
+        unnamed: If the source is several domains that the settings do not name, each one's name
+            and number of events, the rarest first. One may be a misspelling of the target.
+        behaviours: Each behaviour's `name`, `is_target` and number of `events`.
+        span: The times of the first and the last event.
     """
 
     path: Path
@@ -88,7 +88,7 @@ def add_dataset(
     defaults = _new_defaults(validate(DatasetSettings, table), known)
     if path.exists() and not replace:  # the same command may have written it in an earlier release
         defaults = {key: defaults[key] for key in defaults.keys() & _keys_in(path)}
-    table = _nested(_dotted(table) | {k: own for k, own in defaults.items() if k not in given})
+    table = _nested(_dotted(table) | {k: value for k, value in defaults.items() if k not in given})
     dataset = Dataset(workspace, name, validate(DatasetSettings, table))
     dataset = Dataset(workspace, name, with_date_order(dataset.settings, dataset.files))
     for experiment in dataset.settings.experiment_names():
@@ -96,12 +96,10 @@ def add_dataset(
     spelt_out = dataset.settings.spelt_out()
     if path.exists() and not replace and path.read_bytes() != tomli_w.dumps(spelt_out).encode():
         raise NextstopError(f"{path} exists. Edit it, choose another name, or pass --replace.")
-    described = {
-        side: read_table(file, side, dataset.settings)
-        for side, file in dataset.content_files.items()
-    }
+    tables = dataset.content_files.items()
+    content = {side: read_table(file, side, dataset.settings) for side, file in tables}
     try:
-        added = _tried(dataset, described)
+        added = _summarise(dataset, content)
     except BadValuesError as error:
         added = Added(path, dataset.settings, {}, str(error))
     write_dataset(workspace, name, spelt_out)
@@ -130,23 +128,22 @@ def _keys_in(path: Path) -> set[str]:
         return set()
 
 
-def _tried(dataset: Dataset, described: Mapping[Side, pl.DataFrame]) -> Added:
-    """What its files hold, and how much of it the tables of content describe."""
+def _summarise(dataset: Dataset, content: Mapping[Side, pl.DataFrame]) -> Added:
+    """Read the dataset's events, and count them and the ids that the `content` tables describe."""
     settings = dataset.settings
     read = read_events(dataset.files, settings, dataset.places)
     found = counts(events := read.events) | {"duplicates": read.duplicates}
     if settings.domains:
         found["target"] = len(events.filter(is_target=True))
         found["source"] = len(events.filter(is_target=False))
-    for side, rows in described.items():
+    for side, rows in content.items():
         ids = events[f"{side}_id"].unique()
         found[f"described_{side}s"] = int(ids.is_in(rows["id"].implode()).sum())
     warnings, kinds = read.warnings + one_clock_warnings(events, settings), settings.behaviour_kinds
     if len(events) <= _FILTER_TRIED_UP_TO:
         try:
-            found |= {
-                f"kept_{what}": n for what, n in counts(apply_filters(events, settings)[0]).items()
-            }
+            kept, _, _ = apply_filters(events, settings)
+            found |= {f"kept_{what}": count for what, count in counts(kept).items()}
         except SettingError as error:
             warnings.append(f"`run` will stop. {error}")
     behaviours = count_behaviours(events, kinds) if kinds else None
@@ -176,7 +173,7 @@ def _dotted(settings: Mapping[str, Any]) -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for key, value in settings.items():
         inner = _dotted(value) if isinstance(value, Mapping) else {}
-        flat |= {f"{key}.{name}": own for name, own in inner.items()} or {key: value}
+        flat |= {f"{key}.{name}": each for name, each in inner.items()} or {key: value}
     return flat
 
 

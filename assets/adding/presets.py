@@ -17,9 +17,9 @@ class Preset:
     """A public dataset.
 
     Attributes:
-        digest: That of the download, as Pooch takes it.
-        settings: What cannot be guessed, by dotted keys.
-        rows: How many its owners say that it has. A download is held to this.
+        digest: The checksum of the download, in Pooch's form.
+        settings: The settings that cannot be guessed, under dotted keys.
+        rows: The number of rows that its owners published. A download must have as many.
         worldwide: Whether its times are in UTC and its positions in many zones.
     """
 
@@ -35,7 +35,7 @@ class Preset:
         return f"Terms: {self.terms}\nCite: {self.citation}"
 
     def fetch(self, folder: Path) -> Path:
-        """Its file in `folder`, fetched unless it is there. A broken download leaves nothing."""
+        """Download the file into `folder`, unless it is there. A broken download is deleted."""
         import pooch  # only a download needs it
 
         assert self.url is not None
@@ -52,31 +52,25 @@ class Preset:
         return path
 
     def _keep_if_sound(self, name: str, *_: object) -> str:
-        """Pooch calls this for a file that it has fetched, now or earlier."""
+        """Delete a download that is not the dataset. Pooch calls this for cached files too."""
         path = Path(name)
         try:
-            _require_archive(path)
-            if self.rows is not None:
-                member = self.settings.get("member")
-                file = File(path, "latin-1", member, f"One of them should be {member}")
-                _require_rows(file, self.rows)
+            self._require_sound(path)
         except NextstopError:
             path.unlink()
             raise
         return name
 
-
-def _require_archive(path: Path) -> None:
-    with path.open("rb") as file:
-        start = file.read(60)
-    if not start.startswith(_SIGNATURES[path.suffix]):
-        raise NextstopError(f"the answer is no {path.suffix} file, and begins {start!r}.")
-
-
-def _require_rows(file: File, published: int) -> None:
-    rows = sum(not line.isspace() for line in file.lines(ROW_LIMIT))
-    if rows != published:
-        raise NextstopError(f"it has {rows:,} rows, and its owners published {published:,}.")
+    def _require_sound(self, path: Path) -> None:
+        with path.open("rb") as binary:
+            start = binary.read(60)
+        if not start.startswith(_SIGNATURES[path.suffix]):
+            raise NextstopError(f"the answer is no {path.suffix} file, and begins {start!r}.")
+        if self.rows is not None:
+            member = self.settings.get("member")
+            file = File(path, "latin-1", member, f"One of them should be {member}")
+            if (n := sum(not line.isspace() for line in file.lines(ROW_LIMIT))) != self.rows:
+                raise NextstopError(f"it has {n:,} rows, and its owners published {self.rows:,}.")
 
 
 def _foursquare(city: str, zone: str, rows: int) -> Preset:

@@ -1,4 +1,4 @@
-"""The report's section on behaviours: figures for each target, and one user's attention maps."""
+"""The report's section on behaviours: metrics for each target, and one user's attention."""
 
 import polars as pl
 import torch
@@ -31,18 +31,20 @@ def behaviour_section(task: Task, entries: list[Entry]) -> Facts | None:
 
 
 def _maps(entry: Entry, id_map: IdMap, events: pl.DataFrame) -> Facts:
-    """Those of the user whose last training events have the most different sets."""
+    """Draw the attention maps of the user whose last training events vary most in behaviour."""
     with entry.trained[0].verified():
         model = Fitted.load(entry.trained[0].folder / MODEL).model
     last = events.filter("is_target", part="train").group_by("user_id")
     recent = last.tail(min(_EVENTS, model.window))
     variety = recent.group_by("user_id").agg(sets=pl.n_unique("behaviours"), events=pl.len())
     user = variety.sort("sets", "events", "user_id", descending=[True, True, False])["user_id"][0]
-    own = recent.filter(user_id=user).sort("position")
-    timeline = Timeline(id_map.log(own, repeats=True)[0])
+    history = recent.filter(user_id=user).sort("position")
+    timeline = Timeline(id_map.log(history, repeats=True)[0])
     with torch.no_grad():
-        maps = model.attention_maps(timeline.batch(torch.tensor([[0, 0, len(own)]]), len(own)))
+        maps = model.attention_maps(
+            timeline.batch(torch.tensor([[0, 0, len(history)]]), len(history))
+        )
     weights = {kind: tensor[0].double().numpy() for kind, tensor in maps.items()}
-    sets = [" + ".join(name[:16] for name in names[:4]) for names in own["behaviours"]]
+    sets = [" + ".join(name[:16] for name in names[:4]) for names in history["behaviours"]]
     chart = charts.attention(weights, sets, [name[:16] for name in id_map.behaviour_names()])
-    return {"experiment": entry.name, "user": user, "events": len(own), "chart": chart}
+    return {"experiment": entry.name, "user": user, "events": len(history), "chart": chart}

@@ -51,7 +51,7 @@ class _Chart:
 
 @contextmanager
 def _chart(count: int, columns: int, height: float, **share: Any) -> Iterator[_Chart]:
-    """`count` panels to draw in. The chart has its `address` once the block has ended."""
+    """Yield `count` panels to draw in. The chart has its `address` once the block has ended."""
     rows = -(-count // columns)
     with matplotlib.rc_context(_STYLE):
         figure = Figure((_WIDTH_INCHES, height * rows), layout="constrained")
@@ -66,7 +66,7 @@ def _chart(count: int, columns: int, height: float, **share: Any) -> Iterator[_C
 def learning_curves(
     groups: Mapping[str, Mapping[str, Entry]], baselines: Mapping[str, float], measure: str
 ) -> str:
-    """Validation by epoch, from title → label → experiment. A dot marks the kept epoch."""
+    """Plot validation by epoch, one panel for each group. A dot marks the kept epoch."""
     with _chart(len(groups), min(len(groups), 2), 3.1, sharey=True) as chart:
         for panel, (title, lines) in zip(chart.panels, groups.items(), strict=True):
             for number, (label, entry) in enumerate(lines.items()):
@@ -101,7 +101,7 @@ def _curves(panel: Axes, entry: Entry, label: str, number: int) -> None:
 
 
 def score_buckets(shares: Mapping[str, Floats]) -> str:
-    """One stack of five shares by epoch for each name, the hardest at the bottom."""
+    """Stack five shares of scores by epoch for each experiment, the hardest at the bottom."""
     top = min(1.1 * max(table[:, 1:].sum(1).max() for table in shares.values()) + 0.01, 1)
     with _chart(len(shares), 4, 1.75, sharey=True) as chart:
         for panel, (name, table) in zip(chart.panels, shares.items(), strict=True):
@@ -138,7 +138,7 @@ def first_events(recalls: Mapping[str, list[float]]) -> str:
 
 
 def attention(maps: Mapping[str, Floats], sets: list[str], names: list[str]) -> str:
-    """One user's maps. Each row is an event, labelled with its behaviours."""
+    """Draw one user's attention maps. Each row is an event, labelled with its behaviours."""
     ratios = [{"events": 3, "behaviours": 1}[kind] for kind in maps]
     with _chart(len(maps), len(maps), 5, sharey=True, width_ratios=ratios) as chart:
         for panel, (kind, weights) in zip(chart.panels, maps.items(), strict=True):
@@ -169,10 +169,8 @@ def map_of(places: pl.DataFrame) -> str:
     """The places, sized by their events. Beside a wide map stands its busiest part."""
     north, east = pl.col("latitude"), pl.col("longitude")
     views = {"All places": places}
-    if (
-        places.select(pl.max_horizontal(north.max() - north.min(), east.max() - east.min())).item()
-        > 2
-    ):
+    extent = pl.max_horizontal(north.max() - north.min(), east.max() - east.min())
+    if places.select(extent).item() > 2:
         cell = [north // _CITY_DEGREES, east // _CITY_DEGREES]
         hub = places.sort(pl.sum("events").over(cell), "events", "item_id").row(-1, named=True)
         away = pl.max_horizontal((north - hub["latitude"]).abs(), (east - hub["longitude"]).abs())

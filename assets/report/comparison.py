@@ -1,4 +1,4 @@
-"""The leaderboard and the studies' tables: test figures, and how sure their differences are."""
+"""The leaderboard and the studies' tables: test metrics, and intervals of their differences."""
 
 from collections.abc import Iterable
 from statistics import fmean
@@ -43,26 +43,21 @@ class Compared(Schema):
 
     @pa.dataframe_check(error="intervals that run upwards, NDCG ≤ HR, and of events MRR ≤ NDCG")
     def consistent(cls, data: pa.PolarsData) -> pl.LazyFrame:
-        chains = [
-            ("low", "high"),
-            ("difference_low", "difference_high"),
-            ("mrr", "hr"),
-            ("value", "hr"),
-        ]
-        ordered = ((pl.col(a) <= pl.col(b) + 1e-12).fill_null(True) for a, b in chains)
+        pairs = {"low": "high", "difference_low": "difference_high", "mrr": "hr", "value": "hr"}
+        ordered = ((pl.col(a) <= pl.col(b) + 1e-12).fill_null(True) for a, b in pairs.items())
         lesser = (pl.col("mrr") <= pl.col("value") + 1e-12).fill_null(True) | ~pl.col("of_events")
         return data.lazyframe.select(pl.all_horizontal(*ordered, lesser))
 
 
 class Leaderboard(Compared):
-    """Each experiment stands once, with figures in [0, 1] and intervals that run upwards."""
+    """Each experiment stands once, with metrics in [0, 1] and intervals that run upwards."""
 
     experiment: str = pa.Field(unique=True)
     baseline: bool
 
 
 class Studies(Compared):
-    """Each arm of each study has figures in [0, 1], or none if it has not run."""
+    """Each arm of each study has metrics in [0, 1], or none if it has not run."""
 
     study: str
     slice: str
@@ -71,7 +66,7 @@ class Studies(Compared):
 
 
 class Difference(NamedTuple):
-    """In the test figure. `gain` is relative; any interval is corrected within its table."""
+    """The difference in the test metric between two experiments. `gain` is the relative one."""
 
     difference: float
     gain: float | None
@@ -83,12 +78,12 @@ class Comparison:
     """Experiments that ranked the same test events, over one set of resampled users.
 
     Attributes:
-        measure: The figure that is compared.
-        users: How many were tested. If it is a mean of slices, those of the smallest.
-        leader: The best on validation, oracles aside. Test events pick nothing, so it may be None.
+        measure: The metric that is compared.
+        users: How many users were tested. For a mean of slices, those of the smallest slice.
+        leader: The best experiment on validation, oracles aside. None if there is no validation.
         rival: The runner-up on validation.
         reference: What the leaderboard's differences are against: the best baseline on validation.
-        differences: The leaderboard's, and the leader's over its rival, corrected together.
+        differences: Those of the leaderboard, and the leader's over its rival, corrected together.
     """
 
     def __init__(self, entries: list[Entry], measure: Measure) -> None:
@@ -96,9 +91,8 @@ class Comparison:
         self.means = {e.name: fmean(seeds) for e in entries if (seeds := e.measured(measure))}
         tested = [self.entries[name] for name in self.means]
         self.users, self._samples = _resample(tested, measure.slices)
-        self.valid = valid = {
-            e.name: fmean(v) for e in tested if (v := e.measured(measure, "valid"))
-        }
+        valid = {e.name: fmean(seeds) for e in tested if (seeds := e.measured(measure, "valid"))}
+        self.valid = valid
         self.oracles = [entry.name for entry in entries if entry.recipe.model.oracle]
         ranked = sorted((n for n in valid if n not in self.oracles), key=lambda name: -valid[name])
         self.leader, self.rival = [*ranked, None, None][:2]
@@ -114,7 +108,7 @@ class Comparison:
         return self.users >= LEAST_USERS
 
     def corrected(self, pairs: Iterable[Pair]) -> dict[Pair, Difference]:
-        """The differences of one table. Pairs that lack a side are left out."""
+        """Compare the pairs of one table, with Holm's correction. Those not run are left out."""
         known = [(a, b) for a, b in dict.fromkeys(pairs) if a != b and {a, b} <= self.means.keys()]
         intervals = holm_intervals([self._samples[a] - self._samples[b] for a, b in known])
         differences = {}
@@ -168,7 +162,7 @@ class Comparison:
 
 
 def _resample(entries: list[Entry], slices: tuple[str, ...]) -> tuple[int, dict[str, Floats]]:
-    """How many users there are, and each experiment's figure in each resample of them."""
+    """Return the number of users, and each experiment's metric in each resample of them."""
     if not entries:
         return 0, {}
     tables = [entry.user_gains().filter(pl.col("slice").is_in(slices)) for entry in entries]

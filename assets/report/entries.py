@@ -16,19 +16,19 @@ from ..store import Result, Stage
 
 @dataclass(frozen=True)
 class Entry:
-    """One experiment. Each list has one element for each seed, the lowest first."""
+    """One experiment's results. Each list has one element for each seed, the lowest first."""
 
     name: str
     recipe: Recipe
     seeds: list[int]
-    sources: list[Result]
-    warmups: list[Result]
+    source_encoders: list[Result]
+    target_encoders: list[Result]
     trained: list[Result]
     evaluations: list[Result]
 
     @property
     def title(self) -> str:
-        """Its name, and which variant of a method it is where that could mislead."""
+        """The experiment's name, with the variant of its method where the name could mislead."""
         variant = self.recipe.model.variant
         return f"{self.name} [{variant}]" if variant else self.name
 
@@ -38,7 +38,7 @@ class Entry:
 
     @property
     def of_events(self) -> bool:
-        """Whether its figures are means over events, and not over users' sets."""
+        """Whether its metrics are means over events, and not over users' sets of targets."""
         return bool(self.evaluations[0].facts["held_out"] == "events")
 
     @property
@@ -46,7 +46,7 @@ class Entry:
         return any(result.facts.get("ran_eagerly") for result in self.trained)
 
     def trained_with(self, fact: str) -> str:
-        """Its seeds' `device` or `precision`. 0.1.0 did not record the latter."""
+        """The `device` or the `precision` of its seeds. 0.1.0 did not record the precision."""
         values = (result.facts.get(fact) or "not recorded" for result in self.trained)
         return ", ".join(dict.fromkeys(values))
 
@@ -59,7 +59,7 @@ class Entry:
         return pl.concat(result.table(table) for result in self.evaluations)
 
     def values(self, metric: str = "ndcg", k: int = 10, **where: str) -> list[float]:
-        """Each seed's figure, on `test` in the headline slice unless `part` or `slice` says."""
+        """Each seed's metric, on `test` in the headline slice unless `part` or `slice` is given."""
         where = {"part": "test", "slice": self.headline} | where
         return self._metrics.filter(metric=metric, k=k, **where)["value"].to_list()
 
@@ -73,9 +73,8 @@ class Entry:
 
     def measured(self, measure: Measure, part: str = "test") -> list[float]:
         """Each seed's mean over those of the measure's slices that have targets."""
-        slices = (
-            self.values(measure.metric, measure.k, part=part, slice=s) for s in measure.slices
-        )
+        metric, k = measure.metric, measure.k
+        slices = (self.values(metric, k, part=part, slice=name) for name in measure.slices)
         return [fmean(seed) for seed in zip(*filter(None, slices), strict=True)]
 
     def user_gains(self) -> pl.DataFrame:
@@ -86,8 +85,8 @@ class Entry:
     def cost(self) -> dict[str, float]:
         """Means over the seeds. The time to the best epoch includes that of any encoders."""
         facts = pl.DataFrame([result.facts for result in self.trained])
-        encoders = (result.table("epochs")["seconds"] for result in self.sources + self.warmups)
-        warmup = sum(map(sum, encoders)) / len(self.seeds)
+        encoders = self.source_encoders + self.target_encoders
+        warmup = sum(sum(each.table("epochs")["seconds"]) for each in encoders) / len(self.seeds)
         return facts.select(
             pl.mean("epochs", "best_epoch"),
             per_epoch=pl.sum("seconds") / pl.sum("epochs"),
@@ -109,8 +108,8 @@ class Entry:
         """The lowest seed's mean chances to keep an edge or a node, at its best epoch."""
         trained = self.trained[0]
         shares = trained.table("diagnostics").filter(epoch=trained.facts["best_epoch"])
-        own = shares.filter(pl.col("name").str.starts_with("keep_"))
-        return dict(own.select(pl.col("name").str.strip_prefix("keep_"), "share").rows())
+        kept = shares.filter(pl.col("name").str.starts_with("keep_"))
+        return dict(kept.select(pl.col("name").str.strip_prefix("keep_"), "share").rows())
 
     def rank_fifths(self) -> list[float]:
         fifths = self.stacked("rank_buckets").group_by("fifth").agg(pl.mean("share"))
@@ -123,21 +122,21 @@ class Entry:
 
 
 def entries(standings: list[Standing], measure: Measure) -> list[Entry]:
-    """The experiments with a fresh seed: baselines first, then by their validation figure."""
+    """The experiments with a fresh seed: baselines first, then by their validation metric."""
     found = []
     fresh = (standing for standing in standings if standing.state == "fresh")
     for name, group in groupby(fresh, key=lambda standing: standing.experiment):
-        own = list(group)
-        assert own[0].task is not None
+        seeds = list(group)
+        assert seeds[0].task is not None
         results = (
-            [_stored(standing, stage) for standing in own]
+            [_stored(standing, stage) for standing in seeds]
             for stage in (SOURCE_ENCODER, TARGET_ENCODER, TRAINED_MODEL, EVALUATION)
         )
-        found.append(Entry(name, own[0].task.recipe, [each.seed for each in own], *results))
-    return sorted(found, key=lambda entry: _place(entry, measure))
+        found.append(Entry(name, seeds[0].task.recipe, [each.seed for each in seeds], *results))
+    return sorted(found, key=lambda entry: _sort_key(entry, measure))
 
 
-def _place(entry: Entry, measure: Measure) -> tuple[bool, float]:
+def _sort_key(entry: Entry, measure: Measure) -> tuple[bool, float]:
     valid = fmean(entry.measured(measure, "valid") or [0])
     return (False, valid) if entry.recipe.model.baseline else (True, -valid)
 

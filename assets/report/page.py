@@ -34,6 +34,7 @@ def render(
     in_studies = {arm.experiment for study in studies for arm in study.arms}
     in_studies -= set(task.dataset.settings.experiment_names())
     apart = ((e.recipe.model.name, e.name, e) for e in trained if e.name not in in_studies)
+    notes = {(e.recipe.model.name, note) for e in entries for note in e.trained[0].facts["notes"]}
     return _template().render(
         **facts,
         **_data(task),
@@ -44,11 +45,11 @@ def render(
         entries=entries,
         trained=trained,
         left_out=[standing for standing in standings if standing.state != "fresh"],
-        notes=_notes(entries),
+        notes=sorted(notes),
         slices=EVENT_SLICES,
         tops={s: max((e.mean(slice=s) or 0 for e in entries), default=0) for s in EVENT_SLICES},
         top_recall=max((entry.mean("recall", 20) or 0 for entry in entries), default=0),
-        groups=_popularity_groups(entries),
+        groups={entry.name: _recall_by_popularity(entry) for entry in entries},
         gates={entry.name: shares for entry in trained if (shares := entry.gates())},
         costs={entry.name: entry.cost() for entry in trained},
         curves=_curves(comparison, apart),
@@ -80,11 +81,9 @@ def _data(task: Task) -> Facts:
     }
 
 
-def _popularity_groups(entries: list[Entry]) -> dict[str, list[float]]:
-    """Experiment → what each group adds to its Recall@20."""
-    return {
-        e.name: [e.mean("recall", 20, slice=s) or 0 for s in POPULARITY_SLICES] for e in entries
-    }
+def _recall_by_popularity(entry: Entry) -> list[float]:
+    """What each popularity group adds to an experiment's Recall@20."""
+    return [entry.mean("recall", 20, slice=group) or 0 for group in POPULARITY_SLICES]
 
 
 def _study(study: StudyRun, comparison: Comparison, table: pl.DataFrame) -> Facts:
@@ -94,12 +93,13 @@ def _study(study: StudyRun, comparison: Comparison, table: pl.DataFrame) -> Fact
         "name": study.name,
         "question": study.question,
         "labels": {arm.experiment: arm.label for arm in study.arms},
-        "tables": [own.to_dicts() for own in table.filter(study=study.name).partition_by("slice")],
+        "tables": [t.to_dicts() for t in table.filter(study=study.name).partition_by("slice")],
         "curves": _curves(comparison, lines),
     }
 
 
 def _curves(comparison: Comparison, lines: Iterable[tuple[str, str, Entry]]) -> str | None:
+    """Draw learning curves. Each of `lines` is a panel's title, a label and an experiment."""
     groups: dict[str, dict[str, Entry]] = {}
     for title, label, entry in lines:
         if entry.name in comparison.valid:
@@ -113,7 +113,7 @@ def _curves(comparison: Comparison, lines: Iterable[tuple[str, str, Entry]]) -> 
 
 
 def _buckets(trained: list[Entry], kind: str) -> str | None:
-    """σ(score) is a probability only under BCE, so other losses get no chart."""
+    """Chart the scores of negatives. Only under BCE are they probabilities, so only it is shown."""
     by_name = sorted((e for e in trained if e.recipe.loss == "bce"), key=lambda e: e.name)
     shares = {e.name: table for e in by_name if len(table := e.score_buckets(kind))}
     return charts.score_buckets(shares) if shares else None
@@ -122,11 +122,6 @@ def _buckets(trained: list[Entry], kind: str) -> str | None:
 def _curricula(trained: list[Entry]) -> str | None:
     epsilons = {e.name: values for e in trained if len(values := e.epsilon())}
     return charts.curricula(dict(sorted(epsilons.items()))) if epsilons else None
-
-
-def _notes(entries: list[Entry]) -> list[tuple[str, str]]:
-    notes = {(e.recipe.model.name, note) for e in entries for note in e.trained[0].facts["notes"]}
-    return sorted(notes)
 
 
 def _template() -> jinja2.Template:

@@ -31,8 +31,8 @@ class Report:
     """A dataset's report.
 
     Attributes:
-        path: Its page.
-        measure: The figure that the two tables call `value`, such as NDCG@10.
+        path: The report's HTML page.
+        measure: The metric that the two tables call `value`, such as NDCG@10.
         leaderboard: A row for each fresh experiment, the baselines first.
         studies: A row for each arm of each study that has been run.
     """
@@ -65,7 +65,7 @@ def _standings(dataset: Dataset) -> list[Standing]:
 
 
 def _files_of(standing: Standing) -> list[object]:
-    """Weights that are trained again keep their fingerprint, so the files themselves count."""
+    """The digests of a seed's files, since weights that are retrained keep their fingerprint."""
     stages = (TRAINED_MODEL, EVALUATION) if standing.state == "fresh" else ()
     return [[r.fingerprint, r.digests] for stage in stages if (r := standing.result(stage))]
 

@@ -1,4 +1,4 @@
-"""What won, by how much and how surely, in plain words."""
+"""Says in plain words which experiment won, by how much, and how surely."""
 
 from ...models.evaluation import Interval
 from .comparison import LEAST_USERS, Comparison
@@ -20,12 +20,12 @@ def verdict(comparison: Comparison) -> str:
     if leader is None:
         return "There are no validation events, so no winner is picked: test events pick nothing."
     measure = comparison.measure
-    figure = f"a test {measure} of {comparison.means[leader]:.4f}"
+    score = f"a test {measure} of {comparison.means[leader]:.4f}"
     if len(measure.slices) > 1:
-        figure += f", as the mean of {' and '.join(measure.slices)}"
+        score += f", as the mean of {' and '.join(measure.slices)}"
     if rival is None:
-        return f"{leader} has {figure}. Run a second experiment to have something to compare."
-    sentences = [f"{comparison.entries[leader].title} does best on validation, and has {figure}."]
+        return f"{leader} has {score}. Run a second experiment to have something to compare."
+    sentences = [f"{comparison.entries[leader].title} does best on validation, and has {score}."]
     if comparison.entries[leader].recipe.model.baseline:
         sentences[0] = f"The baseline {sentences[0]}"
     if leader == reference:

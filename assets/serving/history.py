@@ -1,4 +1,4 @@
-"""A file of histories, read against a trained model's items."""
+"""Reads histories that a caller supplies, so that they match a trained model's items."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -14,39 +14,40 @@ from ..store import IdMap
 History = str | Path | pl.DataFrame
 
 
-def read_history(history: History, settings: DatasetSettings, model: IdMap) -> pl.DataFrame:
-    """Its events, each with the `domain` that its item has in the `model`.
+def read_history(history: History, settings: DatasetSettings, id_map: IdMap) -> pl.DataFrame:
+    """Read a file or a frame of events, and give each the `domain` that `id_map` has for its item.
 
-    An item's position and category are the model's, so a history need not repeat them. Its own
-    positions, if it has any, serve only for the local hour.
+    The model knows each item's position and category, so a history need not repeat them. If it has
+    positions, they serve only to find the local hour.
     """
     if isinstance(history, pl.DataFrame):
         with TemporaryDirectory() as folder:
             history.write_parquet(file := Path(folder) / "history.parquet")
-            return read_history(file, replace(settings, layout="table"), model)
+            return read_history(file, replace(settings, layout="table"), id_map)
     files, domains = find_files([str(history)], Path.cwd()), settings.domains
-    by = domains.by if domains else None
-    told = by == "column" or (by == "file" and domains and names_target(files, domains))
+    if domains and domains.by != "column":
+        names_domains = domains.by == "file" and names_target(files, domains)
+        domains = domains if names_domains else None
     rating = None if settings.filter.min_rating is None else settings.columns.rating
     columns = replace(settings.columns, category=None, rating=rating)
     if not settings.hour_follows_position:
         columns = replace(columns, latitude=None, longitude=None)
-    own = replace(
+    reading = replace(
         settings,
         columns=columns,
         time=replace(settings.time, zone_by_position=None),
-        domains=domains if told else None,
+        domains=domains,
         split=Split(),
         bad_rows="stop",
-        behaviours=_known_behaviours(settings, model),
+        behaviours=_known_behaviours(settings, id_map),
     )
-    events = in_domains_of(model, read_events(files, own, whole=False).events)
-    return with_local_hours(events, model.items) if settings.hour_follows_position else events
+    events = in_domains_of(id_map, read_events(files, reading, whole=False).events)
+    return with_local_hours(events, id_map.items) if settings.hour_follows_position else events
 
 
-def in_domains_of(model: IdMap, events: pl.DataFrame) -> pl.DataFrame:
-    """With each `domain` as the model has it, which may be older than the settings."""
-    items = model.items
+def in_domains_of(id_map: IdMap, events: pl.DataFrame) -> pl.DataFrame:
+    """Set each event's `domain` as `id_map` has it, which may be older than the settings."""
+    items = id_map.items
     if not items["domain"].count():
         return events.with_columns(domain=pl.lit(None, pl.String))
     if events["domain"].count():
@@ -63,10 +64,10 @@ def in_domains_of(model: IdMap, events: pl.DataFrame) -> pl.DataFrame:
     return events.drop("domain").join(known, on="item_id", how="left", maintain_order="left")
 
 
-def _known_behaviours(settings: DatasetSettings, model: IdMap) -> Behaviours | None:
-    """With the model's names spelt out, so that any other is a bad value."""
-    if not (settings.behaviours and settings.columns.behaviour and model.behaviour_names()):
+def _known_behaviours(settings: DatasetSettings, id_map: IdMap) -> Behaviours | None:
+    """The behaviour settings with the model's names spelt out, so that any other is refused."""
+    if not (settings.behaviours and settings.columns.behaviour and id_map.behaviour_names()):
         return settings.behaviours
-    target, auxiliary = (tuple(model.behaviour_names(target=side)) for side in (True, False))
+    target, auxiliary = (tuple(id_map.behaviour_names(target=side)) for side in (True, False))
     ignore = tuple(name for name in settings.behaviours.ignore if name not in target + auxiliary)
     return replace(settings.behaviours, target=target, auxiliary=auxiliary, ignore=ignore)

@@ -1,4 +1,4 @@
-"""Which of a workspace's stored models serves an experiment, and its lists."""
+"""Finds the stored model that serves an experiment, to recommend with it or to export it."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -36,33 +36,34 @@ def recommend(
     device: str = "auto",
     **choices: Unpack[Choices],
 ) -> Served:
-    """Lists from the last good model of `experiment`. See `Recommender.recommend`."""
-    own = workspace.dataset(dataset)
-    key, trained, warnings = _last_good(own, experiment)
+    """Recommend with the last good model of `experiment`. See `Recommender.recommend`."""
+    loaded = workspace.dataset(dataset)
+    key, trained, warnings = _last_good(loaded, experiment)
     given = choices.get("history") is not None
     if not trained.facts["has_weights"]:
         plain = not (given or any(choices.values()))
-        lists = _stored_lists(own, key, None if users is None else user_ids(users), k, plain=plain)
+        lists = _stored_lists(loaded, key, users, k, plain=plain)
         return with_item_columns(lists, IdMap.read(trained), warnings)
-    events = None if given else _stored(own, RAW_EVENTS)
-    served = Recommender(trained, own.settings, events, device).recommend(users, k=k, **choices)
+    events = None if given else _stored(loaded, RAW_EVENTS)
+    served = Recommender(trained, loaded.settings, events, device).recommend(users, k=k, **choices)
     return replace(served, warnings=warnings + served.warnings)
 
 
 def export(
     workspace: Workspace, dataset: str, experiment: str, folder: str | Path, *, events: bool = True
 ) -> list[str]:
-    """Write that model, with its users' `events`, for `Recommender.load`. Returns any warnings."""
-    own = workspace.dataset(dataset)
-    key, trained, warnings = _last_good(own, experiment)
+    """Write the last good model to `folder`, for `Recommender.load`. Return any warnings."""
+    loaded = workspace.dataset(dataset)
+    key, trained, warnings = _last_good(loaded, experiment)
     if not trained.facts["has_weights"]:
         raise NextstopError(f"{experiment} came from a pack without its weights. {_retrain(key)}")
-    Recommender(trained, own.settings, _stored(own, RAW_EVENTS) if events else None).save(folder)
+    raw = _stored(loaded, RAW_EVENTS) if events else None
+    Recommender(trained, loaded.settings, raw).save(folder)
     return warnings
 
 
 def _last_good(dataset: Dataset, experiment: str) -> tuple[Key, Result, list[str]]:
-    """The lowest fresh seed, or else the lowest stored one with a warning."""
+    """Choose the lowest fresh seed's model, or else the lowest stored one, with a warning."""
     store, known = dataset.workspace.store, attempted(dataset)
     keys = [Key(dataset.name, TRAINED_MODEL.name, *each) for each in known if each[0] == experiment]
     for key in keys:
@@ -106,23 +107,23 @@ def _stored(dataset: Dataset, stage: Stage, like: Key | None = None) -> Result:
 
 
 def _stored_lists(
-    dataset: Dataset, key: Key, users: pl.Series | None, k: int, *, plain: bool
+    dataset: Dataset, key: Key, users: Users | None, k: int, *, plain: bool
 ) -> pl.DataFrame:
-    """All that a model without weights can give."""
+    """Serve the stored lists, which are all that a model without its weights can give."""
     require_length(k)
     stored = _stored(dataset, RECOMMENDATIONS, key)
     lists = stored.table("recommendations").filter(pl.col("rank") <= k)
-    users = lists["user_id"] if users is None else users
-    if not plain or k > stored.facts["k"] or not users.is_in(lists["user_id"].implode()).all():
+    ids = lists["user_id"] if users is None else user_ids(users)
+    if not plain or k > stored.facts["k"] or not ids.is_in(lists["user_id"].implode()).all():
         raise NextstopError(
             f"{key.experiment} came from a pack without its weights, so there are only the stored "
             f"lists of {stored.facts['k']} for the dataset's own users. {_retrain(key)}"
         )
-    return lists.filter(pl.col("user_id").is_in(users.implode())).with_columns(fallback=False)
+    return lists.filter(pl.col("user_id").is_in(ids.implode())).with_columns(fallback=False)
 
 
 def _retrain(key: Key) -> str:
-    """How to get the weights, and figures that are theirs."""
+    """The advice on how to get the weights of a model that came without them."""
     seeds = f" --seeds {key.seed + 1}" if key.seed else ""
     command = f"nextstop run {key.dataset} -e {key.experiment}{seeds} --retrain"
     return f"`{command}` trains it again, and pack takes --retrain too."

@@ -1,4 +1,4 @@
-"""SQL over the stored results."""
+"""SQL views over the stored results, through DuckDB."""
 
 import glob
 from collections.abc import Callable, Iterator
@@ -21,7 +21,6 @@ from ..stages import (
     RECOMMENDATIONS,
     SPLITS,
     TRAINED_MODEL,
-    Standing,
     attempted,
     standings,
 )
@@ -37,14 +36,14 @@ _TYPES = {
     "BOOLEAN": "is_repeat is_target oracle",
     "VARCHAR[]": "behaviours",
 }
-_FAULT = "Stored result: "
+_FAULT = "Stored result: "  # marks the error that a view raises for a damaged result
 _TRIES = 3
 _CASTS = {"hugeint": "::BIGINT", "interval": "::VARCHAR"}
 _TYPE = {column: kind for kind, columns in _TYPES.items() for column in columns.split()}
 
 
 class Origin(NamedTuple):
-    """The stored result that gives some rows of a view, or the `fault` that it has instead."""
+    """A stored result that gives some rows of a view. If it is damaged, `fault` says how."""
 
     key: Key
     result: Result | None
@@ -54,44 +53,44 @@ class Origin(NamedTuple):
 
 @dataclass(frozen=True)
 class View:
-    """A stage's table, after `dataset` and, for an experiment, `experiment` and `seed`.
+    """A view of one stage's `table`, with the rows of all datasets, experiments and seeds.
 
     A column that a dataset lacks is null, and `oracle` comes from the experiment's model.
 
     Attributes:
         lowest_seed: Show one seed of each experiment, and no `seed` column.
-        loose: The type of `rank` and `value`, which differs between views.
+        other_type: The SQL type of `rank` and `value`, which differs between views.
     """
 
     stage: Stage
     table: str
     columns: str
     lowest_seed: bool = False
-    loose: str = "DOUBLE"
+    other_type: str = "DOUBLE"
 
     def sql(self, name: str, sources: list[Origin]) -> str:
-        labels = ["dataset", "experiment", "seed"][
-            : 1 + self.stage.per_experiment * (2 - self.lowest_seed)
-        ]
-        columns = self.columns.split()
-        empty = ", ".join(f'NULL::{_TYPE.get(c, self.loose)} AS "{c}"' for c in labels + columns)
-        selects = [f"SELECT {empty} WHERE false"]
+        labels = ["dataset"]
+        if self.stage.per_experiment:
+            labels += ["experiment"] if self.lowest_seed else ["experiment", "seed"]
+        columns = labels + self.columns.split()
+        nulls = (f'NULL::{_TYPE.get(c, self.other_type)} AS "{c}"' for c in columns)
+        selects = [f"SELECT {', '.join(nulls)} WHERE false"]  # gives every column its type
         for key, result, oracle, fault in sources:
-            values = [str(duckdb.ConstantExpression(getattr(key, label))) for label in labels]
-            own = [f'{value} AS "{label}"' for value, label in zip(values, labels, strict=True)]
+            constants = ", ".join(
+                f'{duckdb.ConstantExpression(getattr(key, label))} AS "{label}"' for label in labels
+            )
             if result is None:  # a query fails on it, unless its conditions rule these rows out
                 message = duckdb.ConstantExpression(f"{_FAULT}{fault}")
-                selects.append(f"SELECT {', '.join(own)} FROM range(1) WHERE error({message})")
+                selects.append(f"SELECT {constants} FROM range(1) WHERE error({message})")
             else:
                 file = duckdb.ConstantExpression(glob.escape(str(result.path(self.table))))
                 selects.append(
-                    f"SELECT {', '.join(own)}, {oracle} AS oracle, * "
+                    f"SELECT {constants}, {oracle} AS oracle, * "
                     f"FROM read_parquet({file}, hive_partitioning = false)"
                 )
-        shown = ", ".join(f'"{column}"' for column in labels + columns)
-        return (
-            f'CREATE VIEW "{name}" AS SELECT {shown} FROM ({" UNION ALL BY NAME ".join(selects)})'
-        )
+        shown = ", ".join(f'"{column}"' for column in columns)
+        union = " UNION ALL BY NAME ".join(selects)
+        return f'CREATE VIEW "{name}" AS SELECT {shown} FROM ({union})'
 
 
 VIEWS = {
@@ -100,7 +99,7 @@ VIEWS = {
         "events",
         "user_id item_id timestamp latitude longitude category order domain behaviours rating",
     ),
-    "rejects": View(RAW_EVENTS, "rejects", "file line column value problem", loose="VARCHAR"),
+    "rejects": View(RAW_EVENTS, "rejects", "file line column value problem", other_type="VARCHAR"),
     "funnel": View(FILTERED_SEQUENCES, "funnel", "step events users items"),
     "splits": View(SPLITS, "splits", "user_id item_id timestamp position part domain behaviours"),
     "items": View(SPLITS, "items", "item_id latitude longitude category domain is_target"),
@@ -122,7 +121,7 @@ VIEWS = {
         "recommendations",
         "user_id rank item_id score domain",
         lowest_seed=True,
-        loose="BIGINT",
+        other_type="BIGINT",
     ),
 }
 
@@ -130,8 +129,8 @@ VIEWS = {
 class Database:
     """The views of a workspace, in memory over its Parquet files.
 
-    It goes on showing the results that were current when it was opened. Only if one of their
-    files is deleted or changes does it look again.
+    It goes on showing the results that were current when it was opened. It looks for newer ones
+    only if one of their files is deleted or changes.
 
     Attributes:
         warnings: What is out of date or damaged, or is left out because it is stale or has failed.
@@ -139,12 +138,12 @@ class Database:
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
-        self._look()
+        self._find_results()
 
     def query(self, sql: str) -> pl.DataFrame:
         for _ in range(_TRIES):
             if self._has_faults() or not self._is_intact():
-                self._look()
+                self._find_results()
             try:
                 answer = self._answer(sql)
             except NextstopError:
@@ -181,7 +180,7 @@ class Database:
             if result
         )
 
-    def _look(self) -> None:
+    def _find_results(self) -> None:
         self.warnings: list[str] = []
         self._sources: dict[str, list[Origin]] = {name: [] for name in VIEWS}
         self._stale: list[tuple[str, str, int, str, str]] = []
@@ -198,7 +197,7 @@ class Database:
     def _add(
         self, name: str, key: Key, find: Callable[[], Result | None], oracle: bool = False
     ) -> None:
-        """Add to a view the result that `find` gives, if any, or else what is wrong with it."""
+        """Add the result that `find` gives to the view `name`, or else record its damage."""
         try:
             if (result := find()) is None:
                 return
@@ -230,18 +229,18 @@ class Database:
                 ]
             raise
         for standing in found:
-            self._note(dataset.name, standing)
+            experiment, seed, state = standing.experiment, standing.seed, standing.state
+            if state != "fresh":
+                self._stale.append((dataset.name, experiment, seed, state, standing.reason))
+                self.warnings.append(
+                    f"{experiment}, seed {seed}, on {dataset.name} is left out as {state}."
+                )
             for name, view in views.items():
-                key = Key(dataset.name, view.stage.name, standing.experiment, standing.seed)
+                key = Key(dataset.name, view.stage.name, experiment, seed)
                 last = [origin.key for origin in self._sources[name][-1:]]
-                if not (view.lowest_seed and [replace(k, seed=key.seed) for k in last] == [key]):
+                has_lower_seed = [replace(each, seed=seed) for each in last] == [key]
+                if not (view.lowest_seed and has_lower_seed):
                     self._add(name, key, partial(standing.result, view.stage), standing.oracle)
-
-    def _note(self, dataset: str, standing: Standing) -> None:
-        experiment, seed, state = standing.experiment, standing.seed, standing.state
-        if state != "fresh":
-            self._stale.append((dataset, experiment, seed, state, standing.reason))
-            self.warnings.append(f"{experiment}, seed {seed}, on {dataset} is left out as {state}.")
 
 
 _STALE_TABLE = (
@@ -259,7 +258,7 @@ def _outdated(dataset: Dataset) -> Iterator[str]:
 
 
 def _collect(relation: duckdb.DuckDBPyRelation) -> pl.DataFrame:
-    """The result, in types that Polars has, with repeated column names told apart."""
+    """Fetch a query's rows in types that Polars has, and rename any repeated columns."""
     named = relation.query("result", "FROM result")
     assert named is not None
     columns = [

@@ -71,15 +71,13 @@ class _City:
             for hour, chance, choices in _WEEKDAY if day % 7 < 5 else _WEEKEND:
                 if self.random.random() < chance * keenness:
                     category = choices[self.random.integers(len(choices))]
-                    here = (
-                        fixed[category]
-                        if category in fixed
-                        else self.choose(category, here, visits, curiosity)
-                    )
+                    if category in fixed:
+                        here = fixed[category]
+                    else:
+                        here = self.choose(category, here, visits, curiosity)
                     visits[here] += 1
-                    checkins.append(
-                        (here, (day * 24 + hour) * 3600 + int(self.random.integers(3000)))
-                    )
+                    seconds = (day * 24 + hour) * 3600 + int(self.random.integers(3000))
+                    checkins.append((here, seconds))
         return checkins
 
 

@@ -26,11 +26,11 @@ def simulate_feed(seed: int = 0, users: int = 300, videos: int = 480) -> pl.Data
     often, liked, shared = np.array(list(_MOTIVES.values())).T
     rows = []
     for user in range(users):
-        own, unseen = random.choice(_TOPICS, len(_MOTIVES), replace=False), np.ones(videos)
+        topics, unseen = random.choice(_TOPICS, len(_MOTIVES), replace=False), np.ones(videos)
         motives = random.choice(len(_MOTIVES), random.integers(20, 40), p=often)
         clock = random.integers(3600, 86_400, len(motives)).cumsum()
         for motive, seconds in zip(motives, clock, strict=True):
-            weights = appeal[motive] * unseen * np.where(topic == own[motive], 1, 0.005)
+            weights = appeal[motive] * unseen * np.where(topic == topics[motive], 1, 0.005)
             video = random.choice(videos, p=weights / weights.sum())
             unseen[video] = 0
             chances = {"click": 1, "like": liked[motive], "share": shared[motive]}

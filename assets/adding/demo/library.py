@@ -23,7 +23,7 @@ def simulate_library(
     ids = [f"sim-article-{number:04}" for number in range(articles)]
     items = {
         "article_id": ids,
-        "abstract": [" ".join(f"word{word}" for word in own) for own in words],
+        "abstract": [" ".join(f"word{word}" for word in abstract) for abstract in words],
         "keywords": [
             f"{_FIELDS[a // _SUBJECTS]}|{_FIELDS[b // _SUBJECTS]}" for a, b in about[:, :2]
         ],
@@ -35,8 +35,11 @@ def simulate_library(
         "department": [_FIELDS[each] for each in field],
     }
     rows = []
-    for name, own in zip(users["user_id"], field, strict=True):
-        follows = [*(own * _SUBJECTS + random.choice(_SUBJECTS, 2)), random.integers(subjects)]
+    for name, department in zip(users["user_id"], field, strict=True):
+        follows = [
+            *(department * _SUBJECTS + random.choice(_SUBJECTS, 2)),
+            random.integers(subjects),
+        ]
         weights = appeal * np.where(np.isin(subject, follows), 1, 0.01)
         saved = random.choice(articles, random.integers(15, 50), False, weights / weights.sum())
         rows += [(name, ids[article]) for article in sorted(saved)]
