@@ -100,5 +100,5 @@ def test_a_new_result_makes_the_report_stale_and_its_checks_can_fail(town):
     assert REPORT.fresh(town.task())
     town.build("most-visited")
     assert not REPORT.fresh(town.task())
-    report.table("leaderboard").with_columns(low=1.0).write_parquet(report.path("leaderboard"))
-    assert "intervals that run upwards" in REPORT.checks[0].fault(report)
+    spoilt = report.table("leaderboard").with_columns(low=1.0)
+    assert "intervals that run upwards" in REPORT.checks[0].fault(report, lambda _: spoilt)
