@@ -22,7 +22,7 @@ LEAST_USERS = 10
 class Compared(Schema):
     experiment: str
     oracle: bool
-    variant: str = pa.Field(nullable=True)
+    variant: str | None = pa.Field(nullable=True)  # a report from 0.1.0 has no such column
     of_events: bool
     seeds: int = pa.Field(ge=0)
     value: float = pa.Field(ge=0, le=1, nullable=True)
