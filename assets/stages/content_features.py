@@ -11,7 +11,7 @@ from ...models.core import require_size, unknown
 from ..settings import ContentSettings
 from ..sources import PLACE, SIDES, Side, file_digest, folded, read_table
 from ..store import Check, Dataset, Facts, IdMap, Result, Schema, Stage, Task, rule
-from .content import Content, as_lists
+from .content import Content, Transform, as_lists
 from .splits import SPLITS
 
 # A dataset with more items than this gets features only if its settings ask for content.
@@ -83,8 +83,6 @@ def _content_rows(dataset: Dataset, side: Side, splits: Result) -> tuple[pl.Data
 
 
 def _fit_content(dataset: Dataset, splits: Result) -> Content:
-    from .content import Transform
-
     settings, content = dataset.settings.content or ContentSettings(), Content.empty()
     kinds = {folded(name): kind for name, kind in settings.kinds.items()}
     sides = {side: _content_rows(dataset, side, splits) for side in SIDES}

@@ -2,13 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
 from scipy.sparse import csr_matrix, hstack
-from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.utils.extmath import randomized_svd
 
 from ....models.data import Features
 from ...settings import Kind
@@ -72,12 +70,16 @@ def _kind(cells: pl.Series) -> str:
     return "category" if cells.name == "category" else guess_kind(cells.drop_nulls())
 
 
-def _weighting(**options: object) -> TfidfVectorizer:
+def _weighting(**options: object) -> Any:
+    from sklearn.feature_extraction.text import TfidfVectorizer  # slow to import
+
     return TfidfVectorizer(analyzer=list, sublinear_tf=True, dtype=np.float32, **options)
 
 
 def _axes(weights: csr_matrix, width: int) -> Features:
     """[terms, C] each term's vector: from an SVD, or one-hot if there are few enough terms."""
+    from sklearn.utils.extmath import randomized_svd  # slow to import
+
     if weights.shape[1] <= width:
         return np.eye(weights.shape[1], dtype=np.float32)
     return np.asarray(randomized_svd(weights, width, random_state=0)[2].T, np.float32)
