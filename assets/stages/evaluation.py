@@ -18,7 +18,6 @@ from ...models.evaluation import (
     Ranks,
     behaviour_metrics,
     criterion,
-    figures,
     headline,
     held_out_ranks,
     latest_lists,
@@ -26,6 +25,7 @@ from ...models.evaluation import (
     load_lists,
     load_ranks,
     popularity_metrics,
+    rank_metrics,
     terms,
 )
 from ...models.training import MODEL
@@ -100,7 +100,7 @@ def _build(task: Task, folder: Path) -> Facts:
     else:
         ranks, lists = load_ranks(stored, log), load_lists(stored, max(CUTOFFS))
     names = IdMap.read(splits).behaviour_names()
-    rows = [(part, *row) for part in ranks for row in figures(ranks[part])]
+    rows = [(part, *row) for part in ranks for row in rank_metrics(ranks[part])]
     rows += [(part, *row) for part in ranks for row in behaviour_metrics(ranks[part], log, names)]
     rows += [(part, *row) for part in ranks for row in popularity_metrics(ranks[part], log)]
     rows += [("test", *row) for row in list_metrics(lists, log)]

@@ -16,7 +16,7 @@ from ...models.training import (
     WEIGHTS,
     finished_result,
     load_encoders,
-    usable,
+    usable_checkpoint,
 )
 from ..store import Facts, IdMap, Result, Stage, Task, digest
 from .content import Content
@@ -80,7 +80,7 @@ def _fit(stage: Stage, task: Task, folder: Path, name: str, encoder: Recipe | No
             seed=task.seed,
             device=task.device,
             pretrained=load_encoders(roles),
-            checkpoint=usable(work / f"{name}.checkpoint.safetensors"),
+            checkpoint=usable_checkpoint(work / f"{name}.checkpoint.safetensors"),
             on_epoch=partial(task.on_epoch, key, recipe) if task.on_epoch else None,
         ).save(folder / name)
     return read_manifest(folder / name / MANIFEST)

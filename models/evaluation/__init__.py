@@ -13,10 +13,10 @@ from .metrics import (
     Metric,
     behaviour_metrics,
     criterion,
-    figures,
     headline,
     list_metrics,
     popularity_metrics,
+    rank_metrics,
     terms,
 )
 from .outputs import load_lists, load_ranks, save_outputs

@@ -9,7 +9,7 @@ from ..core import SettingError
 from ..data import Ints, Log, Part, Timeline
 from ..recommenders import Model
 from .events import rank_events
-from .metrics import Metric, figures
+from .metrics import Metric, rank_metrics
 from .ranks import Ranks
 from .sets import rank_sets
 
@@ -37,7 +37,7 @@ def evaluate(model: Model, log: Log, part: Part = Part.TEST) -> list[Metric]:
     """Every metric of the log's validation or test rows, at every cutoff and in every slice."""
     if part not in HELD_OUT.values():
         raise SettingError("Only Part.VALID and Part.TEST are ranked.")
-    return list(figures(Evaluator(log, model.popularity.device).rank(model, log.rows(part))))
+    return list(rank_metrics(Evaluator(log, model.popularity.device).rank(model, log.rows(part))))
 
 
 def held_out_ranks(model: Model, log: Log) -> dict[str, Ranks]:

@@ -100,7 +100,7 @@ def _queries(ranked: Ranked) -> tuple[Ints, Ints]:
     return starts, np.diff(starts, append=len(ranked.query))
 
 
-def figures(ranks: Ranks) -> Iterator[Metric]:
+def rank_metrics(ranks: Ranks) -> Iterator[Metric]:
     """Every metric at every cutoff, in each slice that has targets."""
     for name in ranks.slices:
         if len((ranked := ranks.of(name)).row):

@@ -1,6 +1,6 @@
 """Recipes, the one trainer, the folder that stores a trained model, and packs for a GPU host."""
 
-from .checkpoints import usable
+from .checkpoints import usable_checkpoint
 from .defaults import TABLES, Choices, Shape, parse_value, shape_of
 from .fitted import EAGER, MANIFEST, WEIGHTS, EpochLog, Fitted, load_encoders
 from .pack import (

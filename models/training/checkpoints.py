@@ -36,7 +36,7 @@ def load_checkpoint(path: Path) -> tuple[dict[str, Tensor], list[EpochLog]]:
         raise DamagedError(f"{path} is damaged. Delete it to train afresh.") from error
 
 
-def usable(path: Path) -> Path:
+def usable_checkpoint(path: Path) -> Path:
     """Return `path`, where a checkpoint may be, after deleting the file if it is damaged."""
     try:
         if path.exists():

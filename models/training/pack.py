@@ -29,7 +29,7 @@ from ..core import (
 from ..data import Log
 from ..evaluation import save_outputs
 from ..kernels import out_of_memory_explained
-from .checkpoints import usable
+from .checkpoints import usable_checkpoint
 from .fitted import WEIGHTS, EpochLog, load_encoders
 from .recipe import Recipe
 from .trainer import train
@@ -179,7 +179,7 @@ def _run_job(folder: Path, job: Job, device: str, deadline: float, weights: bool
         seed=job.seed,
         device=device,
         pretrained=load_encoders(encoders),
-        checkpoint=usable(checkpoint),
+        checkpoint=usable_checkpoint(checkpoint),
         on_epoch=on_epoch,
     )
     result = result_folder(folder, job.id)

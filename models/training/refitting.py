@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from ..data import Log, Part
-from .checkpoints import usable
+from .checkpoints import usable_checkpoint
 from .fitted import Fitted
 from .prerequisites import MODEL, prerequisites
 from .recipe import Recipe
@@ -53,7 +53,8 @@ def refit(
             seed=seed,
             device=device,
             pretrained=fitted,
-            checkpoint=checkpoints and usable(checkpoints / f"{name}.checkpoint.safetensors"),
+            checkpoint=checkpoints
+            and usable_checkpoint(checkpoints / f"{name}.checkpoint.safetensors"),
             on_epoch=on_epoch,
         )
     return fitted[MODEL]

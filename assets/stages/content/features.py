@@ -8,32 +8,11 @@ import numpy as np
 import polars as pl
 
 from ....models import Log, NextstopError
-from ....models.data import Features
 from ...sources import Side
 from ...store import Result
+from .transform import COLUMNS, TERMS, VECTOR, Transform, as_lists, as_matrix
 
-_VECTOR = pl.List(pl.Float32())
-COLUMNS = pl.Schema(
-    {
-        "column": pl.String(),
-        "kind": pl.String(),
-        "terms": pl.Int64(),
-        "filled": pl.Float64(),
-        "edges": pl.List(pl.Float64()),
-    }
-)
-TERMS = pl.Schema(
-    {"column": pl.String(), "term": pl.String(), "idf": pl.Float32(), "vector": _VECTOR}
-)
-FEATURES = pl.Schema({"id": pl.String(), "vector": _VECTOR})
-
-
-def as_lists(matrix: Features) -> pl.Series:
-    return pl.Series(np.ascontiguousarray(matrix)).arr.to_list()
-
-
-def as_matrix(lists: pl.Series) -> Features:
-    return np.asarray(lists.explode().to_numpy(writable=True).reshape(len(lists), -1))
+FEATURES = pl.Schema({"id": pl.String(), "vector": VECTOR})
 
 
 @dataclass(frozen=True)
@@ -69,8 +48,6 @@ class Content:
 
     def with_arrivals(self, side: Side, table: pl.DataFrame, path: Path) -> Self:
         """Add the features of new items or users, read from `path`. Nothing is fitted again."""
-        from .transform import Transform
-
         transform = Transform(self.columns.filter(side=side), self.terms.filter(side=side))
         if transform.columns.is_empty():
             raise NextstopError(

@@ -10,10 +10,30 @@ from scipy.sparse import csr_matrix, hstack
 
 from ....models.data import Features
 from ...settings import Kind
-from .features import COLUMNS, TERMS, as_lists, as_matrix
 from .terms import bin_edges, guess_kind, terms_of
 
 _MOST_TERMS = 20_000
+VECTOR = pl.List(pl.Float32())
+COLUMNS = pl.Schema(
+    {
+        "column": pl.String(),
+        "kind": pl.String(),
+        "terms": pl.Int64(),
+        "filled": pl.Float64(),
+        "edges": pl.List(pl.Float64()),
+    }
+)
+TERMS = pl.Schema(
+    {"column": pl.String(), "term": pl.String(), "idf": pl.Float32(), "vector": VECTOR}
+)
+
+
+def as_lists(matrix: Features) -> pl.Series:
+    return pl.Series(np.ascontiguousarray(matrix)).arr.to_list()
+
+
+def as_matrix(lists: pl.Series) -> Features:
+    return np.asarray(lists.explode().to_numpy(writable=True).reshape(len(lists), -1))
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from support import FixedScores, make_log, random_log
 from nextstop.models import NextstopError, Part, Timeline, top_k
 from nextstop.models.evaluation.bootstrap import holm_intervals, interval, resampled_means
 from nextstop.models.evaluation.events import rank_events
-from nextstop.models.evaluation.metrics import figures, gains
+from nextstop.models.evaluation.metrics import gains, rank_metrics
 from nextstop.models.scoring.losses import LOSSES
 from nextstop.models.training.diagnostics import bucket_shares
 
@@ -24,7 +24,7 @@ def ranks_of(log, scores):
 def test_a_repeat_and_a_new_target():
     ranks = ranks_of(make_log([[0, 1, 2, 2, 4]], 6, held_out=(0, 2)), [6, 5, 4, 3, 2, 1])
     assert ranks.rank.tolist() == [3, 5]
-    found = {(f.slice, f.metric, f.k): (f.value, f.n) for f in figures(ranks)}
+    found = {(f.slice, f.metric, f.k): (f.value, f.n) for f in rank_metrics(ranks)}
     assert len(found) == 4 * 4 * 4
     assert found["repeat", "ndcg", 10] == (0.5, 1)
     assert found["repeat", "mrr", 10] == (1 / 3, 1)

@@ -21,7 +21,7 @@ from nextstop.models import (
     top_k,
     train,
 )
-from nextstop.models.evaluation.metrics import criterion, figures, terms
+from nextstop.models.evaluation.metrics import criterion, rank_metrics, terms
 from nextstop.models.evaluation.ranks import Ranked
 from nextstop.models.evaluation.sets import rank_sets
 
@@ -51,7 +51,7 @@ def test_figures_by_hand():
     ranks = rank_sets(falling(log), log, log.rows(X))
     # The first user's 0 and 1 are hidden, and the second event at 2 is no further target.
     assert (ranks.row.tolist(), ranks.rank.tolist()) == ([1, 3, 5, 7], [1, 8, 3, 5])
-    found = {(f.slice, f.metric, f.k): (f.value, f.n) for f in figures(ranks)}
+    found = {(f.slice, f.metric, f.k): (f.value, f.n) for f in rank_metrics(ranks)}
     ideal = 1 + 1 / log2(3) + 1 / 2
     assert found["unseen", "recall", 5] == (pytest.approx((2 / 3 + 1) / 2), 2)
     assert found["unseen", "ndcg", 5][0] == pytest.approx((1.5 / ideal + 1 / log2(6)) / 2)
