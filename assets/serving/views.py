@@ -200,6 +200,11 @@ class Database:
         """Add the result that `find` gives to the view `name`, or else record its damage."""
         try:
             if (result := find()) is None:
+                if key.experiment:
+                    self.warnings.append(
+                        f"{key} is missing or out of date, and is left out of {name}. "
+                        "`nextstop run` builds it."
+                    )
                 return
             result.verify(result.path(VIEWS[name].table))
         except DamagedError as error:
@@ -235,6 +240,8 @@ class Database:
                 self.warnings.append(
                     f"{experiment}, seed {seed}, on {dataset.name} is left out as {state}."
                 )
+            if not standing.is_shown:
+                continue
             for name, view in views.items():
                 key = Key(dataset.name, view.stage.name, experiment, seed)
                 last = [origin.key for origin in self._sources[name][-1:]]

@@ -16,7 +16,6 @@ from .evaluation import EVALUATION
 from .order import EXPERIMENT_STAGES
 from .splits import SPLITS
 
-_SHOWN = ("fresh", "damaged")
 _BEHIND_METRICS = {stage.name for stage in EXPERIMENT_STAGES[:-1]}
 _CHANGED = "Its data or settings have changed, or this version corrects how it was computed."
 
@@ -35,9 +34,14 @@ class Standing:
     def oracle(self) -> bool:
         return self.task is not None and self.task.recipe.model.oracle
 
+    @property
+    def is_shown(self) -> bool:
+        """Whether the views have its rows. A damaged seed still has those that are whole."""
+        return self.state in ("fresh", "damaged")
+
     def result(self, stage: Stage) -> Result | None:
         """The result that `stage` stored for this seed, unless the seed is left out of views."""
-        return stage.stored(self.task) if self.task and self.state in _SHOWN else None
+        return stage.stored(self.task) if self.task and self.is_shown else None
 
     @property
     def needs_repair(self) -> bool:

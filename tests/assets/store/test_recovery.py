@@ -232,3 +232,15 @@ def test_a_gpu_that_runs_out_of_memory_in_evaluation_gives_a_remedy(town, monkey
     monkeypatch.setattr("nextstop.assets.stages.evaluation.held_out_ranks", too_large)
     with pytest.raises(NextstopError, match="use --device cpu"):
         town.build("popular")
+
+
+@pytest.mark.parametrize(
+    ("stage", "view"), [("trained_model", "epochs"), ("recommendations", "recommendations")]
+)
+def test_rows_of_a_lost_result_are_not_left_out_in_silence(town, stage, view):
+    town.build("tiny")
+    assert Database(town.workspace).warnings == []
+    shutil.rmtree(town.workspace.store.root / "town" / stage)
+    database = Database(town.workspace)
+    assert database.query(f"FROM {view}").is_empty()
+    assert any(stage in each and f"left out of {view}" in each for each in database.warnings)
