@@ -2,9 +2,8 @@
 
 import dagster as dg
 
-from ._cluster import Cluster
-from ._dagster.automation import nightly, on_change, refresh
-from ._dagster.jobs import asset_definitions
+from .cluster import Cluster
+from .orchestration import asset_definitions, nightly, on_change, refresh
 
 defs = dg.Definitions.merge(
     asset_definitions(on_cluster=Cluster.configured() is not None),

@@ -6,7 +6,7 @@ from hypothesis import settings
 from town import Town, command_line, execute_directly
 
 from nextstop.assets import Workspace
-from nextstop.pipelines._runner import Runner
+from nextstop.pipelines.commands.runner import Runner
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=20, database=None)
 settings.load_profile("seeded")

@@ -14,7 +14,7 @@ from time import monotonic, sleep
 
 import pytest
 
-NEXTSTOP = [sys.executable, "-P", "-c", "from nextstop.pipelines._cli import main; main()"]
+NEXTSTOP = [sys.executable, "-P", "-c", "from nextstop.pipelines.cli import main; main()"]
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "POLARS_MAX_THREADS": "1"}
 # The name of a folder with all that a glob, a URL or a shell would take for syntax.
 ODD = "a [1]*?x=1%41#'\"$HOME 数据"

@@ -133,6 +133,6 @@ def test_every_public_name_can_be_imported():
 
 
 def test_help_loads_nothing_heavy():
-    code = "import sys, nextstop.pipelines._cli; print(*sys.modules)"
+    code = "import sys, nextstop.pipelines.cli; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-P", "-c", code], text=True).split()
     assert "typer" in loaded and not {"torch", "polars", "dagster", "numpy"} & set(loaded)

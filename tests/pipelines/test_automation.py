@@ -13,15 +13,16 @@ from town import BAD_ROW, GOOD_ROW, Town
 from nextstop.assets import Workspace
 from nextstop.assets.stages.splits import SPLITS
 from nextstop.pipelines import definitions
-from nextstop.pipelines._dagster import automation, liveness, resources
-from nextstop.pipelines._dagster.executing import execute
-from nextstop.pipelines._dagster.instance import open_instance
-from nextstop.pipelines._dagster.jobs import run_tags
-from nextstop.pipelines._dagster.links import move_links
-from nextstop.pipelines._dagster.retrying import CRASHES
-from nextstop.pipelines._plan import data_work, experiment_work, report_work
-from nextstop.pipelines._ui import report_server
 from nextstop.pipelines.definitions import defs
+from nextstop.pipelines.history import liveness
+from nextstop.pipelines.history.instance import open_instance
+from nextstop.pipelines.orchestration import automation, resources
+from nextstop.pipelines.orchestration.executing import execute
+from nextstop.pipelines.orchestration.jobs import run_tags
+from nextstop.pipelines.orchestration.links import move_links
+from nextstop.pipelines.orchestration.retrying import CRASHES
+from nextstop.pipelines.plan import data_work, experiment_work, report_work
+from nextstop.pipelines.ui.launching import report_server
 
 
 @pytest.fixture(scope="module")

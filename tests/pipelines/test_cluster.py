@@ -13,8 +13,8 @@ from town import Town
 from nextstop.assets import Workspace
 from nextstop.assets.stages.order import DATA_STAGES
 from nextstop.models import NextstopError
-from nextstop.pipelines._cluster import Cluster, queue_of
-from nextstop.pipelines._dagster.instance import open_instance
+from nextstop.pipelines.cluster import Cluster, queue_of
+from nextstop.pipelines.history.instance import open_instance
 
 LONG = "tiny@epochs=40@patience=0"
 STUDY = f'reference = "a"\n[arms]\na = "popular"\nb = "{LONG}"'
@@ -116,7 +116,7 @@ def test_a_death_is_noticed_after_redis_has_dropped_the_steps_state(redis_addres
     from celery import Celery
     from redis import Redis
 
-    from nextstop.pipelines._cluster.executor import _Step
+    from nextstop.pipelines.orchestration.workers import _Step
 
     app = Celery(**Cluster.required().celery(), set_as_current=False)
     redis, warnings = Redis.from_url(redis_address), []

@@ -118,10 +118,10 @@ def test_eight_runs_at_once_beside_a_reader(town):
     town.build()
     names = [f"item-knn@neighbours={size}" for size in range(1, 7)] + ["tiny", "tiny"]
     forks = (
-        "import os, sys, nextstop.pipelines._dagster.executing, nextstop.assets.report.page\n"
+        "import os, sys, nextstop.pipelines.orchestration.executing, nextstop.assets.report.page\n"
         "import torch._dynamo\n"  # like the others, once for all forks
         "nextstop.assets.report.page.render = lambda *_: ''\n"
-        "from nextstop.pipelines._cli import main\n"
+        "from nextstop.pipelines.cli import main\n"
         "for name in sys.argv[1:]:\n"
         "    if not os.fork():\n"
         "        sys.argv[1:] = 'run', '-e', name\n"

@@ -12,10 +12,11 @@ from town import Town
 
 from nextstop.assets import Workspace
 from nextstop.models import NextstopError
-from nextstop.pipelines._dagster import damage, resources
-from nextstop.pipelines._dagster.executing import execute
-from nextstop.pipelines._dagster.instance import open_instance, repair_run_logs
-from nextstop.pipelines._plan import data_work
+from nextstop.pipelines.history import damage
+from nextstop.pipelines.history.instance import open_instance, repair_run_logs
+from nextstop.pipelines.orchestration import resources
+from nextstop.pipelines.orchestration.executing import execute
+from nextstop.pipelines.plan import data_work
 
 
 def overwrite(path, start, content):

@@ -4,8 +4,8 @@ import dagster as dg
 import pytest
 
 from nextstop.models import SettingError
-from nextstop.pipelines._dagster.resources import Options
 from nextstop.pipelines.definitions import defs
+from nextstop.pipelines.orchestration.resources import Options
 
 JOBS = {job.name: job for job in defs.resolve_all_job_defs()}
 

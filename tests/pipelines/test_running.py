@@ -6,7 +6,7 @@ from town import BAD_ROW, Town
 
 from nextstop.assets.stages.evaluation import EVALUATION
 from nextstop.pipelines import Observer, Request, run
-from nextstop.pipelines._dagster.instance import open_instance
+from nextstop.pipelines.history.instance import open_instance
 
 
 def check_states(workspace, asset, check):

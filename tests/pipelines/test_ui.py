@@ -14,12 +14,12 @@ from town import Town
 
 from nextstop.assets import Workspace
 from nextstop.pipelines import run
-from nextstop.pipelines._dagster.instance import open_instance
-from nextstop.pipelines._dagster.liveness import in_flight, is_alive
+from nextstop.pipelines.history.instance import open_instance
+from nextstop.pipelines.history.liveness import in_flight, is_alive
 
 ENDLESS = "tiny@epochs=100000@patience=0"
 PARENT = """
-from nextstop.pipelines._process_group import process_group
+from nextstop.pipelines.ui.processes import process_group
 with process_group(["sh", "-c", "sleep 600 & echo started; wait"]) as leader:
     leader.wait()
 """

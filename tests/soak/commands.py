@@ -7,7 +7,7 @@ from contextlib import suppress
 from itertools import count
 from multiprocessing import get_context
 
-from nextstop.pipelines._cli import main
+from nextstop.pipelines.cli import main
 
 PROCESSES = get_context("forkserver")
 PROCESSES.set_forkserver_preload(
@@ -15,7 +15,7 @@ PROCESSES.set_forkserver_preload(
         "__main__",
         "nextstop.assets.report.page",
         "nextstop.assets.stages.content.transform",
-        "nextstop.pipelines._dagster.executing",
+        "nextstop.pipelines.orchestration.executing",
         "torch._dynamo",
     ]
 )

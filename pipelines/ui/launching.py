@@ -13,17 +13,28 @@ from threading import Thread
 from time import sleep
 from urllib.parse import urlsplit
 
-from ..assets import Workspace
-from ..assets.adding import dataset_names
-from ..assets.store import HOME_VARIABLE
-from ..models import NextstopError
-from ._cluster import Cluster
-from ._dagster.home import dagster_home, plain_path
-from ._dagster.instance import history_errors, open_instance, repair_run_logs
-from ._dagster.links import DEFAULT_PORT, HOST, REPORTS_VARIABLE, move_links, url_of
-from ._dagster.liveness import fail_dead_runs
-from ._dagster.retrying import mark_interrupted_since
-from ._process_group import process_group, stop_signals, terminate_group
+from ...assets import Workspace
+from ...assets.adding import dataset_names
+from ...assets.store import HOME_VARIABLE
+from ...models import NextstopError
+from ..cluster import Cluster, require_postgres
+from ..history import (
+    dagster_home,
+    fail_dead_runs,
+    history_errors,
+    open_instance,
+    plain_path,
+    repair_run_logs,
+)
+from ..orchestration import (
+    DEFAULT_PORT,
+    HOST,
+    REPORTS_VARIABLE,
+    mark_interrupted_since,
+    move_links,
+    url_of,
+)
+from .processes import process_group, stop_signals, terminate_group
 
 _SHUTDOWN_SECONDS = 20
 
@@ -68,8 +79,6 @@ def _prepare(workspace: Workspace, reports_port: int) -> None:
     """Clear up after whatever was killed or damaged since the last time."""
     dataset_names(workspace, [])
     if cluster := Cluster.configured():
-        from ._cluster.executor import require_postgres
-
         require_postgres(cluster)
     with open_instance(workspace) as instance:
         repair_run_logs(workspace, instance)

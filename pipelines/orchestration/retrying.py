@@ -6,7 +6,7 @@ from datetime import datetime
 import dagster as dg
 
 from ...assets.report import REPORT
-from .._plan import Work
+from ..plan import Work
 from .jobs import FINGERPRINT_TAG, PARTITION_TAG, run_tags
 from .partitions import partition_key
 

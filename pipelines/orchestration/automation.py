@@ -8,12 +8,12 @@ from ...assets import Workspace
 from ...assets.settings import is_name
 from ...assets.store import Dataset
 from ...models import NextstopError
-from .._cluster import Cluster
-from .._plan import Work, data_work, experiment_work, repairs, report_work
-from .._request import Request
-from .._runner import Runner
+from ..cluster import Cluster
+from ..commands import Runner
+from ..history import fail_dead_runs, in_flight
+from ..plan import Work, data_work, experiment_work, repairs, report_work
+from ..request import Request
 from .jobs import asset_definitions, run_request
-from .liveness import fail_dead_runs, in_flight
 from .partitions import add_partitions, split_key
 from .resources import REFRESH_OPTIONS, no_outputs
 from .retrying import pass_on_cancellation, why_it_waits

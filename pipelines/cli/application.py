@@ -13,7 +13,7 @@ import typer
 from typer import Argument, Option
 
 if TYPE_CHECKING:
-    from ..assets import Workspace
+    from ...assets import Workspace
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -56,13 +56,13 @@ def _options(
 
 def _workspace(context: Context, home: Path | None) -> "Workspace":
     """`--home` may stand before the command or after it."""
-    from ..assets import Workspace
+    from ...assets import Workspace
 
     return Workspace.open(home or context.obj)
 
 
 def _fail_on(failures: list[str]) -> None:
-    from ..models import NextstopError
+    from ...models import NextstopError
 
     if failures:
         raise NextstopError("\n".join(failures))
@@ -86,11 +86,11 @@ def add(
     home: Home = None,
 ) -> None:
     """Guess the files' columns, say what was found, and write the dataset's file."""
-    from ..assets import add_dataset
-    from ..assets.adding import preset_named
-    from ..assets.settings import parse_assignments
-    from ._console import say
-    from ._printouts import print_added
+    from ...assets import add_dataset
+    from ...assets.adding import preset_named
+    from ...assets.settings import parse_assignments
+    from ..console import say
+    from .printouts import print_added
 
     settings = parse_assignments(assignments or [])
     workspace = _workspace(context, home)
@@ -116,15 +116,15 @@ def run(
     home: Home = None,
 ) -> None:
     """Materialize what is stale, and print the leaderboard. An empty workspace gets the demo."""
-    from . import _running
-    from ._printouts import print_summary
-    from ._progress import ProgressBars
-    from ._request import Request
+    from .. import commands
+    from ..request import Request
+    from .printouts import print_summary
+    from .progress import ProgressBars
 
     workspace = _workspace(context, home)
     request = Request(experiments or (), study, models or (), overrides or (), seeds, retrain)
     with ProgressBars() as bars:
-        summary = _running.run(workspace, datasets or (), request, device=device, observer=bars)
+        summary = commands.run(workspace, datasets or (), request, device=device, observer=bars)
     print_summary(summary)
     _fail_on(summary.failures)
 
@@ -132,12 +132,12 @@ def run(
 @app.command()
 def check(context: Context, datasets: Datasets = None, home: Home = None) -> None:
     """Build the data if it is stale, and check all that is stored. Trains nothing."""
-    from . import _checking
-    from ._printouts import print_checks
-    from ._progress import ProgressBars
+    from .. import commands
+    from .printouts import print_checks
+    from .progress import ProgressBars
 
     with ProgressBars() as bars:
-        checked = _checking.check(_workspace(context, home), datasets or (), observer=bars)
+        checked = commands.check(_workspace(context, home), datasets or (), observer=bars)
     print_checks(checked.outcomes)
     _fail_on(checked.failures)
 
@@ -145,8 +145,8 @@ def check(context: Context, datasets: Datasets = None, home: Home = None) -> Non
 @app.command()
 def clean(context: Context, datasets: Datasets = None, home: Home = None) -> None:
     """Delete superseded results and abandoned checkpoints. Nothing that is in use is touched."""
-    from .. import assets
-    from ._console import warn
+    from ... import assets
+    from ..console import warn
 
     cleaned = assets.clean(_workspace(context, home), datasets or ())
     warn(cleaned.warnings)
@@ -160,7 +160,7 @@ def ui(
     home: Home = None,
 ) -> None:
     """Dagster's UI and daemon on loopback, with the sensor and the nightly schedule on."""
-    from ._ui import serve
+    from ..ui import serve
 
     raise typer.Exit(serve(_workspace(context, home), port))
 
@@ -170,8 +170,8 @@ def query(
     context: Context, sql: str, csv: Csv = False, verbatim: Verbatim = False, home: Home = None
 ) -> None:
     """SQL over the views events, splits, epochs, ranks, metrics, recommendations and more."""
-    from ..assets import Database
-    from ._console import print_rows, warn
+    from ...assets import Database
+    from ..console import print_rows, warn
 
     database = Database(_workspace(context, home))
     warn(database.warnings)
@@ -204,8 +204,8 @@ def recommend(
     home: Home = None,
 ) -> None:
     """Top-k lists in your own ids."""
-    from .. import assets
-    from ._console import print_rows, warn
+    from ... import assets
+    from ..console import print_rows, warn
 
     served = assets.recommend(
         _workspace(context, home),
@@ -235,8 +235,8 @@ def export(
     home: Home = None,
 ) -> None:
     """Write a trained model as a folder, which Python can load anywhere."""
-    from .. import assets
-    from ._console import warn
+    from ... import assets
+    from ..console import warn
 
     warn(assets.export(_workspace(context, home), dataset, experiment, folder, events=events))
     print(f"Wrote {folder}. In Python: nextstop.assets.Recommender.load(FOLDER)")
@@ -247,7 +247,7 @@ def worker(
     gpu: Annotated[bool, Option("--gpu", help="Also take the steps of runs on CUDA.")] = False,
 ) -> None:
     """Take steps from the cluster that $NEXTSTOP_REDIS and $NEXTSTOP_POSTGRES name."""
-    from ._cluster import Cluster
+    from ..cluster import Cluster
 
     Cluster.required().work(gpu=gpu)
 
@@ -255,8 +255,8 @@ def worker(
 @app.command("list")
 def list_(context: Context, home: Home = None) -> None:
     """Datasets, experiments, studies, models and samplers, and what is stale."""
-    from ._console import print_table
-    from ._listing import inventory
+    from ..commands import inventory
+    from ..console import print_table
 
     for title, table in inventory(_workspace(context, home)).items():
         print_table(table, title)
@@ -277,13 +277,13 @@ def pack(
     home: Home = None,
 ) -> None:
     """Write stale training into FOLDER, to run on a host that has only torch."""
-    from . import _running
-    from ._progress import ProgressBars
-    from ._request import Request
+    from .. import commands
+    from ..request import Request
+    from .progress import ProgressBars
 
     request = Request(experiments or (), study, models or (), overrides or (), seeds, retrain)
     with ProgressBars() as bars:
-        jobs = _running.pack(
+        jobs = commands.pack(
             _workspace(context, home), folder, datasets or (), request, observer=bars
         )
     if jobs:
@@ -296,13 +296,13 @@ def pack(
 @app.command()
 def unpack(context: Context, folder: Path, home: Home = None) -> None:
     """Check a pack's results against the workspace, and record them."""
-    from . import _running
-    from ._printouts import print_summary
-    from ._progress import ProgressBars
+    from .. import commands
+    from .printouts import print_summary
+    from .progress import ProgressBars
 
     workspace = _workspace(context, home)
     with ProgressBars() as bars:
-        summary = _running.unpack(workspace, folder, observer=bars)
+        summary = commands.unpack(workspace, folder, observer=bars)
     print_summary(summary)
     _fail_on(summary.failures)
 
@@ -317,8 +317,8 @@ def main() -> None:
     try:
         app()
     except Exception as error:
-        from ..models import NextstopError
-        from ._console import say
+        from ...models import NextstopError
+        from ..console import say
 
         if not isinstance(error, NextstopError | OSError):
             raise

@@ -2,9 +2,9 @@
 
 import polars as pl
 
-from ..assets import Added
-from ._console import print_table, say, warn
-from ._runner import Summary
+from ...assets import Added
+from ..commands import Summary
+from ..console import print_table, say, warn
 
 
 def print_summary(summary: Summary) -> None:
@@ -98,8 +98,8 @@ def print_added(name: str, added: Added) -> None:
     elif added.settings.hour_follows_position:
         print("Local time follows the zone of each position; time.zone_by_position sets it.")
     elif added.settings.columns.time:
-        own = ", or each time's own offset" * (added.settings.time.zone == "UTC")
-        print(f"Local time is {added.settings.time.zone}{own}; time.zone sets it.")
+        offsets = ", or each time's own offset" * (added.settings.time.zone == "UTC")
+        print(f"Local time is {added.settings.time.zone}{offsets}; time.zone sets it.")
     if not added.settings.is_ordered:
         print(f"The events have no time or order, and the split is {added.settings.split.method}.")
     print(f"Wrote {added.path}. Next: nextstop run {name}")

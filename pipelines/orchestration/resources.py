@@ -10,12 +10,11 @@ import dagster as dg
 from ...assets import Workspace
 from ...assets.store import Key, OnEpoch, Task
 from ...models import EpochLog, Recipe, SettingError
-from .liveness import run_lock
+from ..cluster import ON_WORKER
+from ..history import run_lock
 from .partitions import split_key
 
 _LISTENER: ContextVar[OnEpoch | None] = ContextVar("listener", default=None)
-# A run is locked while it lives: by its steps' process, or on a cluster by the one that sends them.
-LOCKS_ITS_RUN = ContextVar("locks_its_run", default=True)
 _WITHOUT_MODELS = ("auto", "cpu")
 
 
@@ -36,9 +35,8 @@ class Options(dg.ConfigurableResource):  # type: ignore[type-arg]
     @contextmanager
     def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator["Options"]:
         assert context.run is not None
-        with (
-            run_lock(self.workspace(), context.run.run_id) if LOCKS_ITS_RUN.get() else nullcontext()
-        ):
+        # The lock shows that the run is alive. On a cluster, the process that leads it holds it.
+        with nullcontext() if ON_WORKER.get() else run_lock(self.workspace(), context.run.run_id):
             yield self
 
     def workspace(self) -> Workspace:

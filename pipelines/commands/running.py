@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ..assets import Workspace
-from ..assets.stages import inspect_pack, pack_tasks
-from ..assets.store import Task
-from ..models import NextstopError
-from ..models.kernels import choose_device
-from ._cluster import Cluster
-from ._plan import data_work
-from ._request import Request
-from ._runner import Observer, Runner, Summary
+from ...assets import Workspace
+from ...assets.stages import inspect_pack, pack_tasks
+from ...assets.store import Task
+from ...models import NextstopError
+from ...models.kernels import choose_device
+from ..cluster import Cluster
+from ..plan import data_work
+from ..request import Request
+from .runner import Observer, Runner, Summary
 
 
 def run(
@@ -61,9 +61,9 @@ def unpack(
     if not (returns.ready or returns.refused):
         raise NextstopError(f"No job has finished. Run `python -m nextstop.models {folder}` first.")
     for name in dict.fromkeys(task.dataset.name for task in returns.ready):
-        own = [task for task in returns.ready if task.dataset.name == name]
+        tasks = [task for task in returns.ready if task.dataset.name == name]
         experiments = [
-            replace(task.experiment, seeds=(task.seed,)) for task in own if task.experiment
+            replace(task.experiment, seeds=(task.seed,)) for task in tasks if task.experiment
         ]
-        runner.update(own[0].dataset, experiments)
+        runner.update(tasks[0].dataset, experiments)
     return runner.summary

@@ -6,15 +6,15 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..assets import Report, Workspace
-from ..assets.adding import dataset_names
-from ..assets.report import REPORT, read_report
-from ..assets.settings import Experiment
-from ..assets.store import Dataset, Key, Task
-from ..models import EpochLog, NextstopError, Recipe
-from ._cluster import Cluster, queue_of
-from ._plan import Work, data_work, experiment_work, repairs, report_work
-from ._request import Request, ask_to_retrain, listed
+from ...assets import Report, Workspace
+from ...assets.adding import dataset_names
+from ...assets.report import REPORT, read_report
+from ...assets.settings import Experiment
+from ...assets.store import Dataset, Key, Task
+from ...models import EpochLog, NextstopError, Recipe
+from ..cluster import Cluster, queue_of, require_services
+from ..plan import Work, data_work, experiment_work, repairs, report_work
+from ..request import Request, ask_to_retrain, listed
 
 if TYPE_CHECKING:
     from dagster import DagsterInstance
@@ -89,7 +89,7 @@ class Runner:
         """Whether `work` is now done."""
         if work is None:
             return True
-        from ._dagster.executing import execute  # Dagster is slow to load, and often not needed
+        from ..orchestration import execute  # Dagster is slow to load, and often not needed
 
         def on_epoch(key: Key, recipe: Recipe, epoch: EpochLog) -> None:
             self.observer.epoch(work, key.seed or 0, recipe, epoch)
@@ -99,18 +99,16 @@ class Runner:
         return self._note(work, execute(work, instance, on_epoch, **self._options()))
 
     def dagster(self) -> "DagsterInstance":
-        from ._dagster.instance import open_instance
+        from ..history import open_instance
 
         if self.instance is None and (cluster := Cluster.configured()):
-            from ._cluster.executor import require_services
-
             require_services(cluster, queue_of(self.device, per_experiment=True))
         self.instance = self.instance or open_instance(self.workspace)
         return self.instance
 
     def _execute_together(self, works: list[Work]) -> None:
         if works:
-            from ._dagster.executing import execute_together
+            from ..orchestration import execute_together
 
             instance = self.dagster()
             for work in works:

@@ -8,10 +8,10 @@ from typing import Any
 import dagster as dg
 
 from ...assets import Workspace
-from ...assets.store import OnEpoch
-from .._cluster import Cluster
-from .._plan import Work
-from .instance import history_errors, open_instance, repair_history
+from ...assets.store import Key, OnEpoch, Outcome
+from ..cluster import Cluster
+from ..history import history_errors, open_instance, repair_history
+from ..plan import Work
 from .jobs import asset_definitions, cluster_job, log_level, run_request
 from .partitions import add_partitions, partition_key
 from .resources import listening
@@ -79,6 +79,31 @@ def execute_together(
 def _execute_apart(work: Work, options: dict[str, Any]) -> str | None:
     with open_instance(Workspace.open(options["home"])) as instance:
         return execute(work, instance, None, **options)
+
+
+def record_failed_checks(instance: dg.DagsterInstance, outcomes: dict[Key, list[Outcome]]) -> None:
+    """Record failed checks in a run. Without one, Dagster takes each check's result only once."""
+
+    @dg.op(out={})
+    def failed_checks() -> Iterator[dg.AssetCheckEvaluation]:
+        # Dagster keeps one result for each partition, so of several seeds the last one stands.
+        faults = {
+            (key.asset, name, partition_key(key.dataset, key.experiment)): fault
+            for key, checks in outcomes.items()
+            for name, fault in checks
+            if fault
+        }
+        for (asset, name, partition), fault in faults.items():
+            metadata = {"fault": dg.MetadataValue.text(fault)}
+            yield dg.AssetCheckEvaluation(
+                dg.AssetKey(asset), name, False, metadata, partition=partition
+            )
+
+    @dg.job
+    def check_stored() -> None:
+        failed_checks()
+
+    check_stored.execute_in_process(log_level("CRITICAL"), instance)
 
 
 def _partition_tags(work: Work) -> dict[str, str]:

@@ -10,7 +10,7 @@ from tempfile import gettempdir
 from ...assets import Workspace
 from ...models import NextstopError
 from ...models.core import replacing
-from .._cluster import Cluster
+from ..cluster import Cluster
 
 _PLAIN = re.compile(r"[\w/ .+-]+")
 

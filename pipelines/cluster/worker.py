@@ -7,8 +7,7 @@ from dagster_celery.make_app import make_app
 from dagster_celery.tasks import create_task
 from redis import Redis
 
-from .._dagster.resources import LOCKS_ITS_RUN
-from . import Cluster
+from .addresses import ON_WORKER, Cluster
 
 _CLUSTER = Cluster.required()
 _LISTENERS: dict[str, Any] = {}
@@ -24,7 +23,7 @@ create_task(app)
 
 def _listen(task_id: str, **_: object) -> None:
     """Redis counts a channel's listeners, so it knows at once when this process is gone."""
-    LOCKS_ITS_RUN.set(False)
+    ON_WORKER.set(True)
     listener = _LISTENERS[task_id] = Redis.from_url(_CLUSTER.redis).pubsub()
     listener.subscribe(task_id)
     listener.get_message(timeout=60)  # the confirmation

@@ -12,7 +12,7 @@ from sqlalchemy.exc import DBAPIError
 
 from ...assets import Workspace
 from ...models import NextstopError
-from .._cluster import Cluster
+from ..cluster import Cluster
 from .damage import damage_of, result_code, set_aside
 from .home import dagster_home, plain_path
 from .liveness import is_alive

@@ -5,23 +5,20 @@ from functools import partial
 from typing import Any
 
 import dagster as dg
-import psycopg2
 from celery.exceptions import TaskRevokedError, WorkerLostError
 from dagster._core.execution.retries import RetryMode
 from dagster_celery.core_execution_loop import core_celery_execution_loop
 from dagster_celery.executor import CeleryExecutor, _submit_task
-from dagster_celery.make_app import make_app
-from redis import Redis, RedisError
+from redis import Redis
 
 from ...assets import Workspace
 from ...assets.stages import EXPERIMENT_STAGES
 from ...models import NextstopError
-from .._dagster.liveness import run_lock
-from . import GPU_QUEUE, POSTGRES_VARIABLE, REDIS_VARIABLE, Cluster, queue_of
+from ..cluster import Cluster, queue_of
+from ..history import run_lock
 
 TRIES = 3
 
-_ANSWER_SECONDS = 2
 _PER_EXPERIMENT = {stage.name for stage in EXPERIMENT_STAGES}
 
 
@@ -31,32 +28,6 @@ _PER_EXPERIMENT = {stage.name for stage in EXPERIMENT_STAGES}
 def cluster_executor(_: dg.InitExecutorContext) -> dg.Executor:
     """Runs each step on a Celery worker, and on another if that one dies."""
     return _Retrying(RetryMode.DISABLED, **Cluster.required().celery())  # type: ignore[no-untyped-call]
-
-
-def require_postgres(cluster: Cluster) -> None:
-    try:
-        psycopg2.connect(cluster.postgres, connect_timeout=_ANSWER_SECONDS).close()
-    except psycopg2.Error as error:
-        raise NextstopError(
-            f"The Postgres of {POSTGRES_VARIABLE} does not answer: {error}"
-        ) from error
-
-
-def require_services(cluster: Cluster, queue: str) -> None:
-    """Refuse at once what would otherwise be waited for."""
-    require_postgres(cluster)
-    try:
-        Redis.from_url(cluster.redis, socket_connect_timeout=_ANSWER_SECONDS).ping()
-    except RedisError as error:
-        untrusted = "CERTIFICATE_VERIFY_FAILED" in str(error)
-        hint = " To trust your own authority, add ?ssl_ca_certs=FILE to the address." * untrusted
-        raise NextstopError(
-            f"The Redis of {REDIS_VARIABLE} does not answer: {error}{hint}"
-        ) from error
-    workers = make_app(cluster.celery()).control.inspect(timeout=_ANSWER_SECONDS).active_queues()
-    if queue not in {each["name"] for queues in (workers or {}).values() for each in queues}:
-        command = "nextstop worker" + " --gpu" * (queue == GPU_QUEUE)
-        raise NextstopError(f"No worker takes these steps. Start one with `{command}`.")
 
 
 class _Retrying(CeleryExecutor):

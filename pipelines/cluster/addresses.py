@@ -1,10 +1,8 @@
-"""Several machines: Celery workers on one Redis, one Postgres and one shared workspace folder.
-
-Only the modules beside this one need the extra `cluster`.
-"""
+"""The cluster that the environment names, and its queues."""
 
 import os
 import sys
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from importlib.util import find_spec
 from typing import Any, NoReturn, Self
@@ -14,6 +12,8 @@ from ...models import NextstopError
 
 REDIS_VARIABLE, POSTGRES_VARIABLE = "NEXTSTOP_REDIS", "NEXTSTOP_POSTGRES"
 CPU_QUEUE, GPU_QUEUE = "dagster", "gpu"
+# Whether this process executes a step for a run that another process leads.
+ON_WORKER = ContextVar("on_worker", default=False)
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Cluster:
     def work(self, *, gpu: bool = False) -> NoReturn:
         """Become a worker, which takes one step at a time until it is stopped."""
         queues = ",".join([CPU_QUEUE, *[GPU_QUEUE] * gpu])
-        command = [sys.executable, "-P", "-m", "celery", f"--app={__name__}.worker", "worker"]
+        command = [sys.executable, "-P", "-m", "celery", f"--app={__package__}.worker", "worker"]
         command += [f"--queues={queues}", "--concurrency=1", f"--hostname={os.getpid()}@%h"]
         os.execv(sys.executable, command)
 

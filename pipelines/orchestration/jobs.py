@@ -5,7 +5,7 @@ from typing import Any
 
 import dagster as dg
 
-from .._plan import Work
+from ..plan import Work
 from .partitions import partition_key
 from .resources import DATASET_OPTIONS, Options, no_outputs
 from .stage_assets import DATA_ASSETS, EXPERIMENT_ASSETS, REPORT_ASSET
@@ -25,7 +25,7 @@ def asset_definitions(*, on_cluster: bool = False) -> dg.Definitions:
     # A run's steps form a chain, so a process for each would only add its start-up time.
     executor = dg.in_process_executor
     if on_cluster:
-        from .._cluster.executor import cluster_executor
+        from .workers import cluster_executor
 
         executor = cluster_executor
 

@@ -7,10 +7,10 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
-from ..models import EpochLog, Recipe
-from ._console import say
-from ._plan import Work
-from ._runner import Observer
+from ...models import EpochLog, Recipe
+from ..commands import Observer
+from ..console import say
+from ..plan import Work
 
 
 class ProgressBars(Observer):

@@ -11,7 +11,7 @@ from dagster_shared.check import CheckError
 
 from ...models import NextstopError
 from ...models.core import replacing
-from .._cluster import Cluster
+from ..cluster import Cluster
 from .damage import as_text, set_aside
 
 SETTINGS = "dagster.yaml"

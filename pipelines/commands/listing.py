@@ -5,12 +5,12 @@ from typing import Any
 
 import polars as pl
 
-from ..assets import Workspace
-from ..assets.settings import study_files
-from ..assets.stages import DATA_STAGES, EXPERIMENT_STAGES
-from ..assets.store import Dataset, Stage, Task
-from ..models import MODELS, SAMPLERS, NextstopError
-from ..models.core import C, Registry
+from ...assets import Workspace
+from ...assets.settings import study_files
+from ...assets.stages import DATA_STAGES, EXPERIMENT_STAGES
+from ...assets.store import Dataset, Stage, Task
+from ...models import MODELS, SAMPLERS, NextstopError
+from ...models.core import C, Registry
 
 
 def inventory(workspace: Workspace) -> dict[str, pl.DataFrame]:
@@ -44,8 +44,8 @@ def inventory(workspace: Workspace) -> dict[str, pl.DataFrame]:
 
 def _experiments(dataset: Dataset) -> Iterator[tuple[str, str, str, str]]:
     keys = dataset.workspace.store.keys(dataset.name, EXPERIMENT_STAGES[0].name)
-    own = dataset.settings.experiment_names()
-    for name in dict.fromkeys([*own, *(str(key.experiment) for key in keys)]):
+    configured = dataset.settings.experiment_names()
+    for name in dict.fromkeys([*configured, *(str(key.experiment) for key in keys)]):
         try:
             experiment = dataset.experiment(name)
         except NextstopError as error:
@@ -53,7 +53,7 @@ def _experiments(dataset: Dataset) -> Iterator[tuple[str, str, str, str]]:
             continue
         tried = {key.seed or 0 for key in keys if key.experiment == name}
         seeds: dict[str, list[str]] = {}
-        for seed in sorted(tried | set(experiment.seeds if name in own else ())):
+        for seed in sorted(tried | set(experiment.seeds if name in configured else ())):
             seeds.setdefault(_state(EXPERIMENT_STAGES, Task(dataset, experiment, seed)), []).append(
                 str(seed)
             )

@@ -1,21 +1,18 @@
 """`check`: the checks of all that is stored, with no training."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-import dagster as dg
 import polars as pl
 
-from ..assets import Workspace
-from ..assets.report import REPORT
-from ..assets.stages import DATA_STAGES, EXPERIMENT_STAGES
-from ..assets.store import INTACT, CheckError, Key, Outcome, Result, Store, passed, run_checks
-from ..models.core import DamagedError
-from ._dagster.jobs import log_level
-from ._dagster.partitions import partition_key
-from ._plan import data_work
-from ._request import Request
-from ._runner import Observer, Runner
+from ...assets import Workspace
+from ...assets.report import REPORT
+from ...assets.stages import DATA_STAGES, EXPERIMENT_STAGES
+from ...assets.store import INTACT, CheckError, Key, Outcome, Result, Store, passed, run_checks
+from ...models.core import DamagedError
+from ..plan import data_work
+from ..request import Request
+from .runner import Observer, Runner
 
 
 @dataclass(frozen=True)
@@ -58,8 +55,10 @@ def check(
                         outcomes[key] = run_checks(stage.checks, result)
                         runner.summary.failures += _judged(key, result, outcomes[key])
     if not all(map(passed, outcomes.values())):
-        _show_in_ui(runner.dagster(), outcomes)
-    rows = [(str(key), *outcome) for key, own in outcomes.items() for outcome in own]
+        from ..orchestration import record_failed_checks
+
+        record_failed_checks(runner.dagster(), outcomes)
+    rows = [(str(key), *outcome) for key, checks in outcomes.items() for outcome in checks]
     columns = dict.fromkeys(("result", "check", "fault"), pl.String)
     return Checked(pl.DataFrame(rows, columns, orient="row"), runner.summary.failures)
 
@@ -81,28 +80,3 @@ def _judged(key: Key, result: Result, outcomes: list[Outcome]) -> list[str]:
     result.reject(str(CheckError(outcomes)))
     again = f"nextstop run {key.dataset}" + (f" -e {key.experiment}" if key.experiment else "")
     return [f"{key}: {CheckError(outcomes)}\n`{again}` rebuilds it."]
-
-
-def _show_in_ui(instance: dg.DagsterInstance, outcomes: dict[Key, list[Outcome]]) -> None:
-    """Record failed checks in a run. Without one, Dagster takes each check's result only once."""
-
-    @dg.op(out={})
-    def failed_checks() -> Iterator[dg.AssetCheckEvaluation]:
-        # Dagster keeps one result for each partition, so of several seeds the last one stands.
-        faults = {
-            (key.asset, name, partition_key(key.dataset, key.experiment)): fault
-            for key, checks in outcomes.items()
-            for name, fault in checks
-            if fault
-        }
-        for (asset, name, partition), fault in faults.items():
-            metadata = {"fault": dg.MetadataValue.text(fault)}
-            yield dg.AssetCheckEvaluation(
-                dg.AssetKey(asset), name, False, metadata, partition=partition
-            )
-
-    @dg.job
-    def check_stored() -> None:
-        failed_checks()
-
-    check_stored.execute_in_process(log_level("CRITICAL"), instance)

@@ -1,1 +1,0 @@
-"""The stages as Dagster's assets and jobs, with the sensor and the schedule."""

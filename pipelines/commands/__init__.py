@@ -1,0 +1,9 @@
+"""The commands `run`, `pack`, `unpack`, `check` and `list`, as functions.
+
+They import Dagster, which is slow to load, only once they have found work for it.
+"""
+
+from .checking import Checked, check
+from .listing import inventory
+from .runner import Observer, Runner, Summary
+from .running import pack, run, unpack

@@ -1,0 +1,3 @@
+"""The command `ui`, and the processes that it starts."""
+
+from .launching import serve
