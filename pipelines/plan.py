@@ -57,9 +57,11 @@ def experiment_work(dataset: Dataset, experiment: Experiment) -> Work | None:
     )
 
 
-def repairs(dataset: Dataset) -> list[Experiment]:
-    """The experiments, its own or not, with just those seeds whose results have been damaged."""
-    tasks = (each.task for each in standings(dataset) if each.needs_repair)
+def repairs(dataset: Dataset, besides: Iterable[Experiment] = ()) -> list[Experiment]:
+    """Every experiment that was ever run, with just a seed whose results have been damaged."""
+    others = {(each.name, seed) for each in besides for seed in each.seeds}
+    left = (each for each in standings(dataset) if (each.experiment, each.seed) not in others)
+    tasks = (each.task for each in left if each.needs_repair)
     return [replace(t.experiment, seeds=(t.seed,)) for t in tasks if t and t.experiment]
 
 

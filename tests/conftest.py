@@ -1,12 +1,15 @@
 import gc
+import shutil
 
 import pytest
 import torch
+from dagster import DagsterInstance
 from hypothesis import settings
-from town import Town, command_line, execute_directly
+from town import Town, command_line
 
 from nextstop.assets import Workspace
 from nextstop.pipelines.commands.runner import Runner
+from nextstop.pipelines.history import open_instance
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=20, database=None)
 settings.load_profile("seeded")
@@ -38,10 +41,31 @@ def nextstop(monkeypatch, capsys):
     return command_line(monkeypatch, capsys)
 
 
+@pytest.fixture(scope="session")
+def empty_history(tmp_path_factory):
+    """Copying its tables is much quicker than creating them."""
+    workspace = Workspace.open(tmp_path_factory.mktemp("empty"))
+    open_instance(workspace).dispose()
+    return workspace.root / "dagster"
+
+
 @pytest.fixture
-def without_dagster(monkeypatch):
-    """Its history costs seconds for each run, which tests of other things need not pay."""
-    monkeypatch.setattr(Runner, "execute", execute_directly)
+def instance(workspace, empty_history):
+    """The workspace's Dagster instance, which has no runs yet."""
+    shutil.copytree(empty_history, workspace.root / "dagster", dirs_exist_ok=True)
+    with open_instance(workspace) as instance:
+        yield instance
+
+
+@pytest.fixture
+def history_in_memory(monkeypatch):
+    """Commands run on Dagster's ephemeral instance, for tests that do not look at the history.
+
+    On disk, Dagster opens the database and compiles its SQL anew for each event.
+    """
+    with DagsterInstance.ephemeral() as instance:
+        monkeypatch.setattr(Runner, "dagster", lambda _: instance)
+        yield
 
 
 @pytest.fixture

@@ -54,7 +54,7 @@ def test_its_exported_model_serves_the_same_lists(stored):
     assert_frame_equal(lists.select(then.columns), then, **CLOSE)
 
 
-def test_its_pack_is_unpacked(stored, without_dagster):
+def test_its_pack_is_unpacked(stored, history_in_memory):
     summary = unpack(Workspace.open(stored / "workspace"), stored / "pack")
     assert summary.failures == [] and summary.done[0].experiment.startswith("sasrec+dns")
 

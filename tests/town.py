@@ -99,16 +99,3 @@ def command_line(monkeypatch, capsys):
         raise AssertionError("The command line always exits.")
 
     return run
-
-
-def execute_directly(runner, work):
-    """In place of `Runner.execute`: the same stages and checks, without a run of Dagster's."""
-    if work is None:
-        return True
-    dataset = runner.workspace.dataset(work.dataset)
-    experiment = work.experiment and dataset.experiment(work.experiment)
-    runner.observer.started(work)
-    for stage in (*DATA_STAGES, *EXPERIMENT_STAGES, REPORT):
-        for seed in (work.seeds or [0]) if stage.name in work.assets else ():
-            stage.materialize(Task(dataset, experiment, seed, "cpu", runner.inbox))
-    return runner._note(work, None)

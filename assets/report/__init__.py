@@ -1,3 +1,4 @@
 """`report`: one page for each dataset, which compares its fresh experiments."""
 
+from .epochs import epochs_chart
 from .stage import REPORT, Report, is_published, read_report

@@ -145,5 +145,5 @@ FILTERED_SEQUENCES = Stage(
     inputs=_inputs,
     build=_build,
     checks=(Check("sequences", "sequences", Sequences), Check("funnel", "funnel", Funnel)),
-    previews=("funnel", "sequences"),
+    previews=("sequences", "funnel"),
 )

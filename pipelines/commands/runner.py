@@ -78,10 +78,8 @@ class Runner:
             else:
                 for experiment in experiments:
                     self.execute(experiment_work(dataset, experiment))
-            asked = {(each.name, seed) for each in experiments for seed in each.seeds}
-            for experiment in repairs(dataset) if repair else ():
-                if (experiment.name, *experiment.seeds) not in asked:
-                    self.execute(experiment_work(dataset, experiment))
+            for experiment in repairs(dataset, besides=experiments) if repair else ():
+                self.execute(experiment_work(dataset, experiment))
             if self.execute(report_work(dataset)) and (report := REPORT.fresh(Task(dataset))):
                 self.summary.reports[dataset.name] = read_report(Task(dataset), report)
 

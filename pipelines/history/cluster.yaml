@@ -11,5 +11,5 @@ concurrency:
     # A run only hands out steps here. Each worker takes one at a time.
     max_concurrent_runs: 16
 compute_logs:
-  module: dagster._core.storage.noop_compute_log_manager
-  class: NoOpComputeLogManager
+  module: nextstop.pipelines.compute_logs
+  class: NoCapture

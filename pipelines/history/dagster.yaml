@@ -8,5 +8,5 @@ concurrency:
     max_concurrent_runs: 1
 # Steps log through Dagster. Capturing their output as well would break the progress bars.
 compute_logs:
-  module: dagster._core.storage.noop_compute_log_manager
-  class: NoOpComputeLogManager
+  module: nextstop.pipelines.compute_logs
+  class: NoCapture

@@ -20,6 +20,8 @@ from .settings import SETTINGS, prepare_settings, settings_errors
 
 # The databases of a folder refer to each other, so they are made and set aside together.
 _DATABASES = {"history": ("runs.db", "runs/index.db"), "schedules": ("schedules.db",)}
+# Events outside any run, such as observations of sources, are logged under this id.
+_NO_RUN = ""
 _REMEDIES = {
     sqlite3.SQLITE_FULL: "The disk is full: free some space, and run this again.",
     sqlite3.SQLITE_IOERR: "Check that the disk is not full or failing.",
@@ -52,9 +54,11 @@ def open_instance(workspace: Workspace) -> dg.DagsterInstance:
     with _setting_up(workspace):
         prepare_settings(home)
         _repair(home)
+        _repair_log(home, _NO_RUN)
         instance = dg.DagsterInstance.from_config(str(plain_path(home)))
         # These are loaded on first use, which is too late to blame the settings.
         _ = instance.compute_log_manager, instance.run_coordinator, instance.run_launcher
+        instance.get_records_for_run(_NO_RUN, limit=1)  # creates that log while the lock is held
         return instance
 
 
@@ -70,9 +74,14 @@ def repair_run_logs(workspace: Workspace, instance: dg.DagsterInstance) -> None:
     home = dagster_home(workspace)
     with _setting_up(workspace):
         for run_id in instance.get_run_ids():
-            log = home / "history" / "runs" / f"{run_id}.db"
-            if log.exists() and not is_alive(workspace, run_id) and (damage := damage_of(log)):
-                set_aside(home, sorted(log.parent.glob(f"{log.name}*")), f"{log} {damage}")
+            if not is_alive(workspace, run_id):
+                _repair_log(home, run_id)
+
+
+def _repair_log(home: Path, run_id: str) -> None:
+    log = home / "history" / "runs" / f"{run_id}.db"
+    if log.exists() and (damage := damage_of(log)):
+        set_aside(home, sorted(log.parent.glob(f"{log.name}*")), f"{log} {damage}")
 
 
 @contextmanager

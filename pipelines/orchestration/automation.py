@@ -1,50 +1,39 @@
-"""The sensor, the nightly schedule, and the main job that brings everything up to date."""
+"""The sensors and the nightly schedule."""
 
+from contextlib import suppress
 from time import time
 
 import dagster as dg
 
 from ...assets import Workspace
 from ...assets.settings import is_name
+from ...assets.stages import tried
 from ...assets.store import Dataset
 from ...models import NextstopError
 from ..cluster import Cluster
-from ..commands import Runner
 from ..history import fail_dead_runs, in_flight
 from ..plan import Work, data_work, experiment_work, repairs, report_work
-from ..request import Request
 from .jobs import asset_definitions, run_request
 from .partitions import add_partitions, split_key
-from .resources import REFRESH_OPTIONS, no_outputs
-from .retrying import pass_on_cancellation, why_it_waits
+from .retrying import why_it_waits
+from .sources import observe
 
 # A file must have been left alone this long before the sensor reads it.
 SETTLE_SECONDS = 10
 _JOBS = list(asset_definitions(on_cluster=Cluster.configured() is not None).jobs or ())
 
 
-@dg.op(required_resource_keys={"options"}, config_schema={})
-def run_what_is_stale(context: dg.OpExecutionContext) -> None:
-    """The same as `nextstop run`. Each partition's work is a run of its own."""
-    options = context.resources.options
-    runner = Runner(options.workspace(), device=options.device, instance=context.instance)
-    try:
-        summary = runner.run((), Request())
-    except KeyboardInterrupt:
-        pass_on_cancellation(context.run.run_id, context.instance)
-        raise
-    context.log.info(f"Done: {', '.join(map(str, summary.done)) or 'nothing was stale'}")
-    if summary.failures:
-        raise dg.Failure("\n".join(summary.failures))
-
-
-@dg.job(
-    description="Bring every dataset, experiment and report up to date.",
-    executor_def=dg.in_process_executor,
-    resource_defs={"options": REFRESH_OPTIONS, "io_manager": no_outputs},
-)
-def refresh() -> None:
-    run_what_is_stale()
+@dg.sensor(minimum_interval_seconds=10, default_status=dg.DefaultSensorStatus.RUNNING)
+def observe_sources(context: dg.SensorEvaluationContext) -> dg.SkipReason:
+    """Records the versions of each dataset's files and settings, so that what is stale shows."""
+    workspace = Workspace.open()
+    for name in workspace.names("datasets"):
+        with suppress(NextstopError, OSError):  # `on_change` says what is wrong
+            if _settled(dataset := workspace.dataset(name)):
+                experiments = {*dataset.settings.experiment_names(), *dict(tried(dataset))}
+                add_partitions(context.instance, [name], [])
+                observe(context.instance, dataset, experiments)
+    return dg.SkipReason("It only observes. The sensor on_change requests the runs.")
 
 
 @dg.sensor(
@@ -85,7 +74,7 @@ def on_change(context: dg.SensorEvaluationContext) -> dg.SensorResult:
 
 
 @dg.schedule(
-    job=refresh, cron_schedule="0 3 * * *", default_status=dg.DefaultScheduleStatus.RUNNING
+    job_name="refresh", cron_schedule="0 3 * * *", default_status=dg.DefaultScheduleStatus.RUNNING
 )
 def nightly() -> dg.RunRequest | dg.SkipReason:
     """At 03:00 UTC, runs whatever is stale. Unlike the sensor, it tries failed work again."""
@@ -112,6 +101,7 @@ def _due(dataset: Dataset, instance: dg.DagsterInstance, notes: list[str]) -> li
 
     def untried(works: list[Work | None]) -> list[Work]:
         reasons = {work: why_it_waits(work, instance) for work in works if work}
+        add_partitions(instance, [], [w.experiment for w in reasons if w.experiment])
         notes.extend(f"{w} {why}, and waits for a change." for w, why in reasons.items() if why)
         return [work for work, why in reasons.items() if not why]
 

@@ -12,7 +12,9 @@ from ...assets.store import Key, OnEpoch, Outcome
 from ..cluster import Cluster
 from ..history import history_errors, open_instance, repair_history
 from ..plan import Work
+from .events import evaluations
 from .jobs import asset_definitions, cluster_job, log_level, run_request
+from .origin import from_code_location
 from .partitions import add_partitions, partition_key
 from .resources import listening
 from .retrying import mark_interrupted, was_signalled
@@ -36,7 +38,8 @@ def execute(
         else:
             if not (failure and repair_history(workspace)):
                 return failure
-        return _execute(work, instance, on_epoch, options)
+        with open_instance(workspace) as reopened:
+            return _execute(work, reopened, on_epoch, options)
 
 
 def _execute(
@@ -55,9 +58,10 @@ def _execute(
             cluster_job.__module__, cluster_job.__name__, (work.job,), None, instance.root_directory
         )
         tags = {**request.tags, **_partition_tags(work)}
-        return _cause(dg.execute_job(sent, tags=tags, **common), instance)
-    job = asset_definitions().resolve_job_def(work.job)
-    with listening(on_epoch):
+        with from_code_location(instance, work.job):
+            return _cause(dg.execute_job(sent, tags=tags, **common), instance)
+    job = asset_definitions(on_cluster=False).resolve_job_def(work.job)
+    with listening(on_epoch), from_code_location(instance, work.job):
         key, tags = request.partition_key, dict(request.tags)
         return _cause(job.execute_in_process(partition_key=key, tags=tags, **common), instance)
 
@@ -86,18 +90,9 @@ def record_failed_checks(instance: dg.DagsterInstance, outcomes: dict[Key, list[
 
     @dg.op(out={})
     def failed_checks() -> Iterator[dg.AssetCheckEvaluation]:
-        # Dagster keeps one result for each partition, so of several seeds the last one stands.
-        faults = {
-            (key.asset, name, partition_key(key.dataset, key.experiment)): fault
-            for key, checks in outcomes.items()
-            for name, fault in checks
-            if fault
-        }
-        for (asset, name, partition), fault in faults.items():
-            metadata = {"fault": dg.MetadataValue.text(fault)}
-            yield dg.AssetCheckEvaluation(
-                dg.AssetKey(asset), name, False, metadata, partition=partition
-            )
+        for key, checks in outcomes.items():
+            faults = [outcome for outcome in checks if outcome.fault]
+            yield from evaluations(key.asset, partition_key(key.dataset, key.experiment), faults)
 
     @dg.job
     def check_stored() -> None:

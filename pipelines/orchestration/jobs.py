@@ -5,9 +5,11 @@ from typing import Any
 
 import dagster as dg
 
+from ...assets.store import digest
 from ..plan import Work
 from .partitions import partition_key
 from .resources import DATASET_OPTIONS, Options, no_outputs
+from .sources import SOURCES
 from .stage_assets import DATA_ASSETS, EXPERIMENT_ASSETS, REPORT_ASSET
 
 PARTITION_TAG = "nextstop/partition"
@@ -20,21 +22,23 @@ _JOBS = [
 ]
 
 
-@cache
-def asset_definitions(*, on_cluster: bool = False) -> dg.Definitions:
-    # A run's steps form a chain, so a process for each would only add its start-up time.
-    executor = dg.in_process_executor
+def executor(*, on_cluster: bool) -> dg.ExecutorDefinition:
     if on_cluster:
         from .workers import cluster_executor
 
-        executor = cluster_executor
+        return cluster_executor
+    # A run's steps form a chain, so a process for each would only add its start-up time.
+    return dg.in_process_executor
 
+
+@cache
+def asset_definitions(*, on_cluster: bool) -> dg.Definitions:
     def given(options: object, jobs: list[Any]) -> dg.Definitions:
         return dg.Definitions(
-            assets=[*DATA_ASSETS, *EXPERIMENT_ASSETS, REPORT_ASSET],
+            assets=[*SOURCES.values(), *DATA_ASSETS, *EXPERIMENT_ASSETS, REPORT_ASSET],
             jobs=jobs,
             resources={"options": options, "io_manager": no_outputs},
-            executor=executor,
+            executor=executor(on_cluster=on_cluster),
         )
 
     # An asset job takes the resources of its definitions, so other options need other ones.
@@ -74,3 +78,8 @@ def run_tags(work: Work) -> dict[str, str]:
         PARTITION_TAG: f"{work.job} {partition_key(work.dataset, work.experiment)}",
         FINGERPRINT_TAG: work.fingerprint,
     }
+
+
+def progress_tag(work: Work) -> str:
+    """A run that does many pieces of work keeps here how far it came: started, failed or done."""
+    return f"nextstop/work/{digest([str(work), work.fingerprint])}"

@@ -4,6 +4,8 @@ import warnings
 
 import dagster as dg
 
+from ...assets.store import Task
+
 # Checks per partition are a preview in Dagster; the version range in pyproject.toml covers that.
 warnings.filterwarnings("ignore", category=dg.PreviewWarning)
 warnings.filterwarnings("ignore", category=dg.BetaWarning)
@@ -17,6 +19,10 @@ def partition_key(dataset: str, experiment: str | None) -> str:
     if experiment is None:
         return dataset
     return dg.MultiPartitionKey({"dataset": dataset, "experiment": experiment})
+
+
+def task_partition(task: Task) -> str:
+    return partition_key(task.dataset.name, task.experiment.name if task.experiment else None)
 
 
 def split_key(key: str) -> tuple[str, str | None]:

@@ -1,18 +1,20 @@
 """What a run is given: the workspace with its options, and somewhere to report progress."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from contextvars import ContextVar
+from logging import Logger
 from pathlib import Path
 
 import dagster as dg
 
 from ...assets import Workspace
 from ...assets.store import Key, OnEpoch, Task
-from ...models import EpochLog, Recipe, SettingError
+from ...models import EpochLog, NextstopError, Recipe, SettingError
 from ..cluster import ON_WORKER
 from ..history import run_lock
 from .partitions import split_key
+from .sources import observe
 
 _LISTENER: ContextVar[OnEpoch | None] = ContextVar("listener", default=None)
 _WITHOUT_MODELS = ("auto", "cpu")
@@ -37,12 +39,22 @@ class Options(dg.ConfigurableResource):  # type: ignore[type-arg]
         assert context.run is not None
         # The lock shows that the run is alive. On a cluster, the process that leads it holds it.
         with nullcontext() if ON_WORKER.get() else run_lock(self.workspace(), context.run.run_id):
+            if partition := context.run.tags.get("dagster/partition"):
+                self._observe_sources(partition, context.instance)
             yield self
+
+    def _observe_sources(self, partition: str, instance: dg.DagsterInstance | None) -> None:
+        """Dagster notes the sources' versions as a step starts, so they are observed before."""
+        assert instance is not None
+        name, experiment = split_key(partition)
+        with suppress(NextstopError, OSError):  # the first step says what is wrong
+            dataset = self.workspace().dataset(name)
+            observe(instance, dataset, [experiment] if experiment else [])
 
     def workspace(self) -> Workspace:
         return Workspace.open(self.home)
 
-    def tasks(self, partition: str, on_epoch: OnEpoch) -> list[Task]:
+    def tasks(self, partition: str, on_epoch: OnEpoch, seeds: Sequence[int] = ()) -> list[Task]:
         """One for a dataset; for an experiment, one for each seed."""
         name, experiment_name = split_key(partition)
         dataset = self.workspace().dataset(name)
@@ -60,7 +72,7 @@ class Options(dg.ConfigurableResource):  # type: ignore[type-arg]
         if task.inbox and not task.inbox.is_dir():
             raise SettingError(f"The inbox {task.inbox} is not a pack's folder.")
         experiment = dataset.experiment(experiment_name)
-        return [task.of(experiment, seed) for seed in self.seeds or experiment.seeds]
+        return [task.of(experiment, seed) for seed in seeds or self.seeds or experiment.seeds]
 
 
 def _narrowed_options(device: dg.Field) -> dg.ResourceDefinition:
@@ -96,11 +108,11 @@ def no_outputs() -> dg.IOManager:
     return dg.InMemoryIOManager()  # type: ignore[no-untyped-call]
 
 
-def epoch_reporter(context: dg.AssetExecutionContext) -> OnEpoch:
+def epoch_reporter(log: Logger) -> OnEpoch:
     """Logs each epoch to the run, and tells whoever is `listening`."""
 
     def report(key: Key, recipe: Recipe, epoch: EpochLog) -> None:
-        context.log.info(f"seed {key.seed}: {epoch}")
+        log.info(f"{key.experiment}, seed {key.seed}: {epoch}")
         if listener := _LISTENER.get():
             listener(key, recipe, epoch)
 

@@ -7,7 +7,7 @@ import dagster as dg
 
 from ...assets.report import REPORT
 from ..plan import Work
-from .jobs import FINGERPRINT_TAG, PARTITION_TAG, run_tags
+from .jobs import FINGERPRINT_TAG, PARTITION_TAG, progress_tag, run_tags
 from .partitions import partition_key
 
 CRASHES = 3
@@ -23,8 +23,11 @@ def why_it_waits(work: Work, instance: dg.DagsterInstance) -> str | None:
     """Why `work` is not worth another try with the same inputs, if it is not."""
     crashes = 0
     for run in _tries(work, instance):
-        if not _asked_for(run, work):
+        progress = run.tags.get(progress_tag(work))
+        if progress == "done" or not (progress or _asked_for(run, work)):
             return None
+        if progress == "failed":
+            return "failed"
         if run.status == _Status.CANCELED:
             return "was cancelled"
         if run.status != _Status.FAILURE or _INTERRUPTED.items() <= run.tags.items():
@@ -52,15 +55,6 @@ def mark_interrupted_since(moment: datetime, instance: dg.DagsterInstance) -> No
             mark_interrupted(run, instance)
 
 
-def pass_on_cancellation(run_id: str, instance: dg.DagsterInstance) -> None:
-    """If the user has cancelled this run, the runs that it was executing are cancelled too."""
-    record = instance.get_run_record_by_id(run_id)
-    if record and record.dagster_run.status in (_Status.CANCELING, _Status.CANCELED):
-        inner = dg.RunsFilter(tags=_INTERRUPTED, updated_after=record.create_timestamp)
-        for run in instance.get_runs(inner):
-            instance.report_run_canceled(run, f"Run {run_id}, which started it, was cancelled.")
-
-
 def _lost_its_process(run: dg.DagsterRun) -> bool:
     """A run that fails by itself records a reason. One that is killed has no time to."""
     return _REASON_TAG not in run.tags or was_signalled(run)
@@ -75,10 +69,16 @@ def _asked_for(run: dg.DagsterRun, work: Work) -> bool:
 def _tries(work: Work, instance: dg.DagsterInstance) -> Iterator[dg.DagsterRun]:
     """Its runs, newest first, since any run last built its partition or the data that it reads."""
     keys = [work.dataset, str(partition_key(work.dataset, work.experiment))]
-    for run in instance.get_runs(dg.RunsFilter(tags={"dagster/partition": keys}), limit=_RECENT):
+    wanted = {"dagster/partition": keys, progress_tag(work): ["started", "failed", "done"]}
+    filters = (dg.RunsFilter(tags={tag: values}) for tag, values in wanted.items())
+    records = (record for each in filters for record in instance.get_run_records(each, _RECENT))
+    for record in sorted(records, key=lambda record: -record.storage_id):
+        run = record.dagster_run
         if run.status == _Status.SUCCESS and (work.job == "write_report" or not _only_reports(run)):
             return
-        if run.tags.get(PARTITION_TAG) == run_tags(work)[PARTITION_TAG]:
+        if progress_tag(work) in run.tags or (
+            run.tags.get(PARTITION_TAG) == run_tags(work)[PARTITION_TAG]
+        ):
             yield run
 
 

@@ -13,17 +13,25 @@ from ...assets.stages import (
     EXPERIMENT_STAGES,
     TRAINED_MODEL,
 )
-from ...assets.store import INTACT, CheckError, Outcome, Stage, digest
+from ...assets.store import INTACT, CheckError, Outcome, Stage
 from ...models import NextstopError
 from .links import reports_url
-from .metadata import describe
+from .metadata import data_version, describe
 from .partitions import DATASETS, PAIRS
 from .resources import epoch_reporter
+from .sources import SOURCES
+
+# What a stage reads besides its `upstream`, if it is needed or if it is there. The report
+# shows whichever evaluations are fresh and names the others, so none can hold it up.
+_ALSO_READS = {TRAINED_MODEL: [CONTENT_FEATURES], REPORT: [EVALUATION]}
 
 
-def stage_asset(
-    stage: Stage, group: str, also_reads: tuple[Stage, ...] = ()
-) -> dg.AssetsDefinition:
+def dependencies(stage: Stage) -> list[dg.AssetKey]:
+    above = [dg.AssetKey(each.name) for each in (*stage.upstream, *_ALSO_READS.get(stage, ()))]
+    return [*above, SOURCES[stage].key] if stage in SOURCES else above
+
+
+def stage_asset(stage: Stage, group: str) -> dg.AssetsDefinition:
     partitions = PAIRS if stage.per_experiment else DATASETS
     checks = {check.name: check.description for check in stage.checks}
     checks[INTACT] = "Every file is still what was written."
@@ -32,7 +40,7 @@ def stage_asset(
         name=stage.name,
         description=stage.description,
         group_name=group,
-        deps=[above.name for above in (*stage.upstream, *also_reads)],
+        deps=dependencies(stage),
         partitions_def=partitions,
         code_version=str(stage.version),
         required_resource_keys={"options"},
@@ -49,18 +57,19 @@ def stage_asset(
         context: dg.AssetExecutionContext,
     ) -> Iterator[dg.MaterializeResult[None] | dg.AssetCheckResult]:
         try:
-            tasks = context.resources.options.tasks(context.partition_key, epoch_reporter(context))
+            tasks = context.resources.options.tasks(
+                context.partition_key, epoch_reporter(context.log)
+            )
             done = [(task, stage.materialize(task)) for task in tasks]
         except (NextstopError, OSError, SafetensorError) as error:
             if isinstance(error, CheckError):
                 # Passes come first, since the first blocking failure ends the step.
                 yield from map(_result, sorted(error.outcomes, key=lambda o: o.fault is not None))
             raise dg.Failure(str(error), allow_retries=False) from None
-        fingerprints = [made.result.fingerprint for _, made in done]
         yield dg.MaterializeResult(
             metadata=describe(stage, done),
             check_results=[_result(outcome) for outcome in done[0][1].outcomes],
-            data_version=dg.DataVersion(digest(fingerprints) if len(done) > 1 else fingerprints[0]),
+            data_version=dg.DataVersion(data_version(done)),
         )
 
     return materialize
@@ -74,9 +83,5 @@ def _result(outcome: Outcome) -> dg.AssetCheckResult:
 
 
 DATA_ASSETS = [stage_asset(stage, "data") for stage in DATA_STAGES]
-EXPERIMENT_ASSETS = [
-    stage_asset(stage, "experiments", also_reads=(CONTENT_FEATURES,) * (stage is TRAINED_MODEL))
-    for stage in EXPERIMENT_STAGES
-]
-# The report shows whichever evaluations are fresh and names the others, so none can hold it up.
-REPORT_ASSET = stage_asset(REPORT, "reports", also_reads=(EVALUATION,))
+EXPERIMENT_ASSETS = [stage_asset(stage, "experiments") for stage in EXPERIMENT_STAGES]
+REPORT_ASSET = stage_asset(REPORT, "reports")

@@ -6,7 +6,6 @@ from typing import Any
 
 import dagster as dg
 from celery.exceptions import TaskRevokedError, WorkerLostError
-from dagster._core.execution.retries import RetryMode
 from dagster_celery.core_execution_loop import core_celery_execution_loop
 from dagster_celery.executor import CeleryExecutor, _submit_task
 from redis import Redis
@@ -19,7 +18,7 @@ from ..history import run_lock
 
 TRIES = 3
 
-_PER_EXPERIMENT = {stage.name for stage in EXPERIMENT_STAGES}
+_PER_EXPERIMENT = {stage.name for stage in EXPERIMENT_STAGES} | {"train_experiment"}
 
 
 @dg.executor(
@@ -27,7 +26,8 @@ _PER_EXPERIMENT = {stage.name for stage in EXPERIMENT_STAGES}
 )
 def cluster_executor(_: dg.InitExecutorContext) -> dg.Executor:
     """Runs each step on a Celery worker, and on another if that one dies."""
-    return _Retrying(RetryMode.DISABLED, **Cluster.required().celery())  # type: ignore[no-untyped-call]
+    no_retries = CeleryExecutor.for_cli().retries  # a step that fails by itself is not sent again
+    return _Retrying(no_retries, **Cluster.required().celery())  # type: ignore[no-untyped-call]
 
 
 class _Retrying(CeleryExecutor):
@@ -38,7 +38,7 @@ class _Retrying(CeleryExecutor):
 
         def submit(app: Any, context: Any, step: Any, _: str, *rest: Any) -> _Step:
             device = options.get("device", "auto")
-            queue = queue_of(device, per_experiment=step.key in _PER_EXPERIMENT)
+            queue = queue_of(device, per_experiment=step.node_handle.name in _PER_EXPERIMENT)
             send = partial(_submit_task, app, context, step, queue, *rest)
             return _Step(send, redis, context.for_step(step).log.warning)
 

@@ -27,6 +27,7 @@ from ..history import (
     repair_run_logs,
 )
 from ..orchestration import (
+    CODE_LOCATION,
     DEFAULT_PORT,
     HOST,
     REPORTS_VARIABLE,
@@ -95,7 +96,7 @@ def _run_dagster(workspace: Workspace, port: int) -> int:
         "DAGSTER_DISABLE_TELEMETRY": "1",
     }
     command = [sys.executable, "-P", "-m", "dagster", "dev", "--host", HOST, "--port", str(port)]
-    command += ["--module-name", "nextstop.pipelines.definitions"]
+    command += ["--module-name", CODE_LOCATION]
     # Dagster warns of the settings in its working folder unless that has the same path as its home.
     folder = home.parent if home.is_symlink() else home
     with stop_signals() as stop:

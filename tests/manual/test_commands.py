@@ -1,7 +1,7 @@
 """Every `nextstop` command and Python example of the manual, on simulated stand-ins for its files.
 
 To be quick, models train for one epoch, and a study has two arms and one seed. Only the README's
-work goes through Dagster, and has its page drawn. `ui` and `worker`, which never end, are only
+runs are kept on disk, and have their page drawn. `ui` and `worker`, which never end, are only
 parsed.
 """
 
@@ -58,7 +58,7 @@ def _joined(text):
 @pytest.mark.parametrize("page", WITH_COMMANDS, ids=lambda page: page.name)
 def test_the_pages_commands_succeed(page, hurried, nextstop, monkeypatch, request):
     if page.name != "README.md":
-        request.getfixturevalue("without_dagster")
+        request.getfixturevalue("history_in_memory")
         monkeypatch.setattr("nextstop.assets.report.page.render", lambda *_: "")
     write_files(page)
     own, checkins = commands(page), write_stand_in("checkins.csv")

@@ -1,7 +1,6 @@
 """The definitions, the sensor, the schedule and the reports' server."""
 
 import os
-import shutil
 import signal
 from http.client import HTTPConnection
 from threading import Thread
@@ -10,12 +9,10 @@ import dagster as dg
 import pytest
 from town import BAD_ROW, GOOD_ROW, Town
 
-from nextstop.assets import Workspace
 from nextstop.assets.stages.splits import SPLITS
 from nextstop.pipelines import definitions
 from nextstop.pipelines.definitions import defs
 from nextstop.pipelines.history import liveness
-from nextstop.pipelines.history.instance import open_instance
 from nextstop.pipelines.orchestration import automation, resources
 from nextstop.pipelines.orchestration.executing import execute
 from nextstop.pipelines.orchestration.jobs import run_tags
@@ -25,19 +22,9 @@ from nextstop.pipelines.plan import data_work, experiment_work, report_work
 from nextstop.pipelines.ui.launching import report_server
 
 
-@pytest.fixture(scope="module")
-def empty_history(tmp_path_factory):
-    """Copying its tables is much quicker than creating them."""
-    workspace = Workspace.open(tmp_path_factory.mktemp("empty"))
-    open_instance(workspace).dispose()
-    return workspace.root / "dagster"
-
-
-@pytest.fixture
-def instance(workspace, empty_history, monkeypatch):
-    shutil.copytree(empty_history, workspace.root / "dagster")
+@pytest.fixture(autouse=True)
+def _files_settle_at_once(monkeypatch):
     monkeypatch.setattr(automation, "SETTLE_SECONDS", 0)
-    return open_instance(workspace)
 
 
 def tick(instance):
@@ -63,8 +50,9 @@ def test_every_asset_is_partitioned_and_has_blocking_checks(instance):
     dg.Definitions.validate_loadable(defs)
     # Dagster refuses a module with two.
     assert [v for v in vars(definitions).values() if isinstance(v, dg.Definitions)] == [defs]
-    assert len(defs.assets) == 11
-    for asset in defs.assets:
+    stages = [asset for asset in defs.assets if isinstance(asset, dg.AssetsDefinition)]
+    assert len(stages) == 11
+    for asset in stages:
         specs = list(asset.check_specs)
         assert len(specs) > 1 and all(spec.blocking for spec in specs) and asset.partitions_def
     assert automation.on_change.default_status == dg.DefaultSensorStatus.RUNNING
@@ -176,6 +164,7 @@ def test_a_failure_is_past_once_the_work_or_its_data_has_been_built(town, instan
 
     splits = SPLITS.fresh(town.task())
     next(splits.folder.glob("*.parquet")).write_bytes(b"")
+    assert not splits.is_reusable()
     assert tick(instance) == [("prepare_data", "town")]
     town.build()
     add_run(instance, data, "SUCCESS")
@@ -206,8 +195,22 @@ def test_a_broken_settings_file_stops_no_other_dataset(town, instance):
 def test_the_nightly_job_brings_everything_up_to_date(town, instance):
     town.configure(experiments=["popular"])
     assert defs.resolve_job_def("refresh").execute_in_process(instance=instance).success
+    assert instance.get_runs_count() == 1  # it starts no other
+    assert instance.get_materialized_partitions(dg.AssetKey("evaluation")) == {"town|popular"}
     assert town.stale() == [] and town.workspace.report_path("town").exists()
     assert isinstance(automation.nightly(), dg.SkipReason)
+
+
+def test_a_failure_in_refresh_stops_only_its_own_work_and_the_sensor_waits(
+    town, instance, without_charts
+):
+    town.configure(experiments=["tiny@learning_rate=1e30", "popular"])
+    town.build()
+    ran = defs.resolve_job_def("refresh").execute_in_process({}, instance, raise_on_error=False)
+    (failure,) = ran.get_step_failure_events()
+    assert "loss is not finite" in failure.step_failure_data.user_failure_data.description
+    assert town.stale() == [] and town.workspace.report_path("town").exists()
+    assert tick(instance) == "town: tiny@learning_rate=1e30 failed, and waits for a change."
 
 
 def test_reports_are_served_on_loopback_only_under_their_own_name(town):

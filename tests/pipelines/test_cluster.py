@@ -4,6 +4,7 @@ import os
 import re
 import signal
 import subprocess
+import sys
 from contextlib import ExitStack
 
 import pytest
@@ -75,6 +76,23 @@ def test_a_study_outlives_a_worker_and_equals_one_process(nextstop, monkeypatch,
     alone.build("popular", LONG)
     for view in ("metrics", "recommendations"):
         assert town.query(f"FROM {view}").equals(alone.query(f"FROM {view}"))
+
+
+@pytest.mark.slow
+def test_refresh_hands_each_experiment_to_a_worker(town, monkeypatch, tmp_path):
+    town.build()
+    with ExitStack() as stack:
+        for name, address in stack.enter_context(redis_and_postgres()).items():
+            monkeypatch.setenv(name, address)
+        instance = stack.enter_context(open_instance(town.workspace))
+        monkeypatch.setenv("DAGSTER_HOME", instance.root_directory)
+        stack.enter_context(running([*NEXTSTOP, "worker"], cwd=tmp_path))
+        command = "-P -m dagster job execute -m nextstop.pipelines.definitions -j refresh"
+        subprocess.run([sys.executable, *command.split()], cwd=tmp_path, check=True, timeout=400)
+        sent = {step for _, step, _, metadata in messages(instance) if "Celery worker" in metadata}
+        assert {"train_experiment[0_town_popular]", "train_experiment[1_town_tiny]"} < sent
+        assert instance.get_runs_count() == 1
+    assert town.stale("tiny") == [] and town.workspace.report_path("town").exists()
 
 
 @pytest.fixture

@@ -59,7 +59,7 @@ def home(sound, workspace):
 
 
 def test_each_kind_of_damage_is_found(sound, tmp_path):
-    databases = sorted((sound / "history").rglob("*.db"))
+    databases = sorted((sound / "history").rglob("?*.db"))
     assert [damage.damage_of(path) for path in databases] == [None] * 3
     for database in databases:
         for name, harm in HARMS.items():
@@ -92,6 +92,12 @@ def test_a_damaged_log_costs_only_that_log(workspace, home, capsys):
     repair_run_logs(workspace, instance)
     assert f"{run_id}.db is damaged" in capsys.readouterr().err
     assert instance.all_logs(run_id) == [] and instance.get_runs_count() == 1
+
+
+def test_a_damaged_log_of_observations_stops_no_run(town, home, capsys):
+    HARMS["header"](home / "history/runs/.db")
+    assert execute(first_step(town), instance := open_instance(town.workspace), None) is None
+    assert ".db is damaged" in capsys.readouterr().err and instance.get_runs_count() == 2
 
 
 def test_a_run_goes_on_when_the_history_is_damaged_under_it(town, home, monkeypatch, capsys):
@@ -142,7 +148,7 @@ def test_edited_settings_are_kept_or_refused_by_name(workspace, home):
         "- a list": "name: value",
         "concurency: {}": "concurency",
         "compute_logs:\n  module: nowhere\n  class: Logs": "nowhere",
-        "telemetry: {}": "Keep telemetry off",
+        "telemetry: 1": "Keep telemetry off",
     }.items():
         path.write_text(text)
         with pytest.raises(NextstopError, match=f"(?s){path} is not valid.*{words}"):

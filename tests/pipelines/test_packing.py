@@ -35,7 +35,7 @@ def folder(town, nextstop, tmp_path):
 
 
 def test_a_pack_run_on_a_bare_host_equals_a_local_run(
-    without_dagster, town, folder, nextstop, tmp_path
+    history_in_memory, town, folder, nextstop, tmp_path
 ):
     command = [sys.executable, "-c", BARE_HOST, ".", "--device", "cpu", "--no-weights"]
     remote = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True)
@@ -95,7 +95,7 @@ def test_a_job_that_does_not_fit_the_device_fails_alone(town, nextstop, tmp_path
 
 
 def test_a_model_without_weights_is_packed_again_on_request(
-    without_dagster, without_charts, town, folder, nextstop
+    history_in_memory, without_charts, town, folder, nextstop
 ):
     for weights in (False, True):
         run_pack(folder, device="cpu", weights=weights)

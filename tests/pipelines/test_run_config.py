@@ -7,7 +7,7 @@ from nextstop.models import SettingError
 from nextstop.pipelines.definitions import defs
 from nextstop.pipelines.orchestration.resources import Options
 
-JOBS = {job.name: job for job in defs.resolve_all_job_defs()}
+JOBS = {job.name: job for job in defs.resolve_all_job_defs() if job.name != "train"}
 
 
 def accepts(job, config):

@@ -1,5 +1,8 @@
 """`add`, `run`, `check` and `list`, through Dagster."""
 
+import subprocess
+import sys
+
 import dagster as dg
 import pytest
 from town import BAD_ROW, Town
@@ -122,3 +125,18 @@ def test_add_says_what_the_filter_will_keep(nextstop, tmp_path):
     assert "The filter keeps 2 events of 1 users at 1 items." in ran.out
     ran = nextstop("add", "none", file)
     assert ran.code == 0 and "`run` will stop. The filter leaves nothing" in ran.err
+
+
+def test_dagster_is_not_imported_unless_something_is_stale(town, without_charts):
+    town.configure(experiments=["popular"])
+    town.build("popular")
+    town.report()
+    code = """
+import sys
+from nextstop.pipelines.cli import app
+for words in (["run"], ["query", "FROM metrics"], ["recommend", "town", "popular"]):
+    app(words, standalone_mode=False)
+sys.exit("dagster" in sys.modules)
+"""
+    ran = subprocess.run([sys.executable, "-P", "-c", code], capture_output=True, text=True)
+    assert (ran.returncode, ran.stderr) == (0, "Nothing was stale.\n")

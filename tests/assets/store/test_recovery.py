@@ -14,7 +14,7 @@ from nextstop.assets.stages import cleaning as _cleaning
 from nextstop.models import NextstopError, train
 from nextstop.pipelines import Request, pack, run
 
-pytestmark = pytest.mark.usefixtures("without_dagster", "without_charts")
+pytestmark = pytest.mark.usefixtures("history_in_memory", "without_charts")
 
 METRICS = "FROM metrics ORDER BY ALL"
 
@@ -68,7 +68,8 @@ def test_a_damaged_table_is_named_spares_the_rest_and_is_rebuilt(town, harm):
 
 def test_whichever_file_of_the_store_is_damaged_no_other_figure_is_served(town):
     town.configure(experiments=["popular"])
-    run(town.workspace)
+    town.build("popular")
+    town.report()
     root, before = town.workspace.store.root, town.query(METRICS)
     kinds = ("current/*.json", "*/manifest.json")
     files = [path for kind in kinds for path in sorted(root.glob(f"town/*/{kind}"))]
