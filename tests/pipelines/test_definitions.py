@@ -131,7 +131,8 @@ def test_the_ui_shows_what_is_stale_after_either_kind_of_run(town, instance, mon
         keys = ", ".join(f'{{path: ["{a}"]}}' for a in ("raw_events", "splits", "report"))
         query = query.replace("assetNodes", f"assetNodes(assetKeys: [{keys}])")
         command = [Path(sys.executable).with_name("dagster-graphql"), "-t", query]
-        nodes = json.loads(subprocess.check_output(command, cwd=ROOT))["data"]["assetNodes"]
+        subprocess.run([*command, "--output", answer := tmp_path / "answer"], cwd=ROOT, check=True)
+        nodes = json.loads(answer.read_text())["data"]["assetNodes"]
         return [node["assetKey"]["path"][0] for node in nodes if node["staleStatus"] != "FRESH"]
 
     monkeypatch.setenv("DAGSTER_HOME", instance.root_directory)
