@@ -9,7 +9,7 @@ from town import Town, command_line
 
 from nextstop.assets import Workspace
 from nextstop.pipelines.commands.runner import Runner
-from nextstop.pipelines.history import open_instance
+from nextstop.pipelines.history.instance import open_instance
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=20, database=None)
 settings.load_profile("seeded")

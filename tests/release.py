@@ -15,7 +15,7 @@ from nextstop.assets.serving.views import VIEWS
 from nextstop.assets.settings.dataset import DatasetSettings
 from nextstop.assets.settings.study import Study
 from nextstop.models import MODELS, SAMPLERS, Timeline, Training, top_k
-from nextstop.pipelines.cli import app
+from nextstop.pipelines.cli.application import app
 
 # The public members of classes that also have others. Those of any other class are its fields.
 MEMBERS = {

@@ -13,7 +13,7 @@ from nextstop.assets.report.stage import REPORT
 from nextstop.assets.settings.toml import read_toml
 from nextstop.assets.stages.order import DATA_STAGES, EXPERIMENT_STAGES
 from nextstop.assets.store.stage import Task
-from nextstop.pipelines.cli import main
+from nextstop.pipelines.cli.application import main
 
 TINY = """
 [model]

@@ -51,7 +51,8 @@ class RealHNSConfig(DrawConfig):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not all(0 <= low < high <= 1 for low, high in (self.band, self.cross_band)):
+        bands = (self.band, self.cross_band)
+        if not all(len(band) == 2 and 0 <= band[0] < band[1] <= 1 for band in bands):
             raise SettingError("a band is two rising shares from 0 to 1, such as [0.1, 0.2].")
 
     @property

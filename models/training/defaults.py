@@ -107,7 +107,11 @@ class Choices:
         if (table := table or self._table_with(key)) not in TABLES:
             raise unknown("table", table, TABLES)
         self.tables[table].pop(key, None)  # so that it comes last, and wins over an alias
-        self.tables[table][key] = parse_value(match[3])
+        # A name cannot hold commas or brackets, so the numbers of a list are joined by `_`.
+        kind = self.kind(table) if table in self.model.way.tables else None
+        text, is_list = match[3], isinstance(getattr(kind, key, None), tuple)
+        value = tuple(map(parse_value, text.split("_"))) if is_list else parse_value(text)
+        self.tables[table][key] = value
 
     def completed(self, shape: Shape) -> Tables:
         """`tables` with the defaults of the model, the sampler and the kind of data.

@@ -7,7 +7,7 @@ import dagster as dg
 
 from ...assets import Workspace
 from ...assets.settings import is_name
-from ...assets.stages import tried
+from ...assets.stages import attempted
 from ...assets.store import Dataset
 from ...models import NextstopError
 from ..cluster import Cluster
@@ -30,7 +30,7 @@ def observe_sources(context: dg.SensorEvaluationContext) -> dg.SkipReason:
     for name in workspace.names("datasets"):
         with suppress(NextstopError, OSError):  # `on_change` says what is wrong
             if _settled(dataset := workspace.dataset(name)):
-                experiments = {*dataset.settings.experiment_names(), *dict(tried(dataset))}
+                experiments = {*dataset.settings.experiment_names(), *dict(attempted(dataset))}
                 add_partitions(context.instance, [name], [])
                 observe(context.instance, dataset, experiments)
     return dg.SkipReason("It only observes. The sensor on_change requests the runs.")
@@ -111,13 +111,12 @@ def _due(dataset: Dataset, instance: dg.DagsterInstance, notes: list[str]) -> li
             experiments.append(dataset.experiment(name))
         except NextstopError as error:
             notes.append(str(error))
-    damaged = repairs(dataset)
-    add_partitions(instance, [], [experiment.name for experiment in experiments + damaged])
+    add_partitions(instance, [], [experiment.name for experiment in experiments])
     if data := data_work(dataset):
         return untried([data])
     return (
         untried([experiment_work(dataset, each) for each in experiments])
-        or untried([experiment_work(dataset, each) for each in damaged])
+        or untried([experiment_work(dataset, each) for each in repairs(dataset)])
         or untried([report_work(dataset)])
     )
 

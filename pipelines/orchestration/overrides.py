@@ -40,10 +40,16 @@ def overrides_of(config: Mapping[str, Any], recipe: Recipe) -> Iterator[str]:
             if name != (actual := getattr(part, "name", "none")):
                 raise SettingError(f"The experiment's {table} is {actual}, not {name}.")
         for key, value in sorted(settings.items()):
-            # As TOML has it, less the plus of an exponent, which no name may hold.
-            text = value if isinstance(value, str) else str(value).lower().replace("+", "")
+            text = _as_text(value)
             yield f"{table}.{key}={text}" if keys.count(key) > 1 else f"{key}={text}"
     yield from (f"{key}={config[key]}" for key in ("loss", "teacher") if key in config)
+
+
+def _as_text(value: object) -> str:
+    """As TOML has it, less the plus of an exponent and a list's commas, which no name may hold."""
+    if isinstance(value, list):
+        return "_".join(map(_as_text, value))
+    return value if isinstance(value, str) else str(value).lower().replace("+", "")
 
 
 def _by_name(registry: Registry[C]) -> dg.Selector:
@@ -57,7 +63,7 @@ def _by_name(registry: Registry[C]) -> dg.Selector:
 
 
 def _settings(prefix: str, config: type[Config]) -> dg.Shape:
-    """Those that an experiment's name can hold, which lists are not."""
+    """Those that an experiment's name can hold: a plug-in may have others."""
     docstrings = (parse(base.__doc__ or "", DocstringStyle.GOOGLE) for base in config.__mro__[::-1])
     about = {each.arg_name: each.description for doc in docstrings for each in doc.params}
     shape, hints = {}, get_type_hints(config)
@@ -67,7 +73,9 @@ def _settings(prefix: str, config: type[Config]) -> dg.Shape:
             kind = next(each for each in get_args(kind) if each is not NoneType)
         if get_origin(kind) is Literal:
             kind = _choice(f"{prefix}.{name}", get_args(kind))
-        if isinstance(kind, dg.Enum) or kind in (bool, int, float, str):
+        if get_origin(kind) is tuple and get_args(kind)[0] in (int, float):
+            kind = dg.Array(get_args(kind)[0])
+        if isinstance(kind, dg.Enum | dg.Array) or kind in (bool, int, float, str):
             text = f"{about.get(name) or ''} Usually {setting.default}."
             shape[name] = dg.Field(kind, is_required=False, description=" ".join(text.split()))
     return dg.Shape(shape)  # type: ignore[no-untyped-call]

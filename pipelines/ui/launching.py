@@ -35,7 +35,7 @@ from ..orchestration import (
     move_links,
     url_of,
 )
-from .processes import process_group, stop_signals, terminate_group
+from .processes import process_group, relay_until, stop_signals, terminate_group
 
 _SHUTDOWN_SECONDS = 20
 
@@ -100,7 +100,9 @@ def _run_dagster(workspace: Workspace, port: int) -> int:
     # Dagster warns of the settings in its working folder unless that has the same path as its home.
     folder = home.parent if home.is_symlink() else home
     with stop_signals() as stop:
-        with process_group(command, env=environment, cwd=folder) as dagster:
+        with process_group(command, env=environment, cwd=folder, stderr=subprocess.PIPE) as dagster:
+            relay = Thread(target=relay_until, args=(dagster.stderr, stop), daemon=True)
+            relay.start()
             while dagster.poll() is None and not stop:
                 sleep(0.1)
             stopped = datetime.now(UTC) - timedelta(seconds=1)
@@ -111,6 +113,7 @@ def _run_dagster(workspace: Workspace, port: int) -> int:
             # One on a cluster must first call its step back from the worker.
             if Cluster.configured():
                 terminate_group(dagster)
+        relay.join(_SHUTDOWN_SECONDS)
         if not stop:
             return dagster.returncode
         with open_instance(workspace) as instance:

@@ -3,10 +3,11 @@
 import os
 import signal
 import subprocess
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from time import monotonic, sleep
-from typing import Any
+from typing import IO, Any
 
 # Its input closes when this process is gone, even by SIGKILL. It then kills the group.
 _GUARD = 'trap "" HUP INT TERM; read -r group; read -r _; kill -s KILL -- "-$group"'
@@ -27,6 +28,18 @@ def process_group(command: list[str], **options: Any) -> Iterator[subprocess.Pop
         yield leader
     leader.wait()
     _await_end(leader)
+
+
+def relay_until(errors: IO[bytes], stop: list[int]) -> None:
+    """Copy a child's standard error to ours, until `stop_signals` has noted a request to stop.
+
+    A child that is stopped while it starts up prints a stack trace, though nothing is wrong.
+    """
+    with errors:
+        for line in errors:
+            if not stop:
+                with suppress(OSError):  # the terminal has gone, and the child must not block
+                    print(line.decode(errors="replace"), end="", file=sys.stderr, flush=True)
 
 
 def terminate_group(leader: subprocess.Popen[bytes]) -> None:

@@ -14,7 +14,7 @@ from town import Town
 from nextstop.assets import Workspace
 from nextstop.assets.stages.order import DATA_STAGES
 from nextstop.models import NextstopError
-from nextstop.pipelines.cluster import Cluster, queue_of
+from nextstop.pipelines.cluster.addresses import Cluster, queue_of
 from nextstop.pipelines.history.instance import open_instance
 
 LONG = "tiny@epochs=40@patience=0"

@@ -11,11 +11,12 @@ import pytest
 from pages import ROOT
 from town import GOOD_ROW, TINY
 
-from nextstop.models import MODELS, bounded
+from nextstop.models import MODELS, Recipe, SettingError, bounded
 from nextstop.pipelines import Request, definitions, run
 from nextstop.pipelines.definitions import defs
-from nextstop.pipelines.orchestration import automation, updating_jobs
+from nextstop.pipelines.orchestration import automation
 from nextstop.pipelines.orchestration.overrides import override_fields, overrides_of
+from nextstop.pipelines.orchestration.updating import updating_jobs
 
 SETTINGS = {"model": {"sasrec": {"width": 12}}, "training": {"epochs": 2}}
 
@@ -144,3 +145,17 @@ def test_the_ui_shows_what_is_stale_after_either_kind_of_run(town, instance, mon
     assert defs.resolve_job_def("refresh").execute_in_process(instance=instance).success
     town.configure(split={"ratios": [6, 2, 2]})
     assert stale() == ["splits"]
+
+
+def test_a_list_from_the_launchpad_becomes_part_of_the_name(workspace):
+    band = override_fields()["sampler"].config_type.fields["realhns"].config_type.fields["band"]
+    assert band.config_type.inner_type.given_name == "Float"
+    config = {"sampler": {"realhns": {"band": [0.05, 0.3]}}}
+    (override,) = overrides_of(config, workspace.experiment("sasrec+realhns").recipe)
+    assert override == "band=0.05_0.3"
+    recipe = workspace.experiment(name := f"sasrec+realhns@{override}").recipe
+    assert recipe.sampler.band == (0.05, 0.3)
+    assert recipe == Recipe.resolve(name)
+    for resolve in (workspace.experiment, Recipe.resolve):
+        with pytest.raises(SettingError, match="band"):
+            resolve("sasrec+realhns@band=0.1")

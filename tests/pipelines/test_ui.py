@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 from contextlib import contextmanager
+from io import BytesIO
 from urllib.request import ProxyHandler, build_opener
 
 import dagster as dg
@@ -16,6 +17,7 @@ from nextstop.assets import Workspace
 from nextstop.pipelines import run
 from nextstop.pipelines.history.instance import open_instance
 from nextstop.pipelines.history.liveness import in_flight, is_alive
+from nextstop.pipelines.ui.processes import relay_until
 
 ENDLESS = "tiny@epochs=100000@patience=0"
 PARENT = """
@@ -23,6 +25,19 @@ from nextstop.pipelines.ui.processes import process_group
 with process_group(["sh", "-c", "sleep 600 & echo started; wait"]) as leader:
     leader.wait()
 """
+
+
+def test_a_childs_errors_are_shown_until_it_is_asked_to_stop(capsys):
+    stop = []
+
+    class Errors(BytesIO):
+        def __next__(self):
+            line = super().__next__()
+            stop.extend([15] * line.startswith(b"Traceback"))
+            return line
+
+    relay_until(Errors(b"A real error\nTraceback\nInterrupted\n"), stop)
+    assert capsys.readouterr().err == "A real error\n"
 
 
 def test_a_killed_parent_takes_its_children_and_theirs_along():

@@ -7,7 +7,7 @@ from contextlib import suppress
 from itertools import count
 from multiprocessing import get_context
 
-from nextstop.pipelines.cli import main
+from nextstop.pipelines.cli.application import main
 
 PROCESSES = get_context("forkserver")
 PROCESSES.set_forkserver_preload(
