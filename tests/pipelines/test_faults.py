@@ -113,6 +113,7 @@ def test_a_file_that_cannot_grow_is_named_without_a_traceback(town, nextstop):
     assert town.query("SELECT DISTINCT experiment FROM metrics").height == 2
 
 
+@pytest.mark.slow
 def test_eight_runs_at_once_beside_a_reader(town):
     """Two of them are of one partition, and Dagster has no history yet."""
     town.build()
