@@ -14,7 +14,7 @@ PROCESSES.set_forkserver_preload(
     [
         "__main__",
         "nextstop.assets.report.page",
-        "nextstop.assets.stages.content.transform",
+        "sklearn.feature_extraction.text",
         "nextstop.pipelines.orchestration.executing",
         "torch._dynamo",
     ]
