@@ -10,8 +10,9 @@ import pytest
 from services import ONE_THREAD
 
 # A small file system that only this process sees, so that it can really be filled.
+# It must hold the history of every run, which Dagster keeps at about 3 MB each.
 ON_A_SMALL_DISK = ["unshare", "--map-root-user", "--mount", "sh", "-c"]
-ON_A_SMALL_DISK += ['mount -t tmpfs -o size=256m soak "$0" && exec "$@"']
+ON_A_SMALL_DISK += ['mount -t tmpfs -o size=768m soak "$0" && exec "$@"']
 
 
 @pytest.mark.slow
