@@ -57,6 +57,11 @@ def experiment_work(dataset: Dataset, experiment: Experiment) -> Work | None:
     )
 
 
+def by_seed(experiments: Iterable[Experiment]) -> list[Experiment]:
+    """Each seed as an experiment of its own, so that a cluster's workers can share them."""
+    return [replace(each, seeds=(seed,)) for each in experiments for seed in each.seeds]
+
+
 def repairs(dataset: Dataset, besides: Iterable[Experiment] = ()) -> list[Experiment]:
     """Every experiment that was ever run, with just a seed whose results have been damaged."""
     others = {(each.name, seed) for each in besides for seed in each.seeds}

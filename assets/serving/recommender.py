@@ -13,6 +13,7 @@ import polars as pl
 
 from ...models import Fitted, Log, ModelConfig, NextstopError, Query, SettingError, best_items
 from ...models.core import replacing_folder
+from ...models.evaluation import require_length
 from ...models.training import MODEL
 from ..settings import DatasetSettings, validate
 from ..sources import ITEM
@@ -174,11 +175,6 @@ class Recommender:
         if self._events is None:
             raise SettingError("This model came without its users' events, so give a history.")
         return in_domains_of(IdMap.read(self._trained), self._events.table(_EVENTS))
-
-
-def require_length(k: int) -> None:
-    if k < 1:
-        raise SettingError(f"k must be at least 1, not {k}.")
 
 
 def user_ids(users: Users) -> pl.Series:

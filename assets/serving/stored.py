@@ -9,10 +9,11 @@ import polars as pl
 
 from ...models import NextstopError
 from ...models.core import DamagedError, unknown
+from ...models.evaluation import require_length
 from ..stages import RAW_EVENTS, RECOMMENDATIONS, TRAINED_MODEL, attempted
 from ..store import Dataset, IdMap, Key, Result, Stage, Task, Workspace
 from .history import History
-from .recommender import Recommender, Served, Users, require_length, user_ids, with_item_columns
+from .recommender import Recommender, Served, Users, user_ids, with_item_columns
 
 
 class Choices(TypedDict, total=False):

@@ -37,8 +37,7 @@ def top_k(
 
 def best_items(model: Model, query: Query, k: int) -> Lists:
     """The k best candidates for each request. `Lists.sequence` is the request's number."""
-    if k < 1:
-        raise SettingError(f"k must be at least 1, not {k}.")
+    require_length(k)
     timeline, device = query.timeline, query.timeline.device
     k = min(k, size := timeline.catalogue.target_items)
     asked = torch.tensor(np.stack([query.sequence, query.end]), device=device)
@@ -56,6 +55,11 @@ def best_items(model: Model, query: Query, k: int) -> Lists:
     score = values.cpu().numpy()
     request, place = np.nonzero(score > -np.inf)
     return Lists(request, place + 1, items.cpu().numpy()[request, place], score[request, place])
+
+
+def require_length(k: int) -> None:
+    if k < 1:
+        raise SettingError(f"k must be at least 1, not {k}.")
 
 
 def _largest(scores: Tensor, k: int) -> Tensor:

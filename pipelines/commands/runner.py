@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +13,7 @@ from ...assets.settings import Experiment
 from ...assets.store import Dataset, Key, Task
 from ...models import EpochLog, NextstopError, Recipe
 from ..cluster import Cluster, queue_of, require_services
-from ..plan import Work, data_work, experiment_work, repairs, report_work
+from ..plan import Work, by_seed, data_work, experiment_work, repairs, report_work
 from ..request import Request, ask_to_retrain, listed
 
 if TYPE_CHECKING:
@@ -73,7 +73,7 @@ class Runner:
             if not self.execute(data_work(dataset)):
                 return
             if Cluster.configured():
-                seeds = (replace(e, seeds=(seed,)) for e in experiments for seed in e.seeds)
+                seeds = by_seed(experiments)
                 self._execute_together([w for e in seeds if (w := experiment_work(dataset, e))])
             else:
                 for experiment in experiments:

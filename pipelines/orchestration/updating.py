@@ -6,7 +6,6 @@ experiment, and one for the reports. Each passes its failures on, and the last f
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import Any
 
 import dagster as dg
@@ -14,7 +13,7 @@ import dagster as dg
 from ...assets.adding import dataset_names
 from ...models import NextstopError
 from ..cluster import Cluster
-from ..plan import Work, data_work, experiment_work, repairs, report_work
+from ..plan import Work, by_seed, data_work, experiment_work, repairs, report_work
 from ..request import Request
 from .events import build
 from .jobs import executor, progress_tag
@@ -120,8 +119,8 @@ def _prepare(
                 continue
             if not request.experiments:
                 experiments += repairs(dataset, besides=experiments)
-            if Cluster.configured():  # there, each seed goes to a worker of its own
-                experiments = [replace(e, seeds=(seed,)) for e in experiments for seed in e.seeds]
+            if Cluster.configured():
+                experiments = by_seed(experiments)
             works += [work for each in experiments if (work := experiment_work(dataset, each))]
             ready.append(name)
         except (NextstopError, OSError) as error:
