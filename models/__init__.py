@@ -18,6 +18,7 @@ from .recommenders import (
     NextEvents,
     OwnLoss,
     Pairs,
+    TimedConfig,
 )
 from .samplers import SAMPLERS, DrawConfig, Epoch, Negatives, Sampler, top_negatives
 from .scoring import DotScorer, Ranker, Scorer
@@ -59,6 +60,7 @@ __all__ = [
     "Scorer",
     "SettingError",
     "Targets",
+    "TimedConfig",
     "Timeline",
     "Training",
     "best_items",

@@ -19,6 +19,8 @@ Floats = NDArray[np.float64]
 Features = NDArray[np.float32]
 Facet = TypeVar("Facet")
 
+HOUR, DAY, WEEK = 3600, 24 * 3600, 7 * 24 * 3600  # in seconds
+
 
 class Places(NamedTuple):
     """Where the items are: `degrees` [V, 2] of latitude and longitude, or NaN where unknown."""
@@ -58,6 +60,14 @@ class Clock(NamedTuple):
     @property
     def is_weekend(self) -> NDArray[np.bool_]:
         return self.hour >= 5 * 24
+
+
+def zone_shift(time: Tensor, hour: Tensor) -> Tensor:
+    """The seconds to add to each `time` for its local time since a Monday's start, to the hour.
+
+    A request takes the shift of the event before it. The next event's would tell where that is.
+    """
+    return (hour - time // HOUR) % (WEEK // HOUR) * HOUR
 
 
 class Domains(NamedTuple):

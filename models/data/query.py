@@ -60,11 +60,29 @@ class Query:
         return cls(timeline, numbers, _rows_of(log, numbers)[1], **known)
 
     @classmethod
-    def before(cls, timeline: Timeline, rows: Ints, *, oracle: bool = False) -> Self:
-        """A query for each event at `rows`. Only an `oracle` is told the event's behaviours."""
-        log = timeline.log
-        told = log.behaviour[rows] if oracle and log.behaviour is not None else None
-        return cls(timeline, log.sequence[rows], rows, told)
+    def before(
+        cls,
+        timeline: Timeline,
+        rows: Ints,
+        *,
+        oracle: bool = False,
+        lead_minutes: int | None = None,
+    ) -> Self:
+        """A query for each event at `rows`. By default it is told nothing of that event.
+
+        Args:
+            oracle: Whether it is told the event's behaviours.
+            lead_minutes: If given, it is told the time of a request that is made so long before
+                the event, but not before the history's previous one.
+        """
+        log, time = timeline.log, None
+        sequence = log.sequence[rows]
+        behaviour = log.behaviour[rows] if oracle and log.behaviour is not None else None
+        if lead_minutes is not None and log.time is not None:
+            time = log.time[rows] - 60 * lead_minutes
+            follows = rows > log.offsets[sequence]
+            time = np.where(follows, np.maximum(time, log.time[rows - follows]), time)
+        return cls(timeline, sequence, rows, behaviour, time)
 
     def known(self) -> dict[str, NDArray[Any]]:
         """What a model is told of each request, by its name in `Batch.request`."""

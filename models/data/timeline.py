@@ -20,6 +20,7 @@ class Timeline:
     """The tensors of a `Log`, so that assembling a batch is indexing and nothing else.
 
     Attributes:
+        starts: [S] each history's first row.
         predicted: The range of items whose events are training targets, and which are negatives.
         warm: If some items are held out as cold, the sorted numbers of the others. Training must
             not see a cold item, even as a negative.
@@ -39,6 +40,7 @@ class Timeline:
         self._cache: dict[object, Any] = {}
         self.device = torch.device(device)
         self.user = torch.tensor(log.user, device=device)
+        self.starts = torch.tensor(log.offsets[:-1], device=device)
         warm = log.warm_items()
         self.warm = None if warm is None else torch.tensor(warm, device=device)
         absent = np.zeros((len(log.user), 0), np.float32)
@@ -131,6 +133,14 @@ class Batch:
     def hour(self) -> Tensor:
         """[B, L] the local hour of the week, from 0 to 167."""
         return self.timeline.columns["hour"][self.rows]
+
+    @property
+    def request_time(self) -> Tensor | None:
+        """[B, L] when each slot's request is made, if that is told. It never precedes the event."""
+        told = self.request.get("time") if self.request else None
+        return (
+            None if told is None or "time" not in self.timeline.columns else told.maximum(self.time)
+        )
 
     @property
     def behaviour(self) -> Tensor:

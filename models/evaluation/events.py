@@ -57,7 +57,7 @@ class EventRanks(Ranks):
 def rank_events(model: Model, timeline: Timeline, rows: Ints, batch_size: int = 64) -> EventRanks:
     """Rank the events at `rows`, each given all earlier events of its history."""
     log, device, items = timeline.log, timeline.device, timeline.catalogue.target_items
-    query = Query.before(timeline, rows, oracle=model.oracle)
+    query = Query.before(timeline, rows, oracle=model.oracle, lead_minutes=model.lead_minutes)
     queries = torch.tensor(np.stack([query.sequence, rows, log.item[rows]], axis=1), device=device)
     sums = torch.zeros(len(rows), 5, dtype=torch.float64, device=device)
     for numbers, scores in score_blocks(model, query, batch_size):

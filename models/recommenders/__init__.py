@@ -11,5 +11,7 @@ from .base import (
     NextEvents,
     OwnLoss,
     Pairs,
+    TimedConfig,
+    Track,
 )
 from .registry import MODELS

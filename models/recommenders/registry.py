@@ -3,7 +3,14 @@
 from ..core import Registry
 from .base import ModelConfig
 from .behaviours import EIDPConfig, EIDPOracleConfig, SASRecSetsConfig, SASRecSetsOracleConfig
-from .classic import EASEConfig, ItemKNNConfig, MostVisitedConfig, PopularConfig, WMFConfig
+from .classic import (
+    EASEConfig,
+    ItemKNNConfig,
+    MostVisitedConfig,
+    MostVisitedNowConfig,
+    PopularConfig,
+    WMFConfig,
+)
 from .cold_start import (
     ContentKNNConfig,
     DeepMusicConfig,
@@ -27,6 +34,7 @@ from .sequential import GRU4RecConfig, SASRecConfig, TriCDRConfig
 _REGISTERED: list[type[ModelConfig]] = [
     PopularConfig,
     MostVisitedConfig,
+    MostVisitedNowConfig,
     NearestPopularConfig,
     ItemKNNConfig,
     ContentKNNConfig,

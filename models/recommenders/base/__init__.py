@@ -2,5 +2,5 @@
 
 from .layers import SelfAttention, UserEmbedding, attend, causal, embedding, mean_of, require_heads
 from .matching import Matcher, Users
-from .model import Learner, Model, ModelConfig, Network, NetworkConfig
+from .model import Learner, Model, ModelConfig, Network, NetworkConfig, TimedConfig, Track
 from .ways import ClosedForm, GradientDescent, NextEvents, OwnLoss, Pairs, Way

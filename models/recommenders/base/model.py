@@ -11,11 +11,14 @@ from typing import Any, ClassVar, Literal, Self
 import torch
 from torch import Tensor, nn
 
-from ...core import Component, Domain, bounded
+from ...core import Component, Domain, Need, bounded
 from ...data import Batch, Catalogue, Log, Targets, Timeline
 from ...scoring import Ranker, Scorer, Shifted, Vectors
 from .released import reconcile
 from .ways import ClosedForm, GradientDescent, NextEvents, Way
+
+# What a model is told of a held-out event: nothing, the time of the request, or its behaviours.
+Track = Literal["history", "time", "oracle"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +41,11 @@ class ModelConfig(Component, ABC):
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         reconcile(cls)
+
+    @property
+    def track(self) -> Track:
+        """What it is told when it is evaluated. Models are compared only within a track."""
+        return "oracle" if self.oracle else "history"
 
     @property
     def has_vectors(self) -> bool:
@@ -72,6 +80,25 @@ class ModelConfig(Component, ABC):
         return []
 
 
+@dataclass(frozen=True, kw_only=True)
+class TimedConfig(ModelConfig):
+    """The settings of a model on the track `time`, which is told when each request is made.
+
+    Attributes:
+        lead_minutes: How long before a held-out event its request is made. A request is never
+            made before the user's previous event.
+    """
+
+    lead_minutes: int = bounded(0, 0, 365 * 24 * 60)
+
+    @property
+    def track(self) -> Track:
+        return "time"
+
+    def needs(self) -> set[Need]:
+        return {"times"}
+
+
 class Model(nn.Module, ABC):
     """A recommender. All that it learns lives in its `state_dict`.
 
@@ -79,6 +106,7 @@ class Model(nn.Module, ABC):
         window: The most events that it encodes at once.
         reads: The domain whose events are its input.
         oracle: Whether the evaluator tells it the held-out event's behaviours.
+        lead_minutes: On the track `time`, how long before a held-out event the evaluator asks.
         stored_names: A tensor's name → its name in files, where an earlier release chose another.
         popularity: [V] training counts, which rank for a user with no history.
     """
@@ -86,6 +114,7 @@ class Model(nn.Module, ABC):
     window = 100
     reads: Domain = "target"
     oracle = False
+    lead_minutes: int | None = None
     stored_names: ClassVar[Mapping[str, str]] = {}
     popularity: Tensor
 

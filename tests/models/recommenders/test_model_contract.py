@@ -29,6 +29,7 @@ from nextstop.models import (
     Targets,
     Timeline,
     Training,
+    best_items,
     top_k,
     train,
 )
@@ -43,9 +44,8 @@ CLOSE = {"atol": 3e-4, "rtol": 1e-4}
 def scores_before(model, log, rows, batch_size=64):
     """[Q, V] the evaluator's scores for the events at `rows`."""
     scores = torch.zeros(len(rows), log.catalogue.target_items, dtype=torch.float64)
-    for queries, block in score_blocks(
-        model, Query.before(Timeline(log), rows, oracle=model.oracle), batch_size
-    ):
+    query = Query.before(Timeline(log), rows, oracle=model.oracle, lead_minutes=model.lead_minutes)
+    for queries, block in score_blocks(model, query, batch_size):
         scores[queries] = block.double()
     return scores
 
@@ -65,16 +65,17 @@ def test_later_events_never_change_an_earlier_score(variant, cut):
         log = replace(log, user=np.full_like(log.user, UNKNOWN_USER))
     later = (np.arange(len(log.item)) >= cut) & (log.sequence == 0)
     untold = later & (np.arange(len(log.item)) >= cut + small(variant).oracle)
+    untimed = later & (np.arange(len(log.item)) >= cut + (small(variant).track == "time"))
     other = replace(
         log,
         item=np.where(later, (log.item + 7) % 40, log.item),
-        time=log.time + later * 90_000,
+        time=log.time + untimed * 90_000,
         hour=(log.hour + later * 25) % 168,
         behaviour=np.where(untold, log.behaviour % 7 + 1, log.behaviour),
     )
     before, after = scores_before(model, log, rows), scores_before(model, other, rows)
-    # The query for the event at `cut` is among them: it sees nothing of its own event, but for an
-    # oracle, which sees its set.
+    # The query for the event at `cut` is among them: it sees nothing of its own event, but for the
+    # time or the set, if its track tells it that.
     assert_close(before[:cut], after[:cut], **CLOSE)
     assert variant == "popular" or not torch.allclose(before[cut:], after[cut:], **CLOSE)
 
@@ -164,8 +165,9 @@ def test_a_held_out_rank_equals_the_exported_list_for_that_history(variant):
     model = fitted_at_random(variant, log)
     columns = {name: column[:row] for name, column in log.columns().items()}
     history = replace(log, offsets=np.array([0, row]), user=log.user[:1], **columns)
-    request = int(log.behaviour[row]) if small(variant).oracle else 0
-    exported = top_k(model, Timeline(history, request=request), 40)
+    told = {"oracle": {"behaviour": log.behaviour[[row]]}, "time": {"time": log.time[[row]]}}
+    query = Query.latest(Timeline(history), **told.get(small(variant).track, {}))
+    exported = best_items(model, query, 40)
     score = exported.score[exported.item == log.item[row]]
     expected = (exported.score > score).sum() + ((exported.score == score).sum() + 1) / 2
     assert rank_events(model, Timeline(log), rows).rank[0] == expected
