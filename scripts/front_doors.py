@@ -27,7 +27,7 @@ class FrontDoors(Contract):
 def door(importer, imported):
     """The outermost folder that holds `imported` but not `importer`, or else `imported` itself.
 
-    The doors of the three packages themselves are for users, and show only what is public. So
+    The doors of the four packages themselves are for users, and show only what is public. So
     one package may also go to the doors of another's folders.
     """
     path = imported.split(".")

@@ -103,7 +103,7 @@ def test_no_module_imports_what_windows_lacks():
         return posix.intersection(names)
 
     assert imported("import os, pwd\nfrom resource import getrusage") == {"pwd", "resource"}
-    folders = ("models", "assets", "pipelines", "benchmarks")
+    folders = ("models", "assets", "pipelines", "server", "benchmarks")
     files = (file for folder in folders for file in (ROOT / folder).rglob("*.py"))
     assert [file.name for file in files if imported(file.read_text("utf-8"))] == []
 

@@ -40,6 +40,6 @@ def test_links_lead_somewhere(page):
 
 def test_the_architecture_names_only_files_that_exist():
     text = (ROOT / "docs/architecture.md").read_text("utf-8")
-    paths = re.findall(r"`((?:assets|models|pipelines)/[\w./]*)`", text)
+    paths = re.findall(r"`((?:assets|models|pipelines|server)/[\w./]*)`", text)
     assert len(paths) > 30
     assert [path for path in paths if not (ROOT / path).exists()] == []
