@@ -6,7 +6,7 @@ What `__all__` names is public. The folders inside this package are private.
 from . import requirements  # noqa: F401 (first, since older versions fail on the imports below)
 from .core import NextstopError, SettingError, bounded
 from .data import UNKNOWN_USER, Batch, Catalogue, Log, Part, Query, Targets, Timeline
-from .evaluation import Lists, Metric, best_items, evaluate, top_k
+from .evaluation import Lists, Metric, best_items, evaluate, reasons, similar_items, top_k
 from .recommenders import (
     MODELS,
     ClosedForm,
@@ -66,7 +66,9 @@ __all__ = [
     "best_items",
     "bounded",
     "evaluate",
+    "reasons",
     "register",
+    "similar_items",
     "top_k",
     "top_negatives",
     "train",

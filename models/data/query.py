@@ -23,8 +23,9 @@ class Query:
         end: [Q] the first row of that history which the model must not see.
         behaviour: [Q] the set of behaviours that is wanted, as bits. 0: any target behaviour.
         time: [Q] when the request is made, in seconds since 1970.
-        position: [Q, 2] the latitude and the longitude at which it is made.
-        candidates: [V] booleans, which are true for the items that may be recommended.
+        position: [Q, 2] the latitude and the longitude at which it is made. It stands in for the
+            last place in a model's distances, and an empty history gets what is popular nearby.
+        candidates: [V] or [Q, V] booleans, which are true for the items that may be recommended.
         new_only: Whether the items of each history are left out of its list.
     """
 
@@ -40,7 +41,8 @@ class Query:
     def __post_init__(self) -> None:
         log, count = self.timeline.log, len(self.sequence)
         shapes = dict.fromkeys(("sequence", "end", "behaviour", "time"), (count,))
-        others = {"position": (count, 2), "candidates": (log.catalogue.items,)}
+        each = (count,) * (np.ndim(self.candidates) == 2)  # type: ignore[arg-type]
+        others = {"position": (count, 2), "candidates": (*each, log.catalogue.items)}
         for name, shape in (shapes | others).items():
             if (values := getattr(self, name)) is not None:
                 object.__setattr__(self, name, values := np.asarray(values))
@@ -48,6 +50,12 @@ class Query:
                     raise NextstopError(f"{name} must have the shape {shape}, not {values.shape}.")
         if self.candidates is not None and self.candidates.dtype != bool:
             raise NextstopError("candidates must be booleans, one for each item.")
+        if self.position is not None:
+            object.__setattr__(self, "position", self.position.astype(np.float64))
+            if not (np.abs(self.position) <= (90, 180)).all():
+                raise NextstopError(
+                    "A position is a latitude within ±90 and a longitude within ±180."
+                )
         start, stop = _rows_of(log, self.sequence)
         if np.any((self.end < start) | (self.end > stop)):
             raise NextstopError("Each end must be a row of its history, or the row after its last.")

@@ -142,6 +142,11 @@ class Batch:
             None if told is None or "time" not in self.timeline.columns else told.maximum(self.time)
         )
 
+    def request_position(self, slots: Tensor) -> Tensor | None:
+        """[Q, 2] where the requests at `slots` are made, if that is told."""
+        told = self.request.get("position") if self.request else None
+        return None if told is None else told.flatten(0, 1)[slots]
+
     @property
     def behaviour(self) -> Tensor:
         """[B, L] each event's set of behaviours, as bits."""

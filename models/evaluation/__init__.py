@@ -3,6 +3,7 @@
 from .bootstrap import Interval, holm_intervals, interval, resampled_means
 from .evaluator import Evaluator, evaluate, held_out_ranks, validation_rows
 from .events import CUTOFFS, EVENT_SLICES
+from .explaining import reasons, similar_items
 from .lists import Lists, best_items, latest_lists, require_length, top_k
 from .metrics import (
     BY_BEHAVIOUR,

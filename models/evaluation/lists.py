@@ -46,7 +46,8 @@ def best_items(model: Model, query: Query, k: int) -> Lists:
     values = torch.zeros(len(query.end), k, dtype=torch.float64, device=device)
     for numbers, scores in score_blocks(model, query):
         if excluded is not None:
-            scores.masked_fill_(excluded[:size], -torch.inf)
+            theirs = excluded if excluded.dim() == 1 else excluded[numbers]
+            scores.masked_fill_(theirs[..., :size], -torch.inf)
         if query.new_only or not timeline.log.repeats:
             visited = timeline.visits.before(*asked[:, numbers]).below(size)
             scores[visited.query, visited.item] = -torch.inf

@@ -20,7 +20,7 @@ from ..recommenders import Model
 from ..scoring import Ranker, Scorer, Vectors
 
 
-def _encoded(model: Model, query: Query, batch_size: int) -> Iterator[tuple[Ranker | None, Ints]]:
+def encoded(model: Model, query: Query, batch_size: int) -> Iterator[tuple[Ranker | None, Ints]]:
     """Encoded batches, each with its requests [q, 2] as (number in `query`, slot in the batch).
 
     The first batch is None, and has the requests whose history holds nothing that the model reads.
@@ -63,16 +63,23 @@ def score_blocks(
     """
     timeline, model = query.timeline, model.frozen()
     device, items = timeline.device, timeline.catalogue.span("target")
-    histories = torch.tensor(query.sequence, device=device)
-    for ranker, pairs in _encoded(model, query, batch_size):
+    for ranker, pairs in encoded(model, query, batch_size):
         for pair in _blocks(pairs, max(block_cells(device) // items.stop, 16), device):
             if ranker is None:
-                scores = model.without_history(timeline, histories[pair[:, 0]])[:, items]
+                scores = _without_history(model, query, pair[:, 0])[:, items]
             else:
                 scores = ranker.among(pair[:, 1], items)
             if not scores.sum().isfinite():
                 raise NextstopError("The model gave a score that is NaN or infinite.")
             yield pair[:, 0], scores
+
+
+def _without_history(model: Model, query: Query, numbers: Tensor) -> Tensor:
+    if query.position is not None and (atlas := model.atlas()):
+        position = torch.tensor(query.position, device=numbers.device)[numbers]
+        return atlas.nearby_popularity(model.popularity, position)
+    histories = torch.tensor(query.sequence, device=numbers.device)[numbers]
+    return model.without_history(query.timeline, histories)
 
 
 @torch.no_grad()
@@ -89,7 +96,7 @@ def query_vectors(model: Model, query: Query) -> Vectors:
     """The vectors behind `score_blocks`. A query with no history that the model reads is zero."""
     table = item_vectors(model, query.timeline)
     queries = table.new_zeros(len(query.end), table.shape[1])
-    for scorer, pairs in _encoded(model.frozen(), query, batch_size=256):
+    for scorer, pairs in encoded(model.frozen(), query, batch_size=256):
         if isinstance(scorer, Scorer):
             numbers, slots = torch.tensor(pairs, device=table.device).unbind(1)
             queries[numbers] = scorer.vectors().query.flatten(0, 1)[slots]

@@ -13,5 +13,8 @@ from .base import (
     Pairs,
     TimedConfig,
     Track,
+    joined,
+    say_distance,
+    say_popularity,
 )
 from .registry import MODELS

@@ -35,15 +35,23 @@ class Ranker(ABC):
         """The scores of a range of `items`: those columns of `catalogue`."""
         return self.catalogue(slots)[:, items]
 
+    def reasons(self, slots: Tensor, items: Tensor) -> list[str]:
+        """In words, what the score of each of `items` [E] at its slot [E] rests on, if known."""
+        return [""] * len(items)
+
 
 @dataclass(frozen=True)
 class FunctionRanker(Ranker):
-    """A ranker whose `catalogue` is the given function of the slots."""
+    """A ranker whose `catalogue` is the given function of the slots, as are any `reasons`."""
 
     scores: Callable[[Tensor], Tensor]
+    why: Callable[[Tensor, Tensor], list[str]] | None = None
 
     def catalogue(self, slots: Tensor) -> Tensor:
         return self.scores(slots)
+
+    def reasons(self, slots: Tensor, items: Tensor) -> list[str]:
+        return (self.why or super().reasons)(slots, items)
 
 
 class Scorer(Ranker):
@@ -196,6 +204,9 @@ class Shifted(Scorer):
 
     def among(self, slots: Tensor, items: slice) -> Tensor:
         return self.inner.among(slots, items).add_(self.offset)
+
+    def reasons(self, slots: Tensor, items: Tensor) -> list[str]:
+        return self.inner.reasons(slots, items)
 
     def candidates(self, items: Tensor) -> Tensor:
         return self.inner.candidates(items).float() + self.offset

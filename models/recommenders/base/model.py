@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from ...core import Component, Domain, Need, bounded
-from ...data import Batch, Catalogue, Log, Targets, Timeline
+from ...data import Atlas, Batch, Catalogue, Log, Targets, Timeline
 from ...scoring import Ranker, Scorer, Shifted, Vectors
 from .released import reconcile
 from .ways import ClosedForm, GradientDescent, NextEvents, Way
@@ -107,6 +107,7 @@ class Model(nn.Module, ABC):
         reads: The domain whose events are its input.
         oracle: Whether the evaluator tells it the held-out event's behaviours.
         lead_minutes: On the track `time`, how long before a held-out event the evaluator asks.
+        relates_items: Whether what a user had says anything to it about other items.
         stored_names: A tensor's name → its name in files, where an earlier release chose another.
         popularity: [V] training counts, which rank for a user with no history.
     """
@@ -115,12 +116,14 @@ class Model(nn.Module, ABC):
     reads: Domain = "target"
     oracle = False
     lead_minutes: int | None = None
+    relates_items = True
     stored_names: ClassVar[Mapping[str, str]] = {}
     popularity: Tensor
 
     def __init__(self, catalogue: Catalogue) -> None:
         super().__init__()
         self.catalogue = catalogue
+        self._atlases: dict[torch.device, Atlas | None] = {}
         # Not an nn.Buffer, or a plug-in's reference to it would become a stored buffer too.
         self.register_buffer("popularity", torch.zeros(catalogue.items, dtype=torch.int64))
 
@@ -134,6 +137,13 @@ class Model(nn.Module, ABC):
             if prefix + stored in state:
                 state[prefix + name] = state.pop(prefix + stored)
         super()._load_from_state_dict(state, prefix, *rest)
+
+    def atlas(self) -> Atlas | None:
+        """The items' positions on the model's device, if they have any."""
+        if (device := self.popularity.device) not in self._atlases:
+            places = self.catalogue.facets.places
+            self._atlases[device] = None if places is None else Atlas(places).to(device)
+        return self._atlases[device]
 
     def fit(self, train: Log) -> None:
         """Take from the training rows whatever needs no gradient: counts, graphs and scales."""

@@ -9,7 +9,7 @@ from torch import Tensor
 from ...core import bounded
 from ...data import DAY, HOUR, WEEK, Batch, Catalogue, Visited, zone_shift
 from ...scoring import FunctionRanker, Ranker
-from ..base import ClosedForm, Model, ModelConfig, TimedConfig
+from ..base import ClosedForm, Model, ModelConfig, TimedConfig, say_popularity, say_visits
 
 _WEIGHED_EVENTS = 2000  # how many of the latest events `most-visited-now` weighs by their times
 
@@ -31,9 +31,14 @@ class PopularConfig(ModelConfig):
 
 
 class Popular(Model):
+    relates_items = False
+
     def encode(self, batch: Batch) -> Ranker:
         scores = self.popularity.double()
-        return FunctionRanker(lambda slots: scores.repeat(len(slots), 1))
+        return FunctionRanker(lambda slots: scores.repeat(len(slots), 1), self._why)
+
+    def _why(self, slots: Tensor, items: Tensor) -> list[str]:
+        return [say_popularity(events) for events in self.popularity[items].tolist()]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,7 +52,7 @@ class MostVisitedConfig(ModelConfig):
         return MostVisited(catalogue)
 
 
-class MostVisited(Model):
+class MostVisited(Popular):
     def encode(self, batch: Batch) -> Ranker:
         tie_break = self.popularity.double() / (self.popularity.max() + 1)  # below 1
 
@@ -56,7 +61,14 @@ class MostVisited(Model):
             scores[visited.query, visited.item] += visited.times
             return scores
 
-        return FunctionRanker(counts)
+        def why(slots: Tensor, items: Tensor) -> list[str]:
+            visited, places = visited_up_to(batch, slots), bool(self.atlas())
+            theirs = visited.times * (visited.item == items[visited.query])
+            times = torch.zeros_like(items).index_add_(0, visited.query, theirs).tolist()
+            own = (say_visits(each, places=places) for each in times)
+            return [mine or all_ for mine, all_ in zip(own, self._why(slots, items), strict=True)]
+
+        return FunctionRanker(counts, why)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -106,7 +118,7 @@ class MostVisitedNow(MostVisited):
             scores = counts.catalogue(slots) * config.floor
             return scores.index_put_((query, columns["item"][row]), weight, accumulate=True)
 
-        return FunctionRanker(weighted)
+        return FunctionRanker(weighted, counts.reasons)
 
 
 def _bell(seconds: Tensor, period: int, hours: float) -> Tensor:

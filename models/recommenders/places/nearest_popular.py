@@ -1,7 +1,6 @@
 """The baseline for discovery: popular places near the user's last one."""
 
 from dataclasses import dataclass
-from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -9,7 +8,7 @@ from torch import Tensor, nn
 from ...core import Need, bounded
 from ...data import Batch, Catalogue, Log, pairwise_km, required
 from ...scoring import FunctionRanker, Ranker
-from ..base import ClosedForm, Model, ModelConfig
+from ..base import ClosedForm, Model, ModelConfig, joined, say_distance, say_popularity
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,9 +35,6 @@ class NearestPopular(Model):
     def __init__(self, config: NearestPopularConfig, catalogue: Catalogue) -> None:
         super().__init__(catalogue)
         self.config = config
-        places = required(catalogue.facets.places)
-        self.places = nn.Buffer(places.vectors(), persistent=False)
-        self.origins = nn.Buffer(places.vectors(as_origins=True), persistent=False)
         self.log_visitors = nn.Buffer(torch.zeros(catalogue.items))
 
     def fit(self, train: Log) -> None:
@@ -46,8 +42,16 @@ class NearestPopular(Model):
         self.log_visitors.copy_(torch.tensor(train.visitors()).log1p())
 
     def encode(self, batch: Batch) -> Ranker:
-        return FunctionRanker(partial(self._scores, batch.item.flatten()))
+        atlas, last = required(self.atlas()), batch.item.flatten()
 
-    def _scores(self, here: Tensor, slots: Tensor) -> Tensor:
-        km = pairwise_km(self.origins[here[slots]], self.places)
-        return self.log_visitors - self.config.power * km.div_(self.config.reach_km).log1p_()
+        def scores(slots: Tensor) -> Tensor:
+            km = pairwise_km(atlas.start(last[slots], batch.request_position(slots)), atlas.points)
+            return self.log_visitors - self.config.power * km.div_(self.config.reach_km).log1p_()
+
+        def why(slots: Tensor, items: Tensor) -> list[str]:
+            km = atlas.km(last[slots], batch.request_position(slots), items).tolist()
+            visitors = self.log_visitors[items].expm1().round().long().tolist()
+            popular = (say_popularity(count, "visitor") for count in visitors)
+            return list(map(joined, popular, map(say_distance, km)))
+
+        return FunctionRanker(scores, why)
