@@ -84,12 +84,11 @@ def redis_server():
 
 
 @contextmanager
-def redis_and_postgres():
-    """Yields the variables that name them."""
+def postgres_server():
+    """Yields its address."""
     initdb, postgres, ready = map(_program, ("initdb", "postgres", "pg_isready"))
     port = str(free_port())
     with ExitStack() as stack:
-        redis = stack.enter_context(redis_server())
         folder = Path(stack.enter_context(TemporaryDirectory()))
         quiet = {"cwd": folder, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         if os.geteuid() == 0:  # Postgres will not run as root
@@ -100,7 +99,11 @@ def redis_and_postgres():
         command = [postgres, "-D", "db", "-F", "-k", "", *where]
         stack.enter_context(running(command, signal.SIGQUIT, **quiet))
         wait_for(lambda: subprocess.call([ready, "-U", "test", *where], **quiet) == 0)
-        yield {
-            "NEXTSTOP_REDIS": redis,
-            "NEXTSTOP_POSTGRES": f"postgresql://test@127.0.0.1:{port}/postgres",
-        }
+        yield f"postgresql://test@127.0.0.1:{port}/postgres"
+
+
+@contextmanager
+def redis_and_postgres():
+    """Yields the variables that name them."""
+    with redis_server() as redis, postgres_server() as postgres:
+        yield {"NEXTSTOP_REDIS": redis, "NEXTSTOP_POSTGRES": postgres}

@@ -27,8 +27,8 @@ def assign_domains(events: pl.DataFrame, settings: DatasetSettings) -> pl.DataFr
         return events.with_columns(is_target=pl.lit(True))
     if domains.by == "column":
         spellings = _commonest(pl.col("domain")).over(pl.col("domain").str.to_lowercase())
-        return events.with_columns(domain=spellings).with_columns(is_target=_side(domains))
-    sides = _labelled(events, domains).with_columns(is_target=_side(domains))
+        return events.with_columns(domain=spellings).with_columns(is_target=side_of(domains))
+    sides = _labelled(events, domains).with_columns(is_target=side_of(domains))
     names = {True: "target", False: "source"}
     return sides.with_columns(domain=pl.col("is_target").replace_strict(names, default=None))
 
@@ -45,7 +45,7 @@ def require_named(events: pl.DataFrame, domains: Domains) -> None:
         both = labels.filter(_matches(domains.target, domains), _matches(domains.source, domains))
         if len(both):
             raise SettingError(f"domains: {both['domain'].min()!r} is both source and target.")
-    elif labels.select(_side(domains).all()).item():
+    elif labels.select(side_of(domains).all()).item():
         raise SettingError("domains.target matches every event, which leaves no source.")
 
 
@@ -77,7 +77,7 @@ def _commonest(text: pl.Expr) -> pl.Expr:
     return text.drop_nulls().mode().min()
 
 
-def _side(domains: Domains) -> pl.Expr:
+def side_of(domains: Domains) -> pl.Expr:
     """True for the target domain, false for the source, and null for neither."""
     source = _matches(domains.source, domains) if domains.source else pl.lit(True)
     return pl.when(_matches(domains.target, domains)).then(True).when(source).then(False)

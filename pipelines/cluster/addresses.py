@@ -25,9 +25,8 @@ class Cluster:
 
     @classmethod
     def configured(cls) -> Self | None:
-        """The one that the environment names, if it names one."""
-        redis, postgres = (os.environ.get(name) for name in (REDIS_VARIABLE, POSTGRES_VARIABLE))
-        return cls.required() if redis or postgres else None
+        """The one that the environment names, if any. Postgres alone is for live events."""
+        return cls.required() if os.environ.get(REDIS_VARIABLE) else None
 
     @classmethod
     def required(cls) -> Self:

@@ -1,0 +1,40 @@
+"""The people who have been forgotten, known only by digests of their ids."""
+
+import hashlib
+from dataclasses import dataclass
+from typing import Self
+
+import polars as pl
+
+
+def user_digest(user_id: str) -> str:
+    """It cannot be turned back into the id, although a guess of the id can be tried against it."""
+    return hashlib.blake2b(user_id.encode(), digest_size=16, person=b"nextstop user").hexdigest()
+
+
+@dataclass(frozen=True)
+class Forgotten:
+    """A set of users that can be asked `user_id in forgotten`, but cannot list them.
+
+    It is false when empty, and `|` joins two.
+    """
+
+    digests: frozenset[str] = frozenset()
+
+    def __contains__(self, user_id: str) -> bool:
+        return bool(self.digests) and user_digest(user_id) in self.digests
+
+    def __len__(self) -> int:
+        return len(self.digests)
+
+    def __or__(self, other: Self) -> Self:
+        return type(self)(self.digests | other.digests)
+
+    def among(self, user_ids: pl.Series) -> list[str]:
+        """Those of `user_ids` who are forgotten, each once."""
+        return [each for each in user_ids.unique() if each in self] if self else []
+
+    def left_out(self, rows: pl.DataFrame, column: str = "user_id") -> pl.DataFrame:
+        """`rows` without those of forgotten users."""
+        found = self.among(rows[column])
+        return rows.filter(~pl.col(column).is_in(found)) if found else rows
