@@ -5,12 +5,23 @@ Only what `__all__` names is public. The folders' front doors are for the rest o
 
 from .adding import Added, add_dataset
 from .report import Report
-from .serving import Database, Recommender, Served, export, recommend
+from .serving import (
+    Database,
+    Recommender,
+    Served,
+    champion,
+    export,
+    promote,
+    recommend,
+    rollback,
+    unpin,
+)
 from .stages import Cleaned, clean
-from .store import Workspace
+from .store import Champion, Workspace
 
 __all__ = [
     "Added",
+    "Champion",
     "Cleaned",
     "Database",
     "Recommender",
@@ -18,7 +29,11 @@ __all__ = [
     "Served",
     "Workspace",
     "add_dataset",
+    "champion",
     "clean",
     "export",
+    "promote",
     "recommend",
+    "rollback",
+    "unpin",
 ]

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from ..assets.report import REPORT, is_published
+from ..assets.serving import CHAMPION
 from ..assets.settings import Experiment
 from ..assets.stages import DATA_STAGES, EXPERIMENT_STAGES, standings
 from ..assets.store import Dataset, Stage, Task, digest
@@ -71,7 +72,11 @@ def repairs(dataset: Dataset, besides: Iterable[Experiment] = ()) -> list[Experi
 
 
 def report_work(dataset: Dataset) -> Work | None:
+    """The champion, if it must be chosen again, and the report, which names it."""
     task = Task(dataset)
+    if not CHAMPION.fresh(task):
+        fingerprint = digest([CHAMPION.fingerprint(task), REPORT.fingerprint(task)])
+        return Work("write_report", dataset.name, (CHAMPION.name, REPORT.name), fingerprint)
     if (result := REPORT.fresh(task)) and is_published(task, result):
         return None
     return Work("write_report", dataset.name, (REPORT.name,), REPORT.fingerprint(task))

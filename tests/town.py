@@ -10,6 +10,7 @@ import tomli_w
 from nextstop.assets import Database, add_dataset
 from nextstop.assets.adding.demo.city import simulate_city
 from nextstop.assets.report.stage import REPORT
+from nextstop.assets.serving import CHAMPION
 from nextstop.assets.settings.toml import read_toml
 from nextstop.assets.stages.order import DATA_STAGES, EXPERIMENT_STAGES
 from nextstop.assets.store.stage import Task
@@ -56,6 +57,7 @@ class Town:
                     stage.materialize(task)
 
     def report(self):
+        CHAMPION.materialize(self.task())
         result = REPORT.materialize(self.task()).result
         return result, self.workspace.report_path(self.name).read_text(encoding="utf-8")
 

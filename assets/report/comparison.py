@@ -9,14 +9,18 @@ import pandera.polars as pa
 import polars as pl
 
 from ...models.data import Floats
-from ...models.evaluation import COLD_SLICES, Measure, holm_intervals, interval, resampled_means
+from ...models.evaluation import (
+    COLD_SLICES,
+    LEAST_USERS,
+    Measure,
+    holm_intervals,
+    interval,
+    resampled_means,
+)
 from ..store import Facts, Schema, StudyRun
 from .entries import Entry
 
 Pair = tuple[str, str]
-
-# Resamples of fewer users hardly vary, so their intervals would promise far too much.
-LEAST_USERS = 10
 
 
 class Compared(Schema):

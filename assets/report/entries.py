@@ -10,7 +10,7 @@ import polars as pl
 from ...models import NextstopError, Recipe
 from ...models.data import Floats
 from ...models.evaluation import Measure
-from ..stages import EVALUATION, SOURCE_ENCODER, TARGET_ENCODER, TRAINED_MODEL, Standing
+from ..stages import EVALUATION, SOURCE_ENCODER, TARGET_ENCODER, TRAINED_MODEL, Standing, measured
 from ..store import Result, Stage
 
 
@@ -73,9 +73,7 @@ class Entry:
 
     def measured(self, measure: Measure, part: str = "test") -> list[float]:
         """Each seed's mean over those of the measure's slices that have targets."""
-        metric, k = measure.metric, measure.k
-        slices = (self.values(metric, k, part=part, slice=name) for name in measure.slices)
-        return [fmean(seed) for seed in zip(*filter(None, slices), strict=True)]
+        return measured(self._metrics, measure, part)
 
     def user_gains(self) -> pl.DataFrame:
         """For each `slice` and `user_id`, their test `terms` and those terms' summed `gain`."""

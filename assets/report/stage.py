@@ -35,6 +35,7 @@ class Report:
         measure: The metric that the two tables call `value`, such as NDCG@10.
         leaderboard: A row for each fresh experiment, the baselines first.
         studies: A row for each arm of each study that has been run.
+        champion: The name of the model that serves, if there is one.
     """
 
     path: Path
@@ -44,6 +45,7 @@ class Report:
     warnings: list[str]
     leaderboard: pl.DataFrame
     studies: pl.DataFrame
+    champion: str | None = None
 
 
 def read_report(task: Task, result: Result) -> Report:
@@ -57,6 +59,7 @@ def read_report(task: Task, result: Result) -> Report:
         facts["warnings"] + [stale] * bool(facts["stale"]),
         result.table("leaderboard"),
         result.table("studies"),
+        facts["champion"],
     )
 
 
@@ -78,7 +81,13 @@ def _inputs(task: Task) -> object:
     ]
     studies = [[study.name, study.question, study.arms] for study in StudyRun.remembered(dataset)]
     settings = dataset.settings.without_folders() | {"files": [p.name for p in dataset.files]}
-    return [dataset.name, settings, results, studies]
+    return [dataset.name, settings, results, studies, _champion(dataset)]
+
+
+def _champion(dataset: Dataset) -> Facts:
+    history = dataset.champions.readable_history()
+    name = history.present and history.present.name
+    return {"champion": name, "pinned": history.pinned, "notice": history.notice}
 
 
 def _build(task: Task, folder: Path) -> Facts:
@@ -98,13 +107,16 @@ def _build(task: Task, folder: Path) -> Facts:
     for name, table in tables.items():
         table.write_parquet(folder / f"{name}.parquet")
     label = " (simulated data)" if settings.simulated else ""
+    champion = _champion(dataset)
     facts = {
+        **champion,
         "title": f"{dataset.name}{label}: test events, slice {' and '.join(measure.slices)}",
         "measure": str(measure),
         "verdict": verdict(comparison),
         "warnings": [w for stage in REPORT.upstream for w in stage.require(task).facts["warnings"]]
         + [each.reason for each in known if each.state == "damaged"]
-        + [f"{entry.name}: {EAGER}" for entry in found if entry.ran_eagerly],
+        + [f"{entry.name}: {EAGER}" for entry in found if entry.ran_eagerly]
+        + [champion["notice"]] * bool(champion["notice"]),
         "stale": [f"{s.experiment}, seed {s.seed}" for s in known if s.state == "stale"],
     }
     page = render(task, comparison, by_slice, known, studies, tables, facts)

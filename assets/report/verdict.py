@@ -1,7 +1,7 @@
 """Says in plain words which experiment won, by how much, and how surely."""
 
-from ...models.evaluation import Interval
-from .comparison import LEAST_USERS, Comparison
+from ...models.evaluation import LEAST_USERS, Interval
+from .comparison import Comparison
 
 _FEW_USERS = 30
 

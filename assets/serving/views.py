@@ -24,7 +24,7 @@ from ..stages import (
     attempted,
     standings,
 )
-from ..store import Dataset, Key, Result, Stage, Task, Workspace
+from ..store import Dataset, Facts, Key, Result, Stage, Task, Workspace
 
 _TYPES = {
     "VARCHAR": "dataset experiment user_id item_id domain category part slice metric name km step "
@@ -162,12 +162,17 @@ class Database:
                 database.execute(_STALE_TABLE)
                 if self._stale:
                     database.executemany("INSERT INTO stale VALUES (?, ?, ?, ?, ?)", self._stale)
+                database.execute(_CHAMPIONS_TABLE)
+                if self._champions:
+                    database.execute(_ADD_CHAMPIONS, [self._champions])
                 relation = database.sql(sql)
                 return pl.DataFrame() if relation is None else _collect(relation)
         except (duckdb.Error, pl.exceptions.PolarsError, UnicodeDecodeError) as error:
             if _FAULT in str(error):
                 raise DamagedError(str(error).partition(_FAULT)[2].partition("\n")[0]) from error
-            raise NextstopError(f"{error}\nThe views are {', '.join(VIEWS)} and stale.") from error
+            raise NextstopError(
+                f"{error}\nThe views are {', '.join(VIEWS)}, champions and stale."
+            ) from error
 
     def _has_faults(self) -> bool:
         return any(origin.fault for origins in self._sources.values() for origin in origins)
@@ -184,8 +189,10 @@ class Database:
         self.warnings: list[str] = []
         self._sources: dict[str, list[Origin]] = {name: [] for name in VIEWS}
         self._stale: list[tuple[str, str, int, str, str]] = []
+        self._champions: list[Facts] = []
         for name in self._workspace.names("datasets"):
             self._add_data(name)
+            self._add_champions(name)
             try:
                 dataset = self._workspace.dataset(name)
                 self._add_experiments(dataset)
@@ -222,6 +229,14 @@ class Database:
                 key = Key(dataset, view.stage.name)
                 self._add(name, key, partial(self._workspace.store.current, key))
 
+    def _add_champions(self, dataset: str) -> None:
+        try:
+            rows = self._workspace.champions(dataset).history().rows()
+        except NextstopError as error:
+            self.warnings.append(str(error))
+        else:
+            self._champions += [row | {"dataset": dataset} for row in rows]
+
     def _add_experiments(self, dataset: Dataset) -> None:
         views = {name: view for name, view in VIEWS.items() if view.stage.per_experiment}
         try:
@@ -253,6 +268,12 @@ class Database:
 _STALE_TABLE = (
     "CREATE TABLE stale (dataset TEXT, experiment TEXT, seed BIGINT, state TEXT, reason TEXT)"
 )
+_CHAMPIONS_TABLE = (
+    "CREATE TABLE champions (dataset TEXT, number BIGINT, time TIMESTAMPTZ, action TEXT, "
+    "name TEXT, experiment TEXT, seed BIGINT, track TEXT, valid DOUBLE, reason TEXT, "
+    "serving BOOLEAN, kept BOOLEAN)"
+)
+_ADD_CHAMPIONS = "INSERT INTO champions BY NAME SELECT unnest(?, recursive := true)"
 
 
 def _outdated(dataset: Dataset) -> Iterator[str]:

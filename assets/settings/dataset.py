@@ -14,6 +14,7 @@ from .sections import (
     FLAG,
     RANDOM_SPLITS,
     Behaviours,
+    ChampionSettings,
     Columns,
     ContentSettings,
     Domains,
@@ -57,6 +58,7 @@ class DatasetSettings(Config):
     time: Time = Time()
     filter: Filter = Filter()
     split: Split = Split()
+    champion: ChampionSettings = ChampionSettings()
 
     def __post_init__(self) -> None:
         super().__post_init__()

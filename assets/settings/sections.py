@@ -189,6 +189,26 @@ class Filter(Config):
 
 
 @dataclass(frozen=True, kw_only=True)
+class ChampionSettings(Config):
+    """How a run chooses the model that serves, and when it keeps the present one instead.
+
+    Attributes:
+        among: The experiments that may be chosen. By default, all that have fresh results.
+        lead_minutes: A model on the track `time` is chosen only if it was scored at this lead.
+        events: How many of the newest validation events a challenger is checked on, at most.
+        max_shrink: The share of its events that the data may have lost since the champion's.
+        max_shift: The share of the champion's users that may be gone, and likewise the share of
+            the events that may have moved to other items.
+    """
+
+    among: Names | None = None
+    lead_minutes: int = bounded(0, 0, MOST)
+    events: int = bounded(20_000, 1, MOST)
+    max_shrink: float = bounded(0.2, 0, 1)
+    max_shift: float = bounded(0.5, 0, 1)
+
+
+@dataclass(frozen=True, kw_only=True)
 class PartLabels(Config):
     """What the split column calls each part."""
 

@@ -1,6 +1,7 @@
 """`evaluation`: the rank of every held-out event, and the metrics of those ranks."""
 
 from pathlib import Path
+from statistics import fmean
 
 import numpy as np
 import pandera.polars as pa
@@ -15,6 +16,7 @@ from ...models.evaluation import (
     METRICS,
     POPULARITY_SLICES,
     SET_SLICES,
+    Measure,
     Ranks,
     behaviour_metrics,
     criterion,
@@ -88,6 +90,16 @@ class RankBuckets(Schema):
     fifth: int = pa.Field(ge=1, le=5, unique=True)
     users: int = pa.Field(ge=0)
     share: float = pa.Field(ge=0, le=1)
+
+
+def measured(metrics: pl.DataFrame, measure: Measure, part: str) -> list[float]:
+    """Each seed's mean over those of the measure's slices that have targets.
+
+    `metrics` is that table of one or more seeds, one below the other.
+    """
+    rows = metrics.filter(metric=measure.metric, k=measure.k, part=part)
+    slices = (rows.filter(slice=name)["value"].to_list() for name in measure.slices)
+    return [fmean(seed) for seed in zip(*filter(None, slices), strict=True)]
 
 
 def _build(task: Task, folder: Path) -> Facts:

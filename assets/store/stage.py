@@ -66,6 +66,9 @@ class Stage:
         build: Writes the result's files into an empty folder, and returns facts about them.
         previews: The tables that are shown in the UI.
         publish: Called with each result once it is the current one.
+        guards: The names and descriptions of checks that `build` makes before it acts. It records
+            each one's fault as a fact of that name. A fault stops that act, but not the run.
+        still_holds: Whether a stored result may be used again, where its fingerprint cannot tell.
     """
 
     name: str
@@ -78,6 +81,8 @@ class Stage:
     previews: tuple[str, ...] = ()
     per_experiment: bool = False
     publish: Callable[[Task, Result], None] | None = None
+    guards: Mapping[str, str] = field(default_factory=dict)
+    still_holds: Callable[[Task, Result], bool] = lambda task, result: True
 
     def key(self, task: Task) -> Key:
         if not self.per_experiment:
@@ -114,7 +119,7 @@ class Stage:
         """The `stored` result, if its files are intact and it is not marked to be redone."""
         with suppress(DamagedError):
             if (result := self.stored(task)) and result.is_reusable():
-                return result
+                return result if self.still_holds(task, result) else None
         return None
 
     def fresh(self, task: Task) -> Result | None:

@@ -23,6 +23,7 @@ from ..settings import (
     validate,
 )
 from ..sources import file_digest, find_files
+from .champions import Champions
 from .results import Store
 
 HOME_VARIABLE = "NEXTSTOP_HOME"
@@ -43,6 +44,9 @@ class Workspace:
     @property
     def store(self) -> Store:
         return Store(self.root / "store")
+
+    def champions(self, dataset: str) -> Champions:
+        return Champions(self.root / "champions" / require_name("a dataset", dataset))
 
     def report_path(self, dataset: str) -> Path:
         return self.root / "reports" / dataset / "index.html"
@@ -80,6 +84,10 @@ class Dataset:
     @property
     def path(self) -> Path:
         return self.workspace.dataset_path(self.name)
+
+    @property
+    def champions(self) -> Champions:
+        return self.workspace.champions(self.name)
 
     @cached_property
     def files(self) -> list[Path]:

@@ -1,6 +1,6 @@
 """The one evaluator: ranks, metrics, top-k lists and intervals."""
 
-from .bootstrap import Interval, holm_intervals, interval, resampled_means
+from .bootstrap import LEAST_USERS, Interval, holm_intervals, interval, resampled_means
 from .evaluator import Evaluator, evaluate, held_out_ranks, validation_rows
 from .events import CUTOFFS, EVENT_SLICES
 from .explaining import reasons, similar_items
@@ -14,6 +14,7 @@ from .metrics import (
     Metric,
     behaviour_metrics,
     criterion,
+    gains,
     headline,
     list_metrics,
     popularity_metrics,

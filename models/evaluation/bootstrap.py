@@ -7,6 +7,8 @@ import numpy as np
 from ..data import Floats, Ints
 
 RESAMPLES = 10_000
+# Resamples of fewer users hardly vary, so their intervals would promise far too much.
+LEAST_USERS = 10
 _MOST_GROUPS = 10_000
 _BLOCK = 250
 

@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from . import building, inspecting, recommending, services
+from . import building, champions, inspecting, recommending, services
 from .options import Context, Home
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -25,6 +25,9 @@ app.command()(services.ui)
 app.command()(inspecting.query)
 app.command()(recommending.recommend)
 app.command()(recommending.export)
+app.command()(champions.promote)
+app.command()(champions.rollback)
+app.command()(champions.unpin)
 app.command()(services.worker)
 app.command("list")(inspecting.list_)
 app.command()(building.pack)

@@ -25,7 +25,8 @@ def print_summary(summary: Summary) -> None:
             tables = report.studies.filter(study=summary.study)
             for arms in tables.partition_by("slice"):
                 _print_study(arms, f"{summary.study}, slice {arms['slice'][0]}", measure)
-        print(f"\n{report.verdict}\nReport: {report.path}\n")
+        champion = f"Champion: {report.champion}\n" if report.champion else ""
+        print(f"\n{report.verdict}\n{champion}Report: {report.path}\n")
     warn(summary.warnings)
     if not (summary.done or summary.failures):
         say("Nothing was stale.")

@@ -7,8 +7,19 @@ import polars as pl
 
 from ...assets import Workspace
 from ...assets.report import REPORT
+from ...assets.serving import CHAMPION
 from ...assets.stages import DATA_STAGES, EXPERIMENT_STAGES
-from ...assets.store import INTACT, CheckError, Key, Outcome, Result, Store, passed, run_checks
+from ...assets.store import (
+    INTACT,
+    CheckError,
+    Dataset,
+    Key,
+    Outcome,
+    Result,
+    Store,
+    passed,
+    run_checks,
+)
 from ...models.core import DamagedError
 from ..plan import data_work
 from ..request import Request
@@ -43,7 +54,7 @@ def check(
             if not any(_is_faulty(store, Key(dataset.name, stage.name)) for stage in DATA_STAGES):
                 with runner.guarded():
                     runner.execute(data_work(dataset))
-            for stage in (*DATA_STAGES, *EXPERIMENT_STAGES, REPORT):
+            for stage in (*DATA_STAGES, *EXPERIMENT_STAGES, CHAMPION, REPORT):
                 for key in store.keys(dataset.name, stage.name):
                     try:
                         result = store.current(key)
@@ -54,6 +65,7 @@ def check(
                     if result:
                         outcomes[key] = run_checks(stage.checks, result)
                         runner.summary.failures += _judged(key, result, outcomes[key])
+            runner.summary.failures += _damaged_champions(dataset)
     if not all(map(passed, outcomes.values())):
         from ..orchestration import record_failed_checks
 
@@ -70,6 +82,14 @@ def _is_faulty(store: Store, key: Key) -> bool:
     except DamagedError:
         return True
     return result is not None and not result.is_reusable()
+
+
+def _damaged_champions(dataset: Dataset) -> list[str]:
+    return [
+        f"The champion {each.name} is damaged. `nextstop run {dataset.name}` mends or replaces it."
+        for each in dataset.champions.history().kept
+        if not each.is_whole()
+    ]
 
 
 def _judged(key: Key, result: Result, outcomes: list[Outcome]) -> list[str]:

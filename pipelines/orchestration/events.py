@@ -6,6 +6,7 @@ from typing import Any
 import dagster as dg
 
 from ...assets.report import REPORT
+from ...assets.serving import CHAMPION
 from ...assets.stages import DATA_STAGES, EXPERIMENT_STAGES
 from ...assets.store import CheckError, Materialized, Outcome, Stage, Task
 from ..plan import Work
@@ -13,9 +14,9 @@ from .metadata import data_version, describe
 from .partitions import add_partitions, partition_key, task_partition
 from .resources import Options, epoch_reporter
 from .sources import VERSION_TAG, observe
-from .stage_assets import dependencies
+from .stage_assets import dependencies, outcomes_of, severity
 
-_STAGES = {stage.name: stage for stage in (*DATA_STAGES, *EXPERIMENT_STAGES, REPORT)}
+_STAGES = {stage.name: stage for stage in (*DATA_STAGES, *EXPERIMENT_STAGES, CHAMPION, REPORT)}
 
 
 def build(work: Work, context: dg.OpExecutionContext) -> Iterator[Any]:
@@ -35,7 +36,7 @@ def build(work: Work, context: dg.OpExecutionContext) -> Iterator[Any]:
             yield from evaluations(stage.name, partition, error.outcomes)
             raise
         yield _materialization(instance, stage, done)
-        yield from evaluations(stage.name, partition, done[0][1].outcomes)
+        yield from evaluations(stage.name, partition, outcomes_of(stage, done[0][1]))
 
 
 def _materialization(
@@ -56,8 +57,14 @@ def _materialization(
 def evaluations(
     asset: str, partition: str, outcomes: Iterable[Outcome]
 ) -> Iterator[dg.AssetCheckEvaluation]:
-    for name, fault in outcomes:
+    for outcome in outcomes:
+        name, fault = outcome
         metadata = {"fault": dg.MetadataValue.text(fault)} if fault else {}
         yield dg.AssetCheckEvaluation(
-            dg.AssetKey(asset), name, not fault, metadata, partition=partition
+            dg.AssetKey(asset),
+            name,
+            not fault,
+            metadata,
+            partition=partition,
+            severity=severity(_STAGES[asset], outcome),
         )

@@ -10,7 +10,7 @@ from ..plan import Work
 from .partitions import partition_key
 from .resources import DATASET_OPTIONS, Options, no_outputs
 from .sources import SOURCES
-from .stage_assets import DATA_ASSETS, EXPERIMENT_ASSETS, REPORT_ASSET
+from .stage_assets import DATA_ASSETS, EXPERIMENT_ASSETS, REPORT_ASSETS
 
 PARTITION_TAG = "nextstop/partition"
 FINGERPRINT_TAG = "nextstop/fingerprint"
@@ -18,7 +18,9 @@ FINGERPRINT_TAG = "nextstop/fingerprint"
 _JOBS = [
     dg.define_asset_job("prepare_data", DATA_ASSETS, description="Read, filter and split."),
     dg.define_asset_job("run_experiment", EXPERIMENT_ASSETS, description="Train, rank, recommend."),
-    dg.define_asset_job("write_report", [REPORT_ASSET], description="Compare the experiments."),
+    dg.define_asset_job(
+        "write_report", REPORT_ASSETS, description="Choose the champion, and compare."
+    ),
 ]
 
 
@@ -35,7 +37,7 @@ def executor(*, on_cluster: bool) -> dg.ExecutorDefinition:
 def asset_definitions(*, on_cluster: bool) -> dg.Definitions:
     def given(options: object, jobs: list[Any]) -> dg.Definitions:
         return dg.Definitions(
-            assets=[*SOURCES.values(), *DATA_ASSETS, *EXPERIMENT_ASSETS, REPORT_ASSET],
+            assets=[*SOURCES.values(), *DATA_ASSETS, *EXPERIMENT_ASSETS, *REPORT_ASSETS],
             jobs=jobs,
             resources={"options": options, "io_manager": no_outputs},
             executor=executor(on_cluster=on_cluster),

@@ -6,6 +6,7 @@ from datetime import datetime
 import dagster as dg
 
 from ...assets.report import REPORT
+from ...assets.serving import CHAMPION
 from ..plan import Work
 from .jobs import FINGERPRINT_TAG, PARTITION_TAG, progress_tag, run_tags
 from .partitions import partition_key
@@ -83,4 +84,7 @@ def _tries(work: Work, instance: dg.DagsterInstance) -> Iterator[dg.DagsterRun]:
 
 
 def _only_reports(run: dg.DagsterRun) -> bool:
-    return run.job_name == "write_report" or run.asset_selection == {dg.AssetKey(REPORT.name)}
+    last = {dg.AssetKey(stage.name) for stage in (CHAMPION, REPORT)}
+    return run.job_name == "write_report" or bool(
+        run.asset_selection and run.asset_selection <= last
+    )

@@ -6,14 +6,16 @@ import dagster as dg
 from safetensors import SafetensorError
 
 from ...assets.report import REPORT
+from ...assets.serving import CHAMPION
 from ...assets.stages import (
     CONTENT_FEATURES,
     DATA_STAGES,
     EVALUATION,
     EXPERIMENT_STAGES,
+    RECOMMENDATIONS,
     TRAINED_MODEL,
 )
-from ...assets.store import INTACT, CheckError, Outcome, Stage
+from ...assets.store import INTACT, CheckError, Materialized, Outcome, Stage
 from ...models import NextstopError
 from .links import reports_url
 from .metadata import data_version, describe
@@ -21,9 +23,13 @@ from .partitions import DATASETS, PAIRS
 from .resources import epoch_reporter
 from .sources import SOURCES
 
-# What a stage reads besides its `upstream`, if it is needed or if it is there. The report
-# shows whichever evaluations are fresh and names the others, so none can hold it up.
-_ALSO_READS = {TRAINED_MODEL: [CONTENT_FEATURES], REPORT: [EVALUATION]}
+# What a stage reads besides its `upstream`, if it is needed or if it is there. The champion and the
+# report take whichever experiments are fresh, so none of them can hold those up.
+_ALSO_READS = {
+    TRAINED_MODEL: [CONTENT_FEATURES],
+    CHAMPION: [EVALUATION, RECOMMENDATIONS],
+    REPORT: [EVALUATION, CHAMPION],
+}
 
 
 def dependencies(stage: Stage) -> list[dg.AssetKey]:
@@ -34,7 +40,7 @@ def dependencies(stage: Stage) -> list[dg.AssetKey]:
 def stage_asset(stage: Stage, group: str) -> dg.AssetsDefinition:
     partitions = PAIRS if stage.per_experiment else DATASETS
     checks = {check.name: check.description for check in stage.checks}
-    checks[INTACT] = "Every file is still what was written."
+    checks |= {INTACT: "Every file is still what was written.", **stage.guards}
 
     @dg.asset(
         name=stage.name,
@@ -64,24 +70,38 @@ def stage_asset(stage: Stage, group: str) -> dg.AssetsDefinition:
         except (NextstopError, OSError, SafetensorError) as error:
             if isinstance(error, CheckError):
                 # Passes come first, since the first blocking failure ends the step.
-                yield from map(_result, sorted(error.outcomes, key=lambda o: o.fault is not None))
+                outcomes = sorted(error.outcomes, key=lambda outcome: outcome.fault is not None)
+                yield from (_result(stage, outcome) for outcome in outcomes)
             raise dg.Failure(str(error), allow_retries=False) from None
         yield dg.MaterializeResult(
             metadata=describe(stage, done),
-            check_results=[_result(outcome) for outcome in done[0][1].outcomes],
+            check_results=[_result(stage, outcome) for outcome in outcomes_of(stage, done[0][1])],
             data_version=dg.DataVersion(data_version(done)),
         )
 
     return materialize
 
 
-def _result(outcome: Outcome) -> dg.AssetCheckResult:
-    metadata = {"fault": dg.MetadataValue.text(outcome.fault)} if outcome.fault else None
+def outcomes_of(stage: Stage, made: Materialized) -> list[Outcome]:
+    """The outcomes of a result's checks, and of the guards that its stage has recorded."""
+    return [*made.outcomes, *(Outcome(name, made.result.facts[name]) for name in stage.guards)]
+
+
+def severity(stage: Stage, outcome: Outcome) -> dg.AssetCheckSeverity:
+    """A guard has already stopped what it guards, so the assets below it go on."""
+    is_guard = outcome.check in stage.guards
+    return dg.AssetCheckSeverity.WARN if is_guard else dg.AssetCheckSeverity.ERROR
+
+
+def _result(stage: Stage, outcome: Outcome) -> dg.AssetCheckResult:
     return dg.AssetCheckResult(
-        check_name=outcome.check, passed=not outcome.fault, metadata=metadata
+        check_name=outcome.check,
+        passed=not outcome.fault,
+        metadata={"fault": dg.MetadataValue.text(outcome.fault)} if outcome.fault else None,
+        severity=severity(stage, outcome),
     )
 
 
 DATA_ASSETS = [stage_asset(stage, "data") for stage in DATA_STAGES]
 EXPERIMENT_ASSETS = [stage_asset(stage, "experiments") for stage in EXPERIMENT_STAGES]
-REPORT_ASSET = stage_asset(REPORT, "reports")
+REPORT_ASSETS = [stage_asset(CHAMPION, "serving"), stage_asset(REPORT, "reports")]

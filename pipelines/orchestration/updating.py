@@ -93,7 +93,7 @@ def train_experiment(context: dg.OpExecutionContext, work: Work) -> list[str]:
 def write_reports(
     context: dg.OpExecutionContext, datasets: list[str], of_data: list[str], trained: list[Any]
 ) -> None:
-    """Compare each dataset's experiments. It fails if anything in the run has."""
+    """Choose each dataset's champion, and report. It fails if anything in the run has."""
     failures = [*of_data, *(failure for of_one in trained for failure in of_one)]
     for name in datasets:
         try:

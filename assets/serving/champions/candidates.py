@@ -1,0 +1,127 @@
+"""The fresh experiments as candidates for champion, and how one of them is kept."""
+
+import shutil
+from dataclasses import dataclass
+from itertools import groupby
+from statistics import fmean
+
+import polars as pl
+
+from ....models import TimedConfig
+from ....models.core import replacing_folder
+from ....models.evaluation import criterion
+from ...sources import ITEM
+from ...stages import (
+    EVALUATION,
+    LEARNT,
+    RECOMMENDATIONS,
+    SPLITS,
+    TRAINED_MODEL,
+    Standing,
+    learnt_keys,
+    measured,
+    standings,
+)
+from ...store import EXPORT, VALIDATED, Champion, Dataset, Result, Task, digest
+from ..recommender import Recommender
+
+ITEM_EVENTS = "item_events"
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """An experiment with fresh results.
+
+    It is judged by the mean of its seeds, and its lowest seed would serve. Choosing the best seed
+    would reward luck.
+
+    Attributes:
+        task: That of its lowest seed.
+        trained: That seed's model, as it was scored on validation.
+        served: The model that would serve: `trained`, or under `refit` the refitted one, if stored.
+        evaluations: Those of all its seeds.
+    """
+
+    experiment: str
+    task: Task
+    trained: Result
+    served: Result | None
+    evaluations: list[Result]
+
+    @property
+    def name(self) -> str:
+        made_of = [self.experiment, self.trained.fingerprint, self.served and self.served.weights]
+        return f"{self.experiment}-{digest(made_of)[:12]}"
+
+    @property
+    def obstacle(self) -> str | None:
+        """Why it cannot serve, even by hand, if it cannot."""
+        if self.task.recipe.model.track == "oracle":
+            return "it is an oracle, which is told what no request knows"
+        if not self.trained.facts["has_weights"]:
+            return "it came from a pack without its weights"
+        return None if self.served else "it has not been refitted"
+
+    @property
+    def exclusion(self) -> str | None:
+        """Why a run does not choose it, whatever its metric, if it does not."""
+        model, settings = self.task.recipe.model, self.task.dataset.settings.champion
+        if settings.among and self.experiment not in settings.among:
+            return "it is not in champion.among"
+        if isinstance(model, TimedConfig) and model.lead_minutes != settings.lead_minutes:
+            return f"its lead_minutes is not champion.lead_minutes, {settings.lead_minutes}"
+        return self.obstacle
+
+    def as_champion(self) -> Champion:
+        """What it would be as champion. Its folder exists only after `keep`."""
+        facts, dataset = SPLITS.require(self.task).facts, self.task.dataset
+        measure = criterion(facts["repeats"], facts["held_out"])
+        metrics = pl.concat(each.table("metrics") for each in self.evaluations)
+        values = measured(metrics, measure, "valid")
+        return Champion(
+            self.name,
+            self.experiment,
+            dataset.champions.folder_of(self.name),
+            self.task.seed,
+            self.task.recipe.model.track,
+            fmean(values) if values else None,
+        )
+
+    def keep(self) -> Champion:
+        """Copy it out of the store, with what later challengers are checked against."""
+        if (champion := self.as_champion()).is_whole():
+            return champion
+        assert self.served is not None
+        splits, settings = SPLITS.require(self.task), self.task.dataset.settings
+        events, refit = splits.table("splits"), self.served is not self.trained
+        shutil.rmtree(champion.folder.parent, ignore_errors=True)
+        with replacing_folder(champion.folder.parent) as draft:
+            Recommender(self.served, settings, None).save(draft / EXPORT)
+            if refit:
+                Recommender(self.trained, settings, None).save(draft / VALIDATED)
+            learnt_keys(events, self.trained).to_frame().write_parquet(draft / f"{LEARNT}.parquet")
+            item_events(events).write_parquet(draft / f"{ITEM_EVENTS}.parquet")
+            Result.seal(draft, {"splits": splits.fingerprint, "refit": refit})
+        return champion
+
+
+def item_events(events: pl.DataFrame) -> pl.DataFrame:
+    """The number of `events` at each item."""
+    return events.group_by(ITEM).agg(events=pl.len().cast(pl.Int64)).sort(ITEM)
+
+
+def candidates(dataset: Dataset) -> list[Candidate]:
+    """The experiments that have a fresh seed whose files are all whole, in the order of names."""
+    fresh = (each for each in standings(dataset) if each.verified().state == "fresh")
+    groups = groupby(fresh, key=lambda standing: standing.experiment)
+    return [found for _, seeds in groups if (found := _candidate(dataset, list(seeds)))]
+
+
+def _candidate(dataset: Dataset, seeds: list[Standing]) -> Candidate | None:
+    """None if another process has just superseded its model."""
+    first = seeds[0]
+    if first.task is None or (trained := first.result(TRAINED_MODEL)) is None:
+        return None
+    served = first.result(RECOMMENDATIONS) if dataset.settings.refit else trained
+    evaluations = [result for seed in seeds if (result := seed.result(EVALUATION))]
+    return Candidate(first.experiment, first.task, trained, served, evaluations)

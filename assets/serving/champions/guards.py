@@ -1,0 +1,119 @@
+"""The check that keeps the present champion: against a worse challenger, or against bad data."""
+
+from dataclasses import replace
+
+import polars as pl
+
+from ....models import Fitted, Part
+from ....models.evaluation import (
+    LEAST_USERS,
+    Evaluator,
+    criterion,
+    gains,
+    headline,
+    interval,
+    resampled_means,
+)
+from ....models.training import MODEL
+from ...sources import ITEM
+from ...stages import LEARNT, SPLITS, Content, is_learnt
+from ...store import Champion, IdMap, Result, Task
+from .candidates import ITEM_EVENTS, Candidate, item_events
+
+
+def data_fault(present: Champion, task: Task) -> str | None:
+    """Say how the data has shrunk or shifted too far since `present` was trained, if it has."""
+    limits, splits = task.dataset.settings.champion, SPLITS.require(task)
+    events = splits.table("splits")
+    then, now = present.files().table(ITEM_EVENTS), item_events(events)
+    before, after = int(then["events"].sum()), int(now["events"].sum())
+    if after < (1 - limits.max_shrink) * before:
+        return (
+            f"the data has shrunk from {before:,} to {after:,} events, by more than "
+            f"champion.max_shrink, {limits.max_shrink:g}"
+        )
+    users = present.validated().table("users")
+    gone, moved = len(users.join(events, "user_id", "anti")) / len(users), moved_share(then, now)
+    shifts = {
+        f"{gone:.0%} of the champion's users are gone": gone,
+        f"{moved:.0%} of the events have moved to other items": moved,
+    }
+    for what, share in shifts.items():
+        if share > limits.max_shift:
+            limit = f"champion.max_shift, {limits.max_shift:g}"
+            return f"the data has shifted: {what}, more than {limit}"
+    return None
+
+
+def moved_share(then: pl.DataFrame, now: pl.DataFrame) -> float:
+    """The total variation distance between two tables of `events` by item, from 0 to 1."""
+    both = then.join(now, ITEM, "full", nulls_equal=True).fill_null(0)
+    before, after = (pl.col(name) / pl.sum(name) for name in ("events", "events_right"))
+    return float(both.select((before - after).abs().sum() / 2).item())
+
+
+def model_fault(present: Champion, challenger: Candidate) -> str | None:
+    """Say by how much `challenger` is clearly worse than `present`, if it is.
+
+    Both rank the newest validation events that neither has trained on. Under `refit`, the models
+    that serve have trained on everything, so those that they were refitted from are compared.
+    """
+    task, splits = challenger.task, SPLITS.require(challenger.task)
+    limits, facts = task.dataset.settings.champion, splits.facts
+    events = _newest_unlearnt(splits, [present.files(), challenger.trained], limits.events)
+    theirs = _gains(present.validated(), events, task)
+    ours = _gains(challenger.trained, events, task)
+    if theirs is None or ours is None or len(ours) == 0:
+        return None
+    # An event at an item that the champion does not know is a miss for it, as it is in serving.
+    users = ours.join(theirs.drop("targets"), "user_id", "left").fill_null(0).sort("user_id")
+    sums, targets = users.select("gain", "gain_right").to_numpy(), users["targets"].to_numpy()
+    new, old = sums.sum(0) / targets.sum()
+    if new >= old or len(users) < LEAST_USERS:
+        return None
+    means = resampled_means(sums, targets)
+    if (bounds := interval(means[:, 0] - means[:, 1])).sign >= 0:
+        return None
+    return (
+        f"it is clearly worse on the {targets.sum():,} newest validation events that neither has "
+        f"trained on: {criterion(facts['repeats'], facts['held_out'])} {new:.4f} against {old:.4f} "
+        f"(95% interval of the difference {bounds.low:+.4f} to {bounds.high:+.4f})"
+    )
+
+
+def _newest_unlearnt(splits: Result, models: list[Result], most: int) -> pl.DataFrame:
+    """The split's events, with only those that decide between `models` left in validation."""
+    events, part = splits.table("splits"), pl.col("part")
+    known = [is_learnt(events, each) for each in models if each.has(LEARNT)]
+    learnt = pl.any_horizontal(part == "train", *known)
+    from_the_end = pl.col("position") - pl.len().over("user_id").cast(pl.Int64)
+    recency = pl.coalesce(pl.col("timestamp").dt.epoch("us"), from_the_end)
+    newest = pl.when((part == "valid") & ~learnt).then(recency).rank("ordinal", descending=True)
+    parts = pl.when(learnt).then(pl.lit("train")).when(newest <= most).then(part)
+    return events.with_columns(part=parts.otherwise(pl.lit("history")))
+
+
+def _gains(trained: Result, events: pl.DataFrame, task: Task) -> pl.DataFrame | None:
+    """Each user's number of validation `targets`, and their summed `gain`.
+
+    None if the model cannot rank any of them, as when it needs a column that the data has lost.
+    """
+    facts = SPLITS.require(task).facts
+    log, user_ids = IdMap.read(trained).log(events, repeats=facts["repeats"])
+    log = replace(log, held_out="events" if facts["held_out"] == "events" else "sets")
+    if trained.has("content_features"):
+        log = Content.read(trained).added_to(log, user_ids)
+    rows = log.rows(Part.VALID)
+    rows = rows[log.item[rows] < log.catalogue.target_items]
+    with trained.verified():
+        fitted = Fitted.load(trained.folder / MODEL)
+    if fitted.recipe.model.needs() - log.offers() or not len(rows):
+        return None
+    model, measure = fitted.model, criterion(facts["repeats"], facts["held_out"])
+    if model.lead_minutes is not None:
+        model.lead_minutes = task.dataset.settings.champion.lead_minutes
+    ranks = Evaluator(log, model.popularity.device).rank(model, rows, brief=True)
+    row, _, rank = ranks.of(headline(log.repeats, log.held_out))
+    gain = gains(rank, measure.metric, measure.k)
+    table = pl.DataFrame({"user_id": user_ids.gather(log.sequence[row]), "gain": gain})
+    return table.group_by("user_id").agg(pl.sum("gain"), targets=pl.len().cast(pl.Int64))
