@@ -16,3 +16,4 @@ from .forgotten import Forgotten
 from .log import Changes, EventLog, LogError
 from .opening import POSTGRES_VARIABLE, open_log
 from .rows import LiveRows
+from .sealing import forgotten_users, has_unsealed, holding_seal, seal, sealed_events, sealed_inputs

@@ -2,9 +2,14 @@
 
 import hashlib
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Self
 
 import polars as pl
+
+from ...models.core import read_manifest, write_manifest
+
+FORGOTTEN = "forgotten.json"
 
 
 def user_digest(user_id: str) -> str:
@@ -20,6 +25,16 @@ class Forgotten:
     """
 
     digests: frozenset[str] = frozenset()
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        """Those whom the workspace has noted in a dataset's `folder` of live events."""
+        path = folder / FORGOTTEN
+        return cls(frozenset(read_manifest(path, "users")["users"] if path.exists() else ()))
+
+    def write(self, folder: Path) -> None:
+        if self:
+            write_manifest(folder / FORGOTTEN, {"users": sorted(self.digests)})
 
     def __contains__(self, user_id: str) -> bool:
         return bool(self.digests) and user_digest(user_id) in self.digests

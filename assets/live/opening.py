@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 from ...models.core import DamagedError, read_manifest, write_manifest
 from ..settings import DatasetSettings, require_name
 from ..store import Key, Workspace
-from .log import EventLog
+from .forgotten import Forgotten
+from .log import Entry, EventLog
 from .rules import Rules
 
 if TYPE_CHECKING:
@@ -39,6 +40,9 @@ def open_log(
         log = EventLog(entries, rules, entries.create(), is_shared)
         if is_shared:
             _copy_local_log(workspace_root, dataset_name, log)
+        with suppress(DamagedError):  # a new log must keep out whomever the last one did
+            forgotten = Forgotten.read(live_folder(workspace_root, dataset_name))
+            entries.add([*map(Entry.mark, sorted(forgotten.digests))])
         unless_opened.pop_all()
     return log
 

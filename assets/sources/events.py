@@ -47,12 +47,18 @@ def duplicates(events: pl.DataFrame) -> pl.Series:
 
 
 def read_events(
-    files: list[Path], settings: DatasetSettings, places: Path | None = None, *, whole: bool = True
+    files: list[Path],
+    settings: DatasetSettings,
+    places: Path | None = None,
+    *,
+    whole: bool = True,
+    quoting: bool = True,
 ) -> Read:
     """Read `files`, and join the table of `places` to them.
 
     Files that are not the `whole` dataset, such as one user's history, may lack positions and some
-    of the domains and behaviours. The caller must then apply `with_local_hours` itself.
+    of the domains and behaviours. The caller must then apply `with_local_hours` itself. Without
+    `quoting`, neither the rejects nor their warning hold the text of a bad row.
     """
     known = read_places(places, settings) if places else pl.DataFrame()
     columns = {role: name for role, name in settings.read_columns().items() if role not in known}
@@ -68,9 +74,12 @@ def read_events(
         warnings += _suspicions(source, parts[-1])
     events = pl.concat(parts)
     del parts
+    if not quoting:
+        rejects = [reject._replace(value=None) for reject in rejects]
     if rejects:
         name, line, column, value, problem = rejects[0]
-        cell = f"{(value or '')[:80]!r}" + (f" in {column!r}" if column else "")
+        text = repr((value or "")[:80]) if quoting else "the text"
+        cell = text + (f" in {column!r}" if column else "")
         first = f"The first is line {line} of {name}, where {cell} {problem}."
         warnings.append(
             f"{rejected:,} bad row(s) are left out, and are in the view rejects. {first}"

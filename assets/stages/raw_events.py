@@ -1,5 +1,6 @@
-"""`raw_events`: every event in the dataset's files, less exact duplicates."""
+"""`raw_events`: the events of the dataset's files and its sealed live events, each once."""
 
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -9,9 +10,18 @@ import polars as pl
 from pandera.engines.polars_engine import DateTime
 
 from ...models import NextstopError
+from ..live import LiveEvent, LiveRows, forgotten_users, sealed_events, sealed_inputs
 from ..settings import located
-from ..sources import ITEM, BadValuesError, count_behaviours, duplicates, file_digest, read_events
-from ..store import PARTS, Check, CheckError, Facts, Outcome, Schema, Stage, Task
+from ..sources import (
+    ITEM,
+    BadValuesError,
+    count_behaviours,
+    duplicates,
+    file_digest,
+    read_events,
+    read_places,
+)
+from ..store import PARTS, Check, CheckError, Dataset, Facts, Outcome, Schema, Stage, Task
 
 _READING = ("encoding", "member", "layout", "bad_rows", "row_order", "columns", "domains", "time")
 
@@ -79,24 +89,48 @@ def _inputs(task: Task) -> object:
         inputs["behaviours"] = replace(kinds, merge_minutes=0).changes()
     if labels := settings.part_labels:
         inputs["labels"] = labels
-    return [dataset.digests, inputs]
+    return [dataset.digests, inputs | sealed_inputs(dataset)]
 
 
 def _build(task: Task, folder: Path) -> Facts:
     dataset = task.dataset
+    forgotten, (live, sealed) = forgotten_users(dataset), sealed_events(dataset)
     try:
         with located(dataset.path):
-            read = read_events(dataset.files, dataset.settings, dataset.places)
+            # Whose a bad row is cannot always be told, and it may be a forgotten user's.
+            read = read_events(
+                dataset.files, dataset.settings, dataset.places, quoting=not forgotten
+            )
     except BadValuesError as error:
         raise CheckError([Outcome("events", str(error))]) from error
     if [file_digest(path) for path in dataset.event_files] != dataset.digests:
         raise NextstopError(f"A file of {dataset.name} changed while it was read. Run again.")
-    (events := read.events).write_parquet(folder / "events.parquet", compression="lz4")
+    events, warnings = forgotten.left_out(read.events), read.warnings
+    if live:
+        rows = _live_rows(dataset, live, events, warnings)
+        events, sealed["live_events"] = pl.concat([events, rows]), len(rows)
+    events.write_parquet(folder / "events.parquet", compression="lz4")
     read.rejects.write_parquet(folder / "rejects.parquet")
     if kinds := dataset.settings.behaviour_kinds:
         count_behaviours(events, kinds).write_parquet(folder / "behaviours.parquet")
     left_out = {"duplicates": read.duplicates, "rejected": read.rejected}
-    return {**counts(events), **left_out, "files": len(dataset.files), "warnings": read.warnings}
+    return {
+        **counts(events),
+        **left_out,
+        "files": len(dataset.files),
+        "warnings": warnings,
+    } | sealed
+
+
+def _live_rows(
+    dataset: Dataset, live: list[LiveEvent], events: pl.DataFrame, warnings: list[str]
+) -> pl.DataFrame:
+    """The rows of the `live` events that are not among the files' `events`."""
+    places = read_places(dataset.places, dataset.settings) if dataset.places else None
+    rows = LiveRows(dataset.settings, events, places)
+    for problem, count in Counter(filter(None, map(rows.problem, live))).items():
+        warnings.append(f"{count:,} live event(s) are left out, each because {problem}")
+    return rows.of(live)
 
 
 def counts(events: pl.DataFrame) -> dict[str, int]:
@@ -107,7 +141,7 @@ def counts(events: pl.DataFrame) -> dict[str, int]:
 
 RAW_EVENTS = Stage(
     name="raw_events",
-    description="All events of the dataset's files, less exact duplicates.",
+    description="All events of the dataset's files and its sealed live events, each once.",
     version=1,
     upstream=(),
     inputs=_inputs,

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from ...assets import Report, Workspace
 from ...assets.adding import dataset_names
+from ...assets.live import holding_seal, seal
 from ...assets.report import REPORT, read_report
 from ...assets.settings import Experiment
 from ...assets.store import Dataset, Key, Task
@@ -62,14 +63,20 @@ class Runner:
 
     def run(self, datasets: Sequence[str], request: Request) -> Summary:
         for dataset, experiments in self.resolve(datasets, request):
+            self.seal(dataset)
             self.update(dataset, experiments, repair=not (request.experiments or request.study))
         return self.summary
+
+    def seal(self, dataset: Dataset) -> None:
+        """Take in the live events so far. If that fails, the work goes on with the earlier ones."""
+        with self.guarded():
+            self.summary.warnings += seal(dataset)
 
     def update(
         self, dataset: Dataset, experiments: list[Experiment], *, repair: bool = False
     ) -> None:
         """The data, then each experiment, then if asked any damaged others, then the report."""
-        with self.guarded():
+        with self.guarded(), holding_seal(self.workspace.root, dataset.name):
             if not self.execute(data_work(dataset)):
                 return
             if Cluster.configured():

@@ -43,6 +43,7 @@ def pack(
     """
     runner, tasks = Runner(workspace, observer or Observer()), []
     for dataset, experiments in runner.resolve(datasets, request or Request()):
+        runner.seal(dataset)
         runner.execute(data_work(dataset))
         tasks += [Task(dataset, each, seed) for each in experiments for seed in each.seeds]
     if runner.summary.failures:

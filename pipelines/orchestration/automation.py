@@ -6,6 +6,7 @@ from time import time
 import dagster as dg
 
 from ...assets import Workspace
+from ...assets.live import has_unsealed
 from ...assets.settings import is_name
 from ...assets.stages import attempted
 from ...assets.store import Dataset
@@ -77,7 +78,7 @@ def on_change(context: dg.SensorEvaluationContext) -> dg.SensorResult:
     job_name="refresh", cron_schedule="0 3 * * *", default_status=dg.DefaultScheduleStatus.RUNNING
 )
 def nightly() -> dg.RunRequest | dg.SkipReason:
-    """At 03:00 UTC, runs whatever is stale. Unlike the sensor, it tries failed work again."""
+    """At 03:00 UTC, runs what is stale. Unlike the sensor, it takes live events and failed work."""
     workspace = Workspace.open()
     try:
         stale = any(_is_stale(workspace.dataset(name)) for name in workspace.names("datasets"))
@@ -89,7 +90,8 @@ def nightly() -> dg.RunRequest | dg.SkipReason:
 def _is_stale(dataset: Dataset) -> bool:
     experiments = map(dataset.experiment, dataset.settings.experiment_names())
     return bool(
-        data_work(dataset)
+        has_unsealed(dataset)
+        or data_work(dataset)
         or any(experiment_work(dataset, each) for each in experiments)
         or repairs(dataset)
         or report_work(dataset)

@@ -12,8 +12,8 @@ from ...assets import Workspace
 from ...assets.store import Key, OnEpoch, Task
 from ...models import EpochLog, NextstopError, Recipe, SettingError
 from ..cluster import ON_WORKER
-from ..history import run_lock
 from .partitions import split_key
+from .sealing import leading
 from .sources import observe
 
 _LISTENER: ContextVar[OnEpoch | None] = ContextVar("listener", default=None)
@@ -36,9 +36,9 @@ class Options(dg.ConfigurableResource):  # type: ignore[type-arg]
 
     @contextmanager
     def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator["Options"]:
-        assert context.run is not None
-        # The lock shows that the run is alive. On a cluster, the process that leads it holds it.
-        with nullcontext() if ON_WORKER.get() else run_lock(self.workspace(), context.run.run_id):
+        assert context.run is not None and context.log is not None
+        locks = leading(self.workspace(), context.run, context.log.warning)
+        with nullcontext() if ON_WORKER.get() else locks:  # on a cluster, the executor holds them
             if partition := context.run.tags.get("dagster/partition"):
                 self._observe_sources(partition, context.instance)
             yield self

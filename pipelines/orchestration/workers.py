@@ -14,7 +14,7 @@ from ...assets import Workspace
 from ...assets.stages import EXPERIMENT_STAGES
 from ...models import NextstopError
 from ..cluster import Cluster, queue_of
-from ..history import run_lock
+from .sealing import leading
 
 TRIES = 3
 
@@ -42,7 +42,7 @@ class _Retrying(CeleryExecutor):
             send = partial(_submit_task, app, context, step, queue, *rest)
             return _Step(send, redis, context.for_step(step).log.warning)
 
-        with redis, run_lock(Workspace.open(options.get("home")), run.run_id):
+        with redis, leading(Workspace.open(options.get("home")), run, plan_context.log.warning):
             yield from core_celery_execution_loop(plan_context, execution_plan, submit)
 
 

@@ -1,0 +1,44 @@
+"""What a Dagster run holds while it is in flight: its own lock, and the seals of live events."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+
+import dagster as dg
+
+from ...assets import Workspace
+from ...assets.live import holding_seal, seal
+from ...assets.settings import is_name
+from ...models import NextstopError
+from ..history import run_lock
+from .partitions import split_key
+
+
+@contextmanager
+def leading(
+    workspace: Workspace, run: dg.DagsterRun, warn: Callable[[str], None]
+) -> Iterator[None]:
+    """Show that `run` is alive, and keep its datasets' live events fixed until it ends.
+
+    The jobs `refresh` and `train` go from the files to the report, so they first seal the events
+    that have arrived. A run of one partition is a step of something larger, and does not.
+    """
+    partition = run.tags.get("dagster/partition")
+    with run_lock(workspace, run.run_id), ExitStack() as seals:
+        for name in filter(is_name, workspace.names("datasets")):
+            if _named_dataset(run) not in (name, None):
+                continue
+            try:
+                for warning in () if partition else seal(workspace.dataset(name)):
+                    warn(warning)
+            except NextstopError as error:
+                warn(f"The new live events of {name} are not used. {error}")
+            seals.enter_context(holding_seal(workspace.root, name))
+        yield
+
+
+def _named_dataset(run: dg.DagsterRun) -> str | None:
+    """None for a run over all datasets."""
+    if partition := run.tags.get("dagster/partition"):
+        return split_key(partition)[0]
+    choice = run.run_config.get("ops", {}).get("choose_experiment", {})  # type: ignore[attr-defined]
+    return choice.get("config", {}).get("dataset")  # type: ignore[no-any-return]
