@@ -11,9 +11,11 @@ from .serving import (
     Served,
     champion,
     export,
+    load_recommender,
     promote,
     recommend,
     rollback,
+    similar,
     unpin,
 )
 from .stages import Cleaned, clean
@@ -32,8 +34,10 @@ __all__ = [
     "champion",
     "clean",
     "export",
+    "load_recommender",
     "promote",
     "recommend",
     "rollback",
+    "similar",
     "unpin",
 ]

@@ -63,7 +63,9 @@ def _described(line, thing):
     elif inspect.isroutine(thing):
         for place, each in enumerate(inspect.signature(thing).parameters.values()):
             by_place = f" at {place}" * (each.kind is each.POSITIONAL_OR_KEYWORD)
-            yield f"{line}({each.name}{by_place}{', optional' * (each.default is not each.empty)})"
+            yield f"{line}({each.name}{by_place})"
+            if each.default is not each.empty:  # once optional, it must stay so
+                yield f"{line}({each.name}{by_place}, optional)"
 
 
 def _commands():

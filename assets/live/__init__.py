@@ -14,6 +14,6 @@ A server that has loaded a stored `raw_events` keeps up with the log like this:
 from .event import MAX_TEXT, EventError, LiveEvent
 from .forgotten import Forgotten
 from .log import Changes, EventLog, LogError
-from .opening import POSTGRES_VARIABLE, open_log
+from .opening import POSTGRES_VARIABLE, has_log, open_log
 from .rows import LiveRows
 from .sealing import forgotten_users, has_unsealed, holding_seal, seal, sealed_events, sealed_inputs

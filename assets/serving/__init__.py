@@ -1,6 +1,15 @@
 """Reading results back: top-k lists in the user's own ids, exports, and SQL views."""
 
 from .champions import CHAMPION, champion, promote, rollback, unpin
-from .recommender import Recommender, Served
-from .stored import export, recommend
+from .engine import Answer, Ask, Engine
+from .errors import RequestError, in_field
+from .following import Follower
+from .histories import NO_EVENTS
+from .item_columns import item_files
+from .items import Items
+from .recommender import Recommender, read_export
+from .records import with_records
+from .stored import export, load_recommender, on_dataset, recommend, require_champion, similar
+from .supplied import passed_over
+from .tables import Served
 from .views import Database

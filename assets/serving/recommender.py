@@ -1,8 +1,8 @@
 """A trained model with its ids: top-k lists for any user and any history."""
 
 import shutil
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import count
 from pathlib import Path
@@ -11,38 +11,25 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from ...models import Fitted, Log, ModelConfig, NextstopError, Query, SettingError, best_items
+from ...models import Fitted, NextstopError, SettingError
 from ...models.core import replacing_folder
-from ...models.evaluation import require_length
 from ...models.training import MODEL
+from ..live import EventLog, LogError
 from ..settings import DatasetSettings, validate
-from ..sources import ITEM
-from ..stages import as_sets, in_order, rated_well
-from ..store import IdMap, Result
+from ..store import Result
 from .arrivals import Arrivals
-from .history import History, in_domains_of, read_history
-from .index import HistoryIndex
+from .engine import Ask, Engine
+from .following import EVENTS, Follower, all_rows
+from .histories import NO_EVENTS, Events, Histories
+from .id_lists import read_ids
+from .item_columns import ITEM_COLUMNS
+from .items import Items
+from .moments import When
+from .options import Ids, Options, listed
+from .supplied import History, Supplied
+from .tables import Served, as_lists, as_neighbours
 
 MAX_ENTRIES = 50_000_000
-
-_EVENTS = "events"
-Users = Iterable[str | int] | str | int
-_ABOUT_ITEMS = ("domain", "latitude", "longitude", "category")
-
-
-@dataclass(frozen=True)
-class Served:
-    """`lists` has `user_id, rank, item_id, score, fallback`, then the item's own columns."""
-
-    lists: pl.DataFrame
-    warnings: list[str]
-
-
-def with_item_columns(lists: pl.DataFrame, id_map: IdMap, warnings: list[str]) -> Served:
-    present = [column for column in _ABOUT_ITEMS if id_map.items[column].count()]
-    lists = lists.join(id_map.items, on=ITEM, nulls_equal=True, maintain_order="left")
-    columns = ("user_id", "rank", "item_id", "score", "fallback", *present)
-    return Served(lists.select(columns), warnings)
 
 
 @dataclass(frozen=True)
@@ -53,113 +40,157 @@ class Recommender:
     _settings: DatasetSettings  # how a file of histories is read
     _events: Result | None  # the users' own histories, if they came along
     _device: str = "auto"
+    _columns: pl.DataFrame | None = None  # of the items, in place of any in `_trained`
+    _log: Callable[[], EventLog | None] = lambda: None  # the live events, once there are any
+    warnings: Sequence[str] = ()
     _calls: Iterator[int] = field(default_factory=count, init=False, repr=False, compare=False)
 
     @classmethod
     def load(cls, folder: str | Path, device: str = "auto") -> Self:
-        result = Result.read(Path(folder))
-        if "settings" not in result.facts:
-            raise NextstopError(f"{folder} is no exported model. `nextstop export` writes one.")
-        if damaged := result.damaged_files():
-            raise NextstopError(f"{damaged[0]} is missing or damaged. Copy the folder again.")
+        result = read_export(Path(folder))
         settings = validate(DatasetSettings, result.facts["settings"])
-        return cls(result, settings, result if result.has(_EVENTS) else None, device)
+        return cls(result, settings, result if result.has(EVENTS) else None, device)
 
     def save(self, folder: str | Path) -> None:
         """Write a folder that can be copied anywhere. It holds no path of this machine."""
         with replacing_folder(Path(folder)) as draft:
-            personal = {self._trained.path(table).name for table in (_EVENTS, "recommendations")}
+            personal = {self._trained.path(table).name for table in (EVENTS, "recommendations")}
             with self._trained.verified():
                 for name in self._trained.digests.keys() - personal:
                     (draft / name).parent.mkdir(exist_ok=True)
                     shutil.copyfile(self._trained.folder / name, draft / name)
             if self._events:
-                with self._events.verified():
-                    shutil.copyfile(self._events.path(_EVENTS), draft / f"{_EVENTS}.parquet")
+                rows = all_rows(self._events, self._log(), self._settings)
+                rows.write_parquet(draft / f"{EVENTS}.parquet", compression="lz4")
+            if self._columns is not None:
+                known = pl.col("id").is_in(self._known.id_map.items["item_id"].implode())
+                self._columns.filter(known).write_parquet(draft / f"{ITEM_COLUMNS}.parquet")
             Result.seal(draft, self._trained.facts | {"settings": self._settings.without_folders()})
 
     def recommend(
         self,
-        users: Users | None = None,
+        users: Ids | None = None,
         *,
         history: History | None = None,
+        append: bool = False,
         k: int = 10,
+        at: When | None = None,
+        near: str | Sequence[float] | None = None,
+        within_km: float | None = None,
+        category: Ids | None = None,
+        candidates: Ids | Path | None = None,
+        exclude: Ids | None = None,
         new_only: bool = False,
+        explain: bool = False,
         behaviours: Sequence[str] = (),
         new_items: str | Path | None = None,
         new_users: str | Path | None = None,
         among_new: bool = False,
     ) -> Served:
-        """One list for each user, after their latest event.
+        """One list for each user. Every filter applies before the top k are taken.
 
         Args:
             users: Whose lists. By default those in `history` and `new_users`, or else all who have
                 events. Someone of whom the model can read nothing gets the most popular
                 items: a `fallback`.
-            history: A file or a frame laid out like the dataset's, in place of the stored events.
+            history: Events in place of the stored ones: a file or a frame that is laid out like the
+                dataset's, or a list of dicts like live events.
+            append: Add `history` to the stored events instead.
+            at: When the request is made. Later events are not read. A time without a zone is local.
+            near: The latitude and longitude of the request, which stand in for the last place.
+            within_km: Keep the items this close to `near`, or else to each user's last place.
+            category: Keep the items in these categories. `*` is any text.
+            candidates: Keep the items with these ids. A `Path` is a file of them.
+            exclude: Leave out the items with these ids.
             new_only: Leave out visited items, as is always done where `repeats` is false.
+            explain: Give each item's `reason`.
             behaviours: What the user should do with the items. By default, any target behaviour.
             new_items: Content of items that came after training, laid out like `content.items`.
             new_users: Likewise for users.
             among_new: Rank the new items alone.
         """
-        require_length(k)
+        if append and history is None:
+            raise SettingError("append adds a history to the stored events, so give one.")
         files = [Path(each) if each else None for each in (new_items, new_users)]
-        arrivals = Arrivals(self._trained, self._settings, *files) if any(files) else self._known
-        id_map, given = arrivals.id_map, history is not None
-        is_new = np.arange(len(id_map.items)) >= arrivals.first_new
-        if among_new and not is_new.any():
-            raise SettingError(
-                "There are no new items to rank. Give their content with --new-items."
-            )
-        wanted = id_map.request(behaviours)
-        rows = self._rows if history is None else read_history(history, self._settings, id_map)
-        if users is not None:
-            ids = user_ids(users)
-        elif new_users and not given:
-            ids = arrivals.users
-        else:
-            ids = pl.concat([rows["user_id"].unique(), arrivals.users])
-        ids = ids.unique().sort()
-        if len(ids) * min(k, id_map.items["is_target"].sum()) > MAX_ENTRIES:
+        engine = (
+            self._engine_of(Arrivals(self._trained, self._settings, *files))
+            if any(files)
+            else self.engine
+        )
+        known, named = engine.known, None if users is None else listed(users)
+        if isinstance(candidates, Path):
+            candidates = read_ids(candidates, self._settings)
+        options = engine.options(
+            k=k,
+            at=at,
+            near=near,
+            within_km=within_km,
+            category=category,
+            candidates=candidates,
+            exclude=exclude,
+            new_only=new_only,
+            behaviours=behaviours,
+            explain=explain,
+        )
+        if among_new:
+            options = _among_new(options, known)
+        warnings = [*self.warnings, *known.warnings, *engine.warnings(options)]
+        supplied = None if history is None else Supplied(history, engine, named)
+        if named is None and (supplied or new_users):
+            named = [*(supplied.users if supplied else ()), *known.users]
+        needed = None if known.has_new_items else named  # anyone's visit to a new item counts
+        histories: Mapping[str, Events] = {}
+        if supplied is None or append:
+            histories = self._histories(engine, needed, warnings)
+        ids = sorted(set(histories if named is None else named))
+        if len(ids) * min(k, engine.items.targets) > MAX_ENTRIES:
             raise SettingError(
                 f"{len(ids):,} lists of {k:,} pass the limit of {MAX_ENTRIES:,} rows."
             )
-        _require_request(self._fitted.recipe.model, wanted)
-        # A single call indexes only the users that it names. Later calls share one index of all.
-        reuses = not (given or any(files)) and next(self._calls) > 0
-        if reuses and (numbers := self._stored_index.find(ids)) is not None:
-            index = self._stored_index
-        else:
-            index, numbers = self._index(arrivals, rows, ids), np.arange(len(ids))
-        query = Query.latest(
-            index.timeline,
-            numbers,
-            behaviour=np.full(len(ids), wanted) if wanted else None,
-            candidates=is_new if among_new else None,
-            new_only=new_only,
-        )
-        found, fallback = best_items(index.model, query, k), index.unreadable[numbers]
-        lists = id_map.name_lists(found, ids).with_columns(fallback=fallback[found.sequence])
-        theirs = self._events_of(rows, ids) if given else None
-        unknown = _unknowns(theirs, id_map, ids.filter(fallback))
-        return with_item_columns(lists, id_map, arrivals.warnings + unknown)
+        if supplied:
+            kept = {user: histories[user] for user in needed or histories if user in histories}
+            histories = kept | supplied.added_to(kept, warnings)
+        if known.has_new_items:
+            engine = replace(engine, model=known.model(self._fitted, histories))
+        asks = [Ask(user, histories.get(user, NO_EVENTS), options) for user in ids]
+        return as_lists(engine.items, ids, engine.answer(asks), options, warnings)
 
-    def _events_of(self, rows: pl.DataFrame, ids: pl.Series | None) -> pl.DataFrame:
-        """These users' rows, or everyone's, as the events that training would make of them."""
-        rows = rows if ids is None else rows.filter(pl.col("user_id").is_in(ids.implode()))
-        return in_order(as_sets(rated_well(rows, self._settings), self._settings))
-
-    def _index(self, arrivals: Arrivals, rows: pl.DataFrame, ids: pl.Series) -> HistoryIndex:
-        has_new_items = arrivals.first_new < len(arrivals.id_map.items)
-        events = self._events_of(rows, None if has_new_items else ids)  # anyone's visit counts
-        log, ids = arrivals.log(events, repeats=self._trained.facts["repeats"], user_ids=ids)
-        _require_facets(self._fitted.recipe.model, log)
-        return HistoryIndex.of(log, ids, arrivals.model(self._fitted, events))
+    def similar(self, item: str | int, *, k: int = 10) -> Served:
+        """The k items that are most like `item`, as `rank, item_id, score` and their columns."""
+        numbers, scores = self.engine.similar(str(item), k)
+        return as_neighbours(self.engine.items, numbers, scores, list(self.warnings))
 
     @cached_property
-    def _stored_index(self) -> HistoryIndex:
-        return self._index(self._known, self._rows, self._rows["user_id"].unique())
+    def engine(self) -> Engine:
+        return self._engine_of(self._known)
+
+    @cached_property
+    def follower(self) -> Follower:
+        """Everyone's histories."""
+        return Follower(self._events, self._known.id_map, self.engine.items, self._settings)
+
+    def _histories(self, engine: Engine, users: list[str] | None, warnings: list[str]) -> Histories:
+        """A single call reads only the users that it names. Later calls share everyone's."""
+        if self._events is None:
+            raise SettingError("This model came without its users' events, so give a history.")
+        if engine.known is self._known and (users is None or next(self._calls) > 0):
+            follower = self.follower
+        else:
+            id_map = engine.known.id_map
+            follower = Follower(self._events, id_map, engine.items, self._settings, users)
+        try:
+            if log := self._log():
+                follower.catch_up(log)
+        except LogError as error:
+            warnings.append(f"The latest live events are left out. {error}")
+        return follower.histories
+
+    def _engine_of(self, known: Arrivals) -> Engine:
+        columns, fitted = self._columns, self._fitted
+        if columns is None and self._trained.has(ITEM_COLUMNS):
+            columns = self._trained.table(ITEM_COLUMNS)
+        items = Items(known.id_map, known.with_columns(columns))
+        return Engine(fitted.model, fitted.recipe.model, known, items, self._settings)
 
     @cached_property
     def _known(self) -> Arrivals:
@@ -170,43 +201,18 @@ class Recommender:
         with self._trained.verified():
             return Fitted.load(self._trained.folder / MODEL, self._device)
 
-    @cached_property
-    def _rows(self) -> pl.DataFrame:
-        if self._events is None:
-            raise SettingError("This model came without its users' events, so give a history.")
-        return in_domains_of(IdMap.read(self._trained), self._events.table(_EVENTS))
+
+def read_export(folder: Path) -> Result:
+    result = Result.read(folder)
+    if "settings" not in result.facts:
+        raise NextstopError(f"{folder} is no exported model. `nextstop export` writes one.")
+    if damaged := result.damaged_files():
+        raise NextstopError(f"{damaged[0]} is missing or damaged. Copy the folder again.")
+    return result
 
 
-def user_ids(users: Users) -> pl.Series:
-    """One id by itself is a user, and not a sequence of letters."""
-    listed = users if isinstance(users, Iterable) and not isinstance(users, str) else [users]
-    return pl.Series([str(user).strip() for user in listed], dtype=pl.String)
-
-
-def _require_request(model: ModelConfig, behaviours: int) -> None:
-    if behaviours and not model.takes_request:
-        raise SettingError(
-            f"This {model.name} gives one list whatever the behaviour. eidp and sasrec-sets can be "
-            "asked for one."
-        )
-
-
-def _require_facets(model: ModelConfig, log: Log) -> None:
-    if lost := " and ".join(sorted(model.needs() - log.offers())):
-        raise SettingError(f"{model.name} was trained with {lost}, which the events now lack.")
-
-
-def _unknowns(history: pl.DataFrame | None, id_map: IdMap, strangers: pl.Series) -> list[str]:
-    warnings = []
-    known = id_map.items
-    if history is not None and len(lost := history.join(known, ITEM, "anti", nulls_equal=True)):
-        warnings.append(
-            f"{len(lost):,} event(s) of the history are at items that the model does not know, "
-            f"such as {lost['item_id'][0]!r}, and were passed over."
-        )
-    if len(strangers):
-        warnings.append(
-            f"{len(strangers):,} user(s), such as {strangers[0]!r}, have no event at a known item "
-            "that the model reads, and get the most popular ones."
-        )
-    return warnings
+def _among_new(options: Options, known: Arrivals) -> Options:
+    if not known.has_new_items:
+        raise SettingError("There are no new items to rank. Give their content with --new-items.")
+    is_new = np.arange(len(known.id_map.items)) >= known.first_new
+    return replace(options, allowed=is_new if options.allowed is None else is_new & options.allowed)

@@ -1,26 +1,43 @@
-"""Finds the stored model that serves an experiment, to recommend with it or to export it."""
+"""Finds the stored model that serves a dataset, to recommend with it or to export it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TypedDict, Unpack
+from weakref import finalize
 
 import polars as pl
 
 from ...models import NextstopError
 from ...models.core import DamagedError, unknown
 from ...models.evaluation import require_length
+from ..live import EventLog, has_log, open_log
+from ..sources import ITEM
 from ..stages import RAW_EVENTS, RECOMMENDATIONS, TRAINED_MODEL, attempted
-from ..store import Dataset, IdMap, Key, Result, Stage, Task, Workspace
-from .history import History
-from .recommender import Recommender, Served, Users, user_ids, with_item_columns
+from ..store import Champion, Dataset, IdMap, Key, Result, Stage, Task, Workspace
+from .champions import champion
+from .item_columns import item_columns
+from .items import Items
+from .moments import When
+from .options import Ids, listed
+from .recommender import Recommender, read_export
+from .supplied import History
+from .tables import Served
 
 
 class Choices(TypedDict, total=False):
     """The further options of `Recommender.recommend`."""
 
     history: History | None
+    append: bool
+    at: When | None
+    near: str | Sequence[float] | None
+    within_km: float | None
+    category: Ids | None
+    candidates: Ids | Path | None
+    exclude: Ids | None
     new_only: bool
+    explain: bool
     behaviours: Sequence[str]
     new_items: str | Path | None
     new_users: str | Path | None
@@ -30,37 +47,118 @@ class Choices(TypedDict, total=False):
 def recommend(
     workspace: Workspace,
     dataset: str,
-    experiment: str,
+    experiment: str | None = None,
     *,
-    users: Users | None = None,
+    users: Ids | None = None,
     k: int = 10,
     device: str = "auto",
     **choices: Unpack[Choices],
 ) -> Served:
-    """Recommend with the last good model of `experiment`. See `Recommender.recommend`."""
+    """Recommend with the champion, or the last good model of `experiment`.
+
+    See `Recommender.recommend`. For many calls, `load_recommender` loads the model only once.
+    """
     loaded = workspace.dataset(dataset)
-    key, trained, warnings = _last_good(loaded, experiment)
-    given = choices.get("history") is not None
+    key, trained, warnings = _chosen(loaded, experiment)
     if not trained.facts["has_weights"]:
-        plain = not (given or any(choices.values()))
+        plain = all(v is None or v is False for n, v in choices.items() if n != "behaviours")
+        plain &= not choices.get("behaviours")
         lists = _stored_lists(loaded, key, users, k, plain=plain)
-        return with_item_columns(lists, IdMap.read(trained), warnings)
-    events = None if given else _stored(loaded, RAW_EVENTS)
-    served = Recommender(trained, loaded.settings, events, device).recommend(users, k=k, **choices)
-    return replace(served, warnings=warnings + served.warnings)
+        return _with_item_columns(loaded, lists, IdMap.read(trained), warnings)
+    reads_stored = choices.get("history") is None or choices.get("append", False)
+    model = on_dataset(loaded, trained, device, warnings, events=reads_stored)
+    return model.recommend(users, k=k, **choices)
+
+
+def similar(
+    workspace: Workspace,
+    dataset: str,
+    item: str | int,
+    *,
+    experiment: str | None = None,
+    k: int = 10,
+    device: str = "auto",
+) -> Served:
+    """An item's neighbours, by the champion or by `experiment`. See `Recommender.similar`."""
+    return _with_weights(workspace, dataset, experiment, device, events=False).similar(item, k=k)
+
+
+def load_recommender(
+    workspace: Workspace, dataset: str, experiment: str | None = None, *, device: str = "auto"
+) -> Recommender:
+    """Today's champion, or `experiment`, for many calls. Each call sees the latest live events."""
+    return _with_weights(workspace, dataset, experiment, device, events=True)
 
 
 def export(
     workspace: Workspace, dataset: str, experiment: str, folder: str | Path, *, events: bool = True
 ) -> list[str]:
     """Write the last good model to `folder`, for `Recommender.load`. Return any warnings."""
+    model = _with_weights(workspace, dataset, experiment, "auto", events=events)
+    model.save(folder)
+    return list(model.warnings)
+
+
+def require_champion(workspace: Workspace, dataset: str) -> Champion:
+    if (found := champion(workspace, dataset)) is None:
+        raise NextstopError(
+            f"{dataset} has no champion yet. `nextstop run {dataset}` chooses one, or name an "
+            "experiment."
+        )
+    return found
+
+
+def on_dataset(
+    dataset: Dataset, trained: Result, device: str, warnings: list[str], *, events: bool = True
+) -> Recommender:
+    """A model with its dataset's present settings, columns of items and, if wanted, events."""
+    columns, unread = item_columns(dataset)
+    raw = _stored(dataset, RAW_EVENTS) if events else None
+    log = _log_once_there(dataset)
+    return Recommender(trained, dataset.settings, raw, device, columns, log, warnings + unread)
+
+
+def _log_once_there(dataset: Dataset) -> Callable[[], EventLog | None]:
+    """Reading creates no log, so it needs no right to write."""
+    root, opened = dataset.workspace.root, list[EventLog]()
+
+    def log() -> EventLog | None:
+        if not opened and has_log(root, dataset.name):
+            opened.append(open_log(root, dataset.name, dataset.settings))
+            finalize(dataset, opened[0].close)
+        return opened[0] if opened else None
+
+    return log
+
+
+def _with_weights(
+    workspace: Workspace, dataset: str, experiment: str | None, device: str, *, events: bool
+) -> Recommender:
     loaded = workspace.dataset(dataset)
-    key, trained, warnings = _last_good(loaded, experiment)
+    key, trained, warnings = _chosen(loaded, experiment)
     if not trained.facts["has_weights"]:
         raise NextstopError(f"{experiment} came from a pack without its weights. {_retrain(key)}")
-    raw = _stored(loaded, RAW_EVENTS) if events else None
-    Recommender(trained, loaded.settings, raw).save(folder)
-    return warnings
+    return on_dataset(loaded, trained, device, warnings, events=events)
+
+
+def _chosen(dataset: Dataset, experiment: str | None) -> tuple[Key, Result, list[str]]:
+    if experiment is not None:
+        return _last_good(dataset, experiment)
+    chosen = require_champion(dataset.workspace, dataset.name)
+    key = Key(dataset.name, TRAINED_MODEL.name, chosen.experiment, chosen.seed)
+    return key, read_export(chosen.folder), []
+
+
+def _with_item_columns(
+    dataset: Dataset, lists: pl.DataFrame, id_map: IdMap, warnings: list[str]
+) -> Served:
+    columns, unread = item_columns(dataset)
+    items = Items(id_map, columns).table
+    first = ["user_id", "rank", "item_id", "score", "fallback"]
+    keys = [name for name in ITEM if name in items]
+    lists = lists.join(items, on=keys, maintain_order="left")
+    own = (lists[name] for name in items.columns[1:])
+    return Served(pl.DataFrame([*lists.select(first), *own]), warnings + unread)
 
 
 def _last_good(dataset: Dataset, experiment: str) -> tuple[Key, Result, list[str]]:
@@ -108,13 +206,13 @@ def _stored(dataset: Dataset, stage: Stage, like: Key | None = None) -> Result:
 
 
 def _stored_lists(
-    dataset: Dataset, key: Key, users: Users | None, k: int, *, plain: bool
+    dataset: Dataset, key: Key, users: Ids | None, k: int, *, plain: bool
 ) -> pl.DataFrame:
     """Serve the stored lists, which are all that a model without its weights can give."""
     require_length(k)
     stored = _stored(dataset, RECOMMENDATIONS, key)
     lists = stored.table("recommendations").filter(pl.col("rank") <= k)
-    ids = lists["user_id"] if users is None else user_ids(users)
+    ids = lists["user_id"] if users is None else pl.Series(listed(users), dtype=pl.String)
     if not plain or k > stored.facts["k"] or not ids.is_in(lists["user_id"].implode()).all():
         raise NextstopError(
             f"{key.experiment} came from a pack without its weights, so there are only the stored "

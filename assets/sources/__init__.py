@@ -7,6 +7,7 @@ from .database import connect
 from .domains import ITEM, assign_domains, names_target, side_of
 from .events import EVENT, duplicates, read_events
 from .file import File
+from .formats import is_delimited, open_source
 from .frames import numbered, repeated, stable_order
 from .guessing import guess_settings, with_date_order
 from .limits import ROW_LIMIT

@@ -78,6 +78,22 @@ class IdMap:
         kinds = len(self.behaviour_names()), len(self.behaviour_names(target=False))
         return Catalogue(len(self.items), len(self.users), coordinates, category, sources, *kinds)
 
+    def known(self, events: pl.DataFrame, among: list[int] | None = None) -> pl.DataFrame:
+        """The `events` that a model can read, with their `item` and any behaviours as `bits`.
+
+        Args:
+            among: The only items to look for.
+        """
+        ids = self.items.select(ITEM)
+        if among is None:
+            indices = ids.with_row_index("item")
+        else:
+            indices = ids[among].with_columns(item=pl.Series(among, dtype=pl.UInt32))
+        known = events.join(indices, on=ITEM, nulls_equal=True, maintain_order="left")
+        if self.behaviours is None or "behaviours" not in events:
+            return known
+        return known.with_columns(bits=_bits(self.behaviour_names())).filter(pl.col("bits") > 0)
+
     def log(
         self, events: pl.DataFrame, *, repeats: bool, user_ids: pl.Series | None = None
     ) -> tuple[Log, pl.Series]:
@@ -87,12 +103,8 @@ class IdMap:
         empty ones. Events without a `part` are history.
         """
         ids = (events["user_id"] if user_ids is None else user_ids).unique().sort()
-        indices = self.items.select(ITEM).with_row_index("item")
-        known = events.join(indices, on=ITEM, nulls_equal=True, maintain_order="left")
-        known = known.with_columns(sequence=_index_in("user_id", ids)).drop_nulls("sequence")
-        if has_sets := self.behaviours is not None and "behaviours" in events:
-            bits = _bits(self.behaviour_names())
-            known = known.with_columns(bits=bits).filter(pl.col("bits") > 0)
+        known = self.known(events).with_columns(sequence=_index_in("user_id", ids))
+        known = known.drop_nulls("sequence")
         timed = not events["timestamp"].has_nulls()
         parts = known["part"] if "part" in known else pl.repeat("history", len(known), eager=True)
         user = pl.DataFrame({"user_id": ids}).select(_index_in("user_id", self.users["user_id"]))
@@ -105,7 +117,7 @@ class IdMap:
             time=_ints(known["timestamp"].dt.epoch("s")) if timed else None,
             hour=_ints(known["hour_of_week"]) if timed else None,
             repeats=repeats,
-            behaviour=_ints(known["bits"]) if has_sets else None,
+            behaviour=_ints(known["bits"]) if "bits" in known else None,
             ordered=timed or not events["order"].has_nulls(),
         )
         return log, ids

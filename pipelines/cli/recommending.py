@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 from .options import (
     Context,
@@ -14,16 +14,38 @@ from .options import (
     workspace_of,
 )
 
+Length = Annotated[int, Option("-k", help="The length of each list.")]
+
 
 def recommend(
     context: Context,
     dataset: str,
-    experiment: str,
+    experiment: Annotated[str | None, Argument(help="Default: the champion.")] = None,
     users: Annotated[list[str] | None, Option("--user", metavar="ID", help="Default: all.")] = None,
     history: Annotated[
         Path | None, Option(help="Events to use in place of the stored ones.")
     ] = None,
-    k: Annotated[int, Option("-k", help="The length of each list.")] = 10,
+    append: Annotated[bool, Option("--append", help="Add --history to the stored ones.")] = False,
+    k: Length = 10,
+    at: Annotated[
+        str | None,
+        Option(metavar="TIME", help="Such as now or '2012-04-03 18:00'. Without a zone, local."),
+    ] = None,
+    near: Annotated[
+        str | None, Option(metavar="LAT,LON", help="Where the user is, if not at their last place.")
+    ] = None,
+    within_km: Annotated[
+        float | None, Option(metavar="X", help="Keep the items this close to the user.")
+    ] = None,
+    categories: Annotated[
+        list[str] | None,
+        Option("--category", metavar="NAME", help="Keep the items in it. * is any text."),
+    ] = None,
+    candidates: Annotated[
+        Path | None, Option(metavar="FILE", help="Keep the items whose ids it lists.")
+    ] = None,
+    exclude: Annotated[list[str] | None, Option(metavar="ID", help="Leave this item out.")] = None,
+    explain: Annotated[bool, Option("--explain", help="Give the reason for each item.")] = False,
     new_only: Annotated[bool, Option("--new-only", help="Leave out visited items.")] = False,
     behaviours: Annotated[
         list[str] | None,
@@ -49,7 +71,15 @@ def recommend(
         experiment,
         users=users or None,
         history=history,
+        append=append,
         k=k,
+        at=at,
+        near=near,
+        within_km=within_km,
+        category=categories or None,
+        candidates=candidates,
+        exclude=exclude or None,
+        explain=explain,
         new_only=new_only,
         behaviours=behaviours or (),
         new_items=new_items,
@@ -57,6 +87,29 @@ def recommend(
         among_new=among_new,
         device=device,
     )
+    warn(served.warnings)
+    print_rows(served.lists, csv=csv, verbatim=verbatim)
+
+
+def similar(
+    context: Context,
+    dataset: str,
+    item: str,
+    experiment: Annotated[
+        str | None, Option("--experiment", "-e", help="Default: the champion.")
+    ] = None,
+    k: Length = 10,
+    csv: Csv = False,
+    verbatim: Verbatim = False,
+    device: Device = "auto",
+    home: Home = None,
+) -> None:
+    """The items that are most like ITEM."""
+    from ... import assets
+    from ..console import print_rows, warn
+
+    workspace = workspace_of(context, home)
+    served = assets.similar(workspace, dataset, item, experiment=experiment, k=k, device=device)
     warn(served.warnings)
     print_rows(served.lists, csv=csv, verbatim=verbatim)
 

@@ -11,7 +11,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from nextstop.assets import Recommender, export, recommend, stages
-from nextstop.assets.serving.index import HistoryIndex
+from nextstop.assets.serving.histories import Histories
 from nextstop.models import Fitted, NextstopError
 
 USER = "sim-user-003"
@@ -58,12 +58,12 @@ def test_later_calls_share_one_index_and_give_the_lists_of_a_first_call(
     export(town.workspace, town.name, "tiny", out := tmp_path / "out")
     calls = [[USER], [USER], ["sim-user-007", USER], [USER, "zz-stranger"], ["a-stranger"], []]
     expected = [Recommender.load(out).recommend(users, new_only=True).lists for users in calls]
-    indexed, index = [], HistoryIndex.of
-    monkeypatch.setattr(HistoryIndex, "of", lambda *own: indexed.append(len(own[1])) or index(*own))
+    indexed, index = [], Histories.of
+    monkeypatch.setattr(Histories, "of", lambda *own: indexed.append(len(own[0])) or index(*own))
     model = Recommender.load(out)
     for users, lists in zip(calls, expected, strict=True):
         assert_frame_equal(model.recommend(users, new_only=True).lists, lists, abs_tol=1e-5)
-    assert indexed == [1, town.events["user_id"].n_unique(), 2, 1]
+    assert indexed == [len(town.events.filter(user_id=USER)), len(town.events)]
 
 
 def test_without_its_events_a_folder_serves_histories_alone(town, tmp_path):
