@@ -1,16 +1,21 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test test-slow ui lint install
+.PHONY: run serve test test-slow ui lint install
 
 run: install
 	$(BIN)/nextstop run
+
+# The run does nothing once the demo is trained.
+serve: install
+	$(BIN)/nextstop run demo
+	$(BIN)/nextstop serve demo
 
 # Each core has a test process, so one with more threads would only wait for the others.
 test: install
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=auto --dist=worksteal
 
-# Every model on a simulated GPU, a real UI, and the soak test of 100 faults.
+# Every model on a simulated GPU, a real UI, 50 kills of a server, and the soak test of 100 faults.
 test-slow: install
 	OMP_NUM_THREADS=1 $(BIN)/pytest -m slow --capture=no
 

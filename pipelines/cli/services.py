@@ -1,11 +1,12 @@
 """The commands that keep running until they are stopped."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
-from typer import Option
+from typer import Argument, Option
 
-from .options import Context, Home, workspace_of
+from .options import Context, Device, Home, workspace_of
 
 
 def ui(
@@ -17,6 +18,26 @@ def ui(
     from ..ui import serve
 
     raise typer.Exit(serve(workspace_of(context, home), port))
+
+
+def serve(
+    context: Context,
+    datasets: Annotated[
+        list[str] | None, Argument(metavar="[DATASET]...", help="Default: all with a champion.")
+    ] = None,
+    model: Annotated[
+        Path | None, Option(metavar="FOLDER", help="An exported model, in place of the champion.")
+    ] = None,
+    host: Annotated[str, Option(help="Any but loopback needs $NEXTSTOP_TOKEN.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535, help="0 takes any free one.")] = 8000,
+    device: Device = "cpu",
+    home: Home = None,
+) -> None:
+    """Answer requests over HTTP with each dataset's champion, and take live events."""
+    from ...server import run_server
+
+    workspace = workspace_of(context, home)
+    run_server(workspace, datasets or (), model=model, host=host, port=port, device=device)
 
 
 def worker(

@@ -1,8 +1,8 @@
 """Every `nextstop` command and Python example of the manual, on simulated stand-ins for its files.
 
 To be quick, models train for one epoch, and a study has two arms and one seed. Only the README's
-runs are kept on disk, and have their page drawn. `ui` and `worker`, which never end, are only
-parsed.
+runs are kept on disk, and have their page drawn. `ui`, `worker` and `serve`, which never end,
+are only parsed.
 """
 
 import shlex
@@ -25,6 +25,7 @@ WITH_COMMANDS = [
 ]
 BEFORE = {"recommending": "nextstop run nyc -e habit"}
 NOT_OURS = ("make", "export", "python -m venv", "python benchmarks/", "rectools/", "recbole/")
+NOT_OURS += ("curl",)
 
 
 @pytest.fixture
@@ -76,7 +77,7 @@ def test_the_pages_commands_succeed(page, hurried, nextstop, monkeypatch, reques
             write_stand_in(word.rpartition("=")[2])
         if arguments[0] == "add":  # a page may show several ways to add one dataset
             arguments.append("--replace")
-        ran = nextstop(*arguments, *["--help"] * (arguments[0] in ("ui", "worker")))
+        ran = nextstop(*arguments, *["--help"] * (arguments[0] in ("ui", "worker", "serve")))
         assert ran.code == 0, f"{shlex.join(words)}\n{ran.err}"
         assert ran.out.strip()
     for code in blocks(page, "python"):

@@ -1,0 +1,99 @@
+"""`nextstop serve`: chooses what to serve, and listens."""
+
+import gc
+import logging
+import os
+import socket
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+import uvicorn
+
+from ..assets import Workspace
+from ..assets.serving import champion
+from ..assets.settings import is_name, require_name
+from ..models import NextstopError, SettingError
+from .access import TOKEN_VARIABLE, is_loopback
+from .application import create_app
+from .logs import log
+from .origins import Origin
+
+_GRACE_SECONDS = 10
+# Longer than the idle time of the usual load balancers, so that it is they who close a connection.
+_KEEP_ALIVE_SECONDS = 75
+
+
+def run_server(
+    workspace: Workspace,
+    datasets: Sequence[str] = (),
+    *,
+    model: str | Path | None = None,
+    host: str = "127.0.0.1",
+    port: int = 8000,
+    device: str = "cpu",
+) -> None:
+    """Serve until SIGINT or SIGTERM. Requests that are under way are then finished."""
+    token = os.environ.get(TOKEN_VARIABLE, "").strip() or None
+    if token is None and not is_loopback(host):
+        raise SettingError(
+            f"{host} is not loopback, so other machines could read people's movements. Set "
+            f"{TOKEN_VARIABLE} to a long, random secret, which callers send as a bearer token."
+        )
+    logging.basicConfig(format="%(asctime)s %(message)s")
+    log.setLevel(logging.INFO)
+    origins = _origins(workspace, datasets, model, device)
+    with _bound(host, port) as listener:
+        if "OMP_NUM_THREADS" not in os.environ:
+            torch.set_num_threads(1)  # a request is too small to be worth waking others for
+        gc.freeze()  # or every full collection would walk through all that has been imported
+        config = uvicorn.Config(
+            create_app(origins, token),
+            ws="none",
+            access_log=False,  # an address holds a user and a position
+            log_level="warning",
+            server_header=False,
+            timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+            timeout_graceful_shutdown=_GRACE_SECONDS,
+        )
+        listener.listen(config.backlog)
+        name = f"[{host}]" if ":" in host else host
+        print(f"Listening on http://{name}:{listener.getsockname()[1]}", flush=True)
+        uvicorn.Server(config).run([listener])
+
+
+def _origins(
+    workspace: Workspace, datasets: Sequence[str], model: str | Path | None, device: str
+) -> list[Origin]:
+    if model is not None:
+        folder = Path(model).absolute()
+        if len(datasets) > 1 or not (datasets or is_name(folder.name)):
+            raise SettingError("With --model, give one DATASET as the name to serve it under.")
+        name = require_name("a dataset", datasets[0] if datasets else folder.name)
+        return [Origin(workspace, name, folder, device)]
+    names = [workspace.dataset(name).name for name in dict.fromkeys(datasets)]
+    for name in () if datasets else filter(is_name, workspace.names("datasets")):
+        if champion(workspace, name):
+            names.append(name)
+        else:
+            log.warning("Warning: %s has no champion yet, and is not served.", name)
+    if not names:
+        raise NextstopError(
+            f"No dataset in {workspace.root} has a champion yet. `nextstop run` chooses one, and "
+            "in an empty workspace adds a demo."
+        )
+    return [Origin(workspace, name, None, device) for name in names]
+
+
+def _bound(host: str, port: int) -> socket.socket:
+    """A port that is taken is found before any model is loaded. Callers are refused until then."""
+    listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    try:
+        listener.bind((host, port))
+    except OSError as error:
+        listener.close()
+        raise NextstopError(
+            f"Cannot listen on {host}, port {port}: {error.strerror}. Check --host and --port."
+        ) from error
+    return listener
