@@ -95,7 +95,10 @@ def add_dataset(
         dataset.experiment(experiment)
     spelt_out = dataset.settings.spelt_out()
     if path.exists() and not replace and path.read_bytes() != tomli_w.dumps(spelt_out).encode():
-        raise NextstopError(f"{path} exists. Edit it, choose another name, or pass --replace.")
+        timed = dataset.settings.timed_defaults()  # which 0.1.0 did not list
+        spelt_out["experiments"] = [each for each in spelt_out["experiments"] if each not in timed]
+        if path.read_bytes() != tomli_w.dumps(spelt_out).encode():
+            raise NextstopError(f"{path} exists. Edit it, choose another name, or pass --replace.")
     tables = dataset.content_files.items()
     content = {side: read_table(file, side, dataset.settings) for side, file in tables}
     try:

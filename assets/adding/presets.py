@@ -1,6 +1,6 @@
 """Public datasets: their settings, their terms, and where their owners keep them."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -84,6 +84,20 @@ def _foursquare(city: str, zone: str, rows: int) -> Preset:
     )
 
 
+_NEW_YORK = _foursquare("NYC", "America/New_York", 227_428)
+_GETNEXT_CITATION = (
+    f'{_NEW_YORK.citation} For the split: Yang, Liu and Zhao, "GETNext: Trajectory Flow Map '
+    'Enhanced Transformer for Next POI Recommendation", SIGIR 2022.'
+)
+# GETNext published its split of New York, but not the code that made it. These settings rebuild it.
+_GETNEXT_SPLIT = {
+    "filter.repeat_minutes": 10,
+    "filter.core": 10,
+    "filter.min_length": 0,
+    "split.method": "sessions",
+}
+
+
 def _snap(name: str, settings: dict[str, Any]) -> Preset:
     return Preset(
         'Cho, Myers and Leskovec, "Friendship and Mobility: User Movement in Location-Based Social '
@@ -96,7 +110,20 @@ def _snap(name: str, settings: dict[str, Any]) -> Preset:
 
 
 PRESETS = {
-    "foursquare-nyc": _foursquare("NYC", "America/New_York", 227_428),
+    "foursquare-nyc": _NEW_YORK,
+    "foursquare-nyc-sessions": replace(
+        _NEW_YORK, citation=_GETNEXT_CITATION, settings=_NEW_YORK.settings | _GETNEXT_SPLIT
+    ),
+    "nyc-sthgcn": Preset(
+        _GETNEXT_CITATION,
+        "No open licence is stated.",
+        settings={
+            "time.zone": "America/New_York",
+            "filter.core": 0,
+            "filter.min_length": 0,
+            "columns.split": "split",
+        },
+    ),
     "foursquare-tky": _foursquare("TKY", "Asia/Tokyo", 573_703),
     "brightkite": _snap(
         "brightkite", {"filter.ignore_items": ["0" * 32, "ede07eeea22411dda0ef53e233ec57ca"]}

@@ -2,3 +2,4 @@
 
 from .epochs import epochs_chart
 from .stage import REPORT, Report, is_published, read_report
+from .tracks import Track

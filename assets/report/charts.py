@@ -64,14 +64,16 @@ def _chart(count: int, columns: int, height: float, **share: Any) -> Iterator[_C
 
 
 def learning_curves(
-    groups: Mapping[str, Mapping[str, Entry]], baselines: Mapping[str, float], measure: str
+    groups: Mapping[str, Mapping[str, Entry]],
+    baselines: Mapping[str, Mapping[str, float]],
+    measure: str,
 ) -> str:
-    """Plot validation by epoch, one panel for each group. A dot marks the kept epoch."""
+    """Plot validation by epoch, a panel for each group and its baselines. Dots mark kept epochs."""
     with _chart(len(groups), min(len(groups), 2), 3.1, sharey=True) as chart:
         for panel, (title, lines) in zip(chart.panels, groups.items(), strict=True):
             for number, (label, entry) in enumerate(lines.items()):
                 _curves(panel, entry, label, number)
-            for name, level in baselines.items():
+            for name, level in baselines[title].items():
                 panel.axhline(level, color="#8a94a3", dashes=(4, 3), lw=1, label=name)
             panel.set(title=title, xlabel="epoch", ylabel=f"validation {measure}")
             panel.xaxis.set_major_locator(MaxNLocator(integer=True))

@@ -25,6 +25,9 @@ def cold_section(task: Task, by_slice: Mapping[str, Comparison]) -> Facts | None
         "of_items": "part" in items,
         "candidates": {"warm": warm, "cold": cold or warm, "mixed": warm + cold},
         "slices": by_slice,
-        "boards": {name: each.leaderboard().to_dicts() for name, each in by_slice.items()},
+        "boards": {
+            name: {row["experiment"]: row for row in each.leaderboard().to_dicts()}
+            for name, each in by_slice.items()
+        },
         "first_chart": charts.first_events(curves) if curves else None,
     }

@@ -19,6 +19,7 @@ from ...models.evaluation import (
 )
 from ..store import Facts, Schema, StudyRun
 from .entries import Entry
+from .tracks import Track
 
 Pair = tuple[str, str]
 
@@ -26,7 +27,10 @@ Pair = tuple[str, str]
 class Compared(Schema):
     experiment: str
     oracle: bool
-    variant: str | None = pa.Field(nullable=True)  # a report from 0.1.0 has no such column
+    # A report from 0.1.0 lacks these three columns. The last is null except on the track `time`.
+    variant: str | None = pa.Field(nullable=True)
+    track: str | None = pa.Field(nullable=True)
+    lead_minutes: int | None = pa.Field(ge=0, nullable=True)
     of_events: bool
     seeds: int = pa.Field(ge=0)
     value: float = pa.Field(ge=0, le=1, nullable=True)
@@ -59,6 +63,13 @@ class Leaderboard(Compared):
     experiment: str = pa.Field(unique=True)
     baseline: bool
 
+    @pa.dataframe_check(error="no experiment held against one of another track")
+    def within_tracks(cls, data: pa.PolarsData) -> pl.LazyFrame:
+        if "track" not in data.lazyframe.collect_schema():
+            return pl.LazyFrame({"sound": [True]})
+        among_its_own = pl.col("against").is_in(pl.col("experiment").implode())
+        return data.lazyframe.select(among_its_own.over("track", "lead_minutes").fill_null(True))
+
 
 class Studies(Compared):
     """Each arm of each study has metrics in [0, 1], or none if it has not run."""
@@ -78,16 +89,32 @@ class Difference(NamedTuple):
     difference_high: float | None
 
 
+class Board(NamedTuple):
+    """The leaderboard of one track. Nothing in it is held against another track.
+
+    Attributes:
+        names: Its experiments, the baselines first.
+        leader: The best of them on validation. None if there is no validation.
+        rival: The runner-up on validation.
+        reference: What its differences are against: its best baseline on validation, or its leader.
+        differences: Those of its rows, and the leader's over its rival, corrected together.
+    """
+
+    track: Track
+    names: list[str]
+    leader: str | None
+    rival: str | None
+    reference: str | None
+    differences: dict[Pair, Difference]
+
+
 class Comparison:
     """Experiments that ranked the same test events, over one set of resampled users.
 
     Attributes:
         measure: The metric that is compared.
         users: How many users were tested. For a mean of slices, those of the smallest slice.
-        leader: The best experiment on validation, oracles aside. None if there is no validation.
-        rival: The runner-up on validation.
-        reference: What the leaderboard's differences are against: the best baseline on validation.
-        differences: Those of the leaderboard, and the leader's over its rival, corrected together.
+        boards: The leaderboard of each track that has an experiment.
     """
 
     def __init__(self, entries: list[Entry], measure: Measure) -> None:
@@ -97,15 +124,21 @@ class Comparison:
         self.users, self._samples = _resample(tested, measure.slices)
         valid = {e.name: fmean(seeds) for e in tested if (seeds := e.measured(measure, "valid"))}
         self.valid = valid
-        self.oracles = [entry.name for entry in entries if entry.recipe.model.oracle]
-        ranked = sorted((n for n in valid if n not in self.oracles), key=lambda name: -valid[name])
-        self.leader, self.rival = [*ranked, None, None][:2]
-        baselines = (n for n in ranked or self.means if self.entries[n].recipe.model.baseline)
-        self.reference = next(baselines, self.leader)
-        pairs = [(name, self.reference) for name in self.means if self.reference]
-        if self.leader and self.rival and self.leader != self.reference:
-            pairs.append((self.leader, self.rival))
-        self.differences = self.corrected(pairs)
+        self.boards = {
+            track: self._board(track) for track in dict.fromkeys(e.track for e in entries)
+        }
+
+    def _board(self, track: Track) -> Board:
+        names = [name for name, entry in self.entries.items() if entry.track == track]
+        tested = [name for name in names if name in self.means]
+        ranked = sorted((n for n in tested if n in self.valid), key=lambda name: -self.valid[name])
+        leader, rival = [*ranked, None, None][:2]
+        baselines = (name for name in ranked or tested if self.entries[name].recipe.model.baseline)
+        reference = next(baselines, leader)
+        pairs = [(name, reference) for name in tested if reference]
+        if leader and rival and leader != reference:
+            pairs.append((leader, rival))
+        return Board(track, names, leader, rival, reference, self.corrected(pairs))
 
     @property
     def has_intervals(self) -> bool:
@@ -125,9 +158,10 @@ class Comparison:
 
     def leaderboard(self) -> pl.DataFrame:
         rows = [
-            self._row(name, self.reference, self.differences)
-            | {"baseline": entry.recipe.model.baseline}
-            for name, entry in self.entries.items()
+            self._row(name, board.reference, board.differences)
+            | {"baseline": self.entries[name].recipe.model.baseline}
+            for board in self.boards.values()
+            for name in board.names
         ]
         return pl.DataFrame(rows, schema=Leaderboard.dtypes())
 
@@ -146,8 +180,11 @@ class Comparison:
     def _row(self, name: str, against: str | None, differences: dict[Pair, Difference]) -> Facts:
         entry = self.entries.get(name)
         row: Facts = {"experiment": name, "seeds": len(entry.seeds) if entry else 0}
-        row |= {"oracle": name in self.oracles, "of_events": bool(entry and entry.of_events)}
-        row["variant"] = entry and entry.recipe.model.variant
+        row |= {"oracle": False, "of_events": False}
+        if entry:
+            model, (track, lead) = entry.recipe.model, entry.track
+            row |= {"oracle": model.oracle, "of_events": entry.of_events, "variant": model.variant}
+            row |= {"track": track, "lead_minutes": lead if track == "time" else None}
         if entry and name in self.means:
             values = entry.measured(self.measure)
             row |= interval(self._samples[name])._asdict() if self.has_intervals else {}

@@ -12,6 +12,7 @@ from ...models.data import Floats
 from ...models.evaluation import Measure
 from ..stages import EVALUATION, SOURCE_ENCODER, TARGET_ENCODER, TRAINED_MODEL, Standing, measured
 from ..store import Result, Stage
+from .tracks import Track
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,10 @@ class Entry:
         """The experiment's name, with the variant of its method where the name could mislead."""
         variant = self.recipe.model.variant
         return f"{self.name} [{variant}]" if variant else self.name
+
+    @property
+    def track(self) -> Track:
+        return Track.of(self.recipe.model)
 
     @property
     def headline(self) -> str:
@@ -120,7 +125,7 @@ class Entry:
 
 
 def entries(standings: list[Standing], measure: Measure) -> list[Entry]:
-    """The experiments with a fresh seed: baselines first, then by their validation metric."""
+    """The experiments with a fresh seed, by track: baselines first, then by validation."""
     found = []
     fresh = (standing for standing in standings if standing.state == "fresh")
     for name, group in groupby(fresh, key=lambda standing: standing.experiment):
@@ -134,9 +139,10 @@ def entries(standings: list[Standing], measure: Measure) -> list[Entry]:
     return sorted(found, key=lambda entry: _sort_key(entry, measure))
 
 
-def _sort_key(entry: Entry, measure: Measure) -> tuple[bool, float]:
+def _sort_key(entry: Entry, measure: Measure) -> tuple[tuple[int, int], bool, float]:
     valid = fmean(entry.measured(measure, "valid") or [0])
-    return (False, valid) if entry.recipe.model.baseline else (True, -valid)
+    is_baseline = entry.recipe.model.baseline
+    return entry.track.place, not is_baseline, valid if is_baseline else -valid
 
 
 def _stored(standing: Standing, stage: Stage) -> Result:

@@ -41,7 +41,7 @@ def render(
         name=task.dataset.name,
         version=version("nextstop"),
         comparison=comparison,
-        leaderboard=tables["leaderboard"].to_dicts(),
+        leaderboard={row["experiment"]: row for row in tables["leaderboard"].to_dicts()},
         entries=entries,
         trained=trained,
         left_out=[standing for standing in standings if standing.state != "fresh"],
@@ -105,11 +105,15 @@ def _curves(comparison: Comparison, lines: Iterable[tuple[str, str, Entry]]) -> 
         if entry.name in comparison.valid:
             marks = entry.title.removeprefix(entry.name) + " [oracle]" * entry.recipe.model.oracle
             groups.setdefault(title, {})[label + marks] = entry
-    reference = comparison.entries.get(comparison.reference or "")
-    levels = {}
-    if reference and reference.recipe.model.baseline and reference.name in comparison.valid:
-        levels[reference.name] = comparison.valid[reference.name]
+    levels = {title: _baselines(comparison, panel.values()) for title, panel in groups.items()}
     return charts.learning_curves(groups, levels, str(comparison.measure)) if groups else None
+
+
+def _baselines(comparison: Comparison, entries: Iterable[Entry]) -> dict[str, float]:
+    """The validation metric of the best baseline on each of these experiments' tracks."""
+    names = (comparison.boards[entry.track].reference or "" for entry in entries)
+    known = (name for name in names if name in comparison.valid)
+    return {n: comparison.valid[n] for n in known if comparison.entries[n].recipe.model.baseline}
 
 
 def _buckets(trained: list[Entry], kind: str) -> str | None:

@@ -33,7 +33,7 @@ class Report:
     Attributes:
         path: The report's HTML page.
         measure: The metric that the two tables call `value`, such as NDCG@10.
-        leaderboard: A row for each fresh experiment, the baselines first.
+        leaderboard: A row for each fresh experiment, by `track`, with its baselines first.
         studies: A row for each arm of each study that has been run.
         champion: The name of the model that serves, if there is one.
     """
@@ -140,7 +140,7 @@ def is_published(task: Task, result: Result) -> bool:
 REPORT = Stage(
     name="report",
     description="One page that compares the dataset's fresh experiments, and names the others.",
-    version=2,
+    version=3,
     upstream=(DATASET_PROFILE, CONTENT_FEATURES),
     inputs=_inputs,
     build=_build,

@@ -28,7 +28,7 @@ from ..store import Dataset, Facts, Key, Result, Stage, Task, Workspace
 
 _TYPES = {
     "VARCHAR": "dataset experiment user_id item_id domain category part slice metric name km step "
-    "side column kind file problem",
+    "side column kind file problem track",
     "BIGINT": "seed position epoch targets k n pairs fifth events users items terms line",
     "DOUBLE": "order latitude longitude loss valid_ndcg valid_recall seconds score share "
     "unseen_rank filled rating",
@@ -47,7 +47,7 @@ class Origin(NamedTuple):
 
     key: Key
     result: Result | None
-    oracle: bool = False
+    track: str | None = None
     fault: str | None = None
 
 
@@ -55,7 +55,7 @@ class Origin(NamedTuple):
 class View:
     """A view of one stage's `table`, with the rows of all datasets, experiments and seeds.
 
-    A column that a dataset lacks is null, and `oracle` comes from the experiment's model.
+    A column that a dataset lacks is null. `track` and `oracle` come from the experiment's model.
 
     Attributes:
         lowest_seed: Show one seed of each experiment, and no `seed` column.
@@ -75,7 +75,7 @@ class View:
         columns = labels + self.columns.split()
         nulls = (f'NULL::{_TYPE.get(c, self.other_type)} AS "{c}"' for c in columns)
         selects = [f"SELECT {', '.join(nulls)} WHERE false"]  # gives every column its type
-        for key, result, oracle, fault in sources:
+        for key, result, track, fault in sources:
             constants = ", ".join(
                 f'{duckdb.ConstantExpression(getattr(key, label))} AS "{label}"' for label in labels
             )
@@ -85,7 +85,7 @@ class View:
             else:
                 file = duckdb.ConstantExpression(glob.escape(str(result.path(self.table))))
                 selects.append(
-                    f"SELECT {constants}, {oracle} AS oracle, * "
+                    f"SELECT {constants}, '{track}' AS track, {track == 'oracle'} AS oracle, * "
                     f"FROM read_parquet({file}, hive_partitioning = false)"
                 )
         shown = ", ".join(f'"{column}"' for column in columns)
@@ -106,20 +106,20 @@ VIEWS = {
     "distances": View(DATASET_PROFILE, "distances", "km pairs share"),
     "content": View(CONTENT_FEATURES, "content_columns", "side column kind terms filled"),
     "epochs": View(
-        TRAINED_MODEL, "epochs", "epoch loss valid_ndcg seconds targets oracle valid_recall"
+        TRAINED_MODEL, "epochs", "epoch loss valid_ndcg seconds targets oracle valid_recall track"
     ),
     "diagnostics": View(TRAINED_MODEL, "diagnostics", "epoch name share"),
     "ranks": View(
         EVALUATION,
         "ranks",
-        "user_id position item_id rank is_repeat unseen_rank domain oracle",
+        "user_id position item_id rank is_repeat unseen_rank domain oracle track",
     ),
-    "metrics": View(EVALUATION, "metrics", "part slice metric k value n oracle"),
-    "rank_buckets": View(EVALUATION, "rank_buckets", "fifth users share oracle"),
+    "metrics": View(EVALUATION, "metrics", "part slice metric k value n oracle track"),
+    "rank_buckets": View(EVALUATION, "rank_buckets", "fifth users share oracle track"),
     "recommendations": View(
         RECOMMENDATIONS,
         "recommendations",
-        "user_id rank item_id score domain",
+        "user_id rank item_id score domain track",
         lowest_seed=True,
         other_type="BIGINT",
     ),
@@ -202,7 +202,7 @@ class Database:
         self.warnings = list(dict.fromkeys(self.warnings))
 
     def _add(
-        self, name: str, key: Key, find: Callable[[], Result | None], oracle: bool = False
+        self, name: str, key: Key, find: Callable[[], Result | None], track: str | None = None
     ) -> None:
         """Add the result that `find` gives to the view `name`, or else record its damage."""
         try:
@@ -221,7 +221,7 @@ class Database:
         if result.rejected:
             self.warnings.append(f"{key} failed a check, and is left out of {name}.")
         else:
-            self._sources[name].append(Origin(key, result, oracle))
+            self._sources[name].append(Origin(key, result, track))
 
     def _add_data(self, dataset: str) -> None:
         for name, view in VIEWS.items():
@@ -262,7 +262,7 @@ class Database:
                 last = [origin.key for origin in self._sources[name][-1:]]
                 has_lower_seed = [replace(each, seed=seed) for each in last] == [key]
                 if not (view.lowest_seed and has_lower_seed):
-                    self._add(name, key, partial(standing.result, view.stage), standing.oracle)
+                    self._add(name, key, partial(standing.result, view.stage), standing.track)
 
 
 _STALE_TABLE = (

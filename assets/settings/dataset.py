@@ -89,8 +89,10 @@ class DatasetSettings(Config):
             raise ValueError("filter.min_rating needs columns.rating.")
         if self.content and self.domains:
             raise ValueError("content is for one domain.")
-        if self.split.method == "global-time" and not columns.time:
-            raise ValueError("the split global-time needs columns.time.")
+        if self.split.cuts_all_at_once and not columns.time:
+            raise ValueError(f"the split {self.split.method} needs columns.time.")
+        if self.filter.repeat_minutes and not columns.time:
+            raise ValueError("filter.repeat_minutes needs columns.time.")
         if self.filter.scope == "training" and self.split.method != "global-time":
             raise ValueError(
                 'filter.scope = "training" is for the split global-time. Remove it for this one.'
@@ -214,4 +216,10 @@ class DatasetSettings(Config):
         trained = ["sasrec+uniform", f"sasrec+{hard}"]
         if self.behaviour_kinds and not self.domains:
             trained = ["sasrec+full", "sasrec-sets", "eidp"]
-        return ["popular", personal, *nearest, "habit", *trained]
+        return ["popular", personal, *nearest, "habit", *trained, *self.timed_defaults()]
+
+    def timed_defaults(self) -> list[str]:
+        """Those of the default experiments that are on the track `time`."""
+        if self.held_out != "events" or not self.columns.time:
+            return []
+        return ["most-visited-now"] * self.allows_repeats

@@ -1,6 +1,7 @@
 """The tables within `datasets/NAME.toml`, each checked by itself."""
 
 from dataclasses import dataclass, field, replace
+from datetime import timedelta
 from functools import cache
 from math import inf
 from typing import Annotated, Literal, Self
@@ -175,7 +176,13 @@ class ContentSettings(Config):
 
 @dataclass(frozen=True, kw_only=True)
 class Filter(Config):
-    """Which events are kept. `scope` says if `all` rows count (the default), or `training` only."""
+    """Which events are kept.
+
+    Attributes:
+        repeat_minutes: An event is dropped if its user's last one was at the same item, and less
+            than this long before.
+        scope: Whether `all` rows count (the default), or `training` ones only.
+    """
 
     core: int = bounded(5, 0, MOST)
     user_core: int | None = bounded(None, 0, MOST)
@@ -184,6 +191,7 @@ class Filter(Config):
     min_targets: int | None = bounded(None, 0, MOST)
     min_rating: float | None = bounded(None, -MOST, MOST)
     ignore_items: Names | None = None
+    repeat_minutes: float | None = bounded(None, 0, MOST)
     count: Literal["events", "distinct"] = "events"
     scope: Literal["all", "training"] | None = None
 
@@ -228,7 +236,12 @@ class PartLabels(Config):
 
 @dataclass(frozen=True, kw_only=True)
 class Split(Config):
-    """How events are split. `auto` means `per-user`, or `random` for a log without an order."""
+    """How events are split. `auto` means `per-user`, or `random` for a log without an order.
+
+    Attributes:
+        gap_hours: Under `sessions`, a longer gap ends a session. By default 24.
+        min_session: Under `sessions`, the fewest events of a session that is kept. By default 3.
+    """
 
     method: Literal[
         "auto",
@@ -236,6 +249,7 @@ class Split(Config):
         "global-time",
         "leave-one-out",
         "column",
+        "sessions",
         "random",
         "cold-items",
         "cold-users",
@@ -243,6 +257,8 @@ class Split(Config):
     ratios: tuple[float, float, float] = (8, 1, 1)
     labels: PartLabels | None = None
     seed: int = bounded(0, 0, MOST)
+    gap_hours: float | None = bounded(None, 0, 1_000_000)
+    min_session: int | None = bounded(None, 1, MOST)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -250,3 +266,18 @@ class Split(Config):
             raise ValueError("ratios must be numbers of 0 or more.")
         if not (self.ratios[0] and self.ratios[2]):
             raise ValueError("in ratios, the training and the test share must both be above 0.")
+        if self.method != "sessions" and (self.gap_hours, self.min_session) != (None, None):
+            raise ValueError('gap_hours and min_session are for the method "sessions".')
+
+    @property
+    def cuts_all_at_once(self) -> bool:
+        """Whether every user is cut at the same two instants."""
+        return self.method in ("global-time", "sessions")
+
+    @property
+    def longest_gap(self) -> timedelta:
+        return timedelta(hours=24 if self.gap_hours is None else self.gap_hours)
+
+    @property
+    def least_session(self) -> int:
+        return self.min_session or 3

@@ -5,10 +5,11 @@ import polars as pl
 from ..settings import RANDOM_SPLITS, Split
 from .leakage import IS_TARGET
 from .random_splits import assign_at_random, carve_at_random, is_carved_for_validation, share_ends
+from .sessions import assign_sessions
 
 
 def time_cuts(events: pl.DataFrame, split: Split) -> list[int]:
-    """When validation and test begin under `global-time`, in microseconds since 1970."""
+    """When validation and test begin for everyone, in microseconds since 1970."""
     times = events["timestamp"].dt.epoch("us").sort()
     return [times[min(int(len(times) * end), len(times) - 1)] for end in share_ends(split)]
 
@@ -25,6 +26,8 @@ def assign_parts(
         return assign_at_random(sequences, split)
     if split.method == "column":
         return _as_given(sequences, split)
+    if split.method == "sessions":
+        return assign_sessions(sequences, split, cuts or time_cuts(sequences, split))
     ends = share_ends(split)
     place, length = pl.col("position"), pl.len().over("user_id").cast(pl.Int64)
     if split.method == "global-time":

@@ -1,6 +1,7 @@
 """`filtered_sequences`: each user's events in order, after the k-core and length filters."""
 
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
 import pandera.polars as pa
@@ -14,6 +15,7 @@ from .cutting import time_cuts
 from .filtering import Thresholds, filter_events
 from .ordering import POSITION, as_sets, in_order, rated_well
 from .raw_events import RAW_EVENTS, Events, Timed, counts
+from .sessions import in_long_sessions, without_quick_repeats
 
 _COUNTS = ("events", "users", "items")
 
@@ -74,8 +76,10 @@ def _inputs(task: Task) -> object:
     settings = task.dataset.settings
     rules, kinds = settings.filter, settings.behaviour_kinds
     before = [rules.ignore_items, rules.min_rating, kinds and kinds.merge_minutes]
-    cut = [settings.split.changes()] if rules.scope == "training" else []
-    return [*before, asdict(Thresholds.of(settings)), *cut]
+    cuts = rules.scope == "training" or settings.split.method == "sessions"
+    cut = [settings.split.changes()] if cuts else []
+    repeats = [rules.repeat_minutes] if rules.repeat_minutes else []
+    return [*before, asdict(Thresholds.of(settings)), *cut, *repeats]
 
 
 def _reading_steps(read: Facts) -> list[Facts]:
@@ -89,15 +93,17 @@ def _reading_steps(read: Facts) -> list[Facts]:
     ]
 
 
+def _step(funnel: list[Facts], name: str, kept: pl.DataFrame) -> pl.DataFrame:
+    """Add the step `name`, which has `kept` these events, to the `funnel`."""
+    if kept.is_empty():
+        raise SettingError(f"no event is left after the step {name!r}.")
+    funnel.append({"step": name, **counts(kept)})
+    return kept
+
+
 def _eligible(events: pl.DataFrame, settings: DatasetSettings, funnel: list[Facts]) -> pl.DataFrame:
     """Keep the events that go into the k-core filter, and add each step to the `funnel`."""
-
-    def step(name: str, kept: pl.DataFrame) -> pl.DataFrame:
-        if kept.is_empty():
-            raise SettingError(f"no event is left after the step {name!r}.")
-        funnel.append({"step": name, **counts(kept)})
-        return kept
-
+    step = partial(_step, funnel)
     if events["is_target"].has_nulls():
         events = step("in the source or the target domain", events.drop_nulls("is_target"))
     if ignored := settings.filter.ignore_items:
@@ -112,6 +118,9 @@ def _eligible(events: pl.DataFrame, settings: DatasetSettings, funnel: list[Fact
         if len(acted := with_some_behaviour(events)) < len(events):
             step("with some behaviour", acted)
         events = step("merged into behaviour sets", as_sets(events, settings))
+    if minutes := settings.filter.repeat_minutes:
+        name = f"less repeats within {minutes:g} minutes (repeat_minutes)"
+        events = step(name, without_quick_repeats(events, minutes))
     return events
 
 
@@ -123,7 +132,14 @@ def apply_filters(
     eligible = _eligible(events, settings, funnel)
     cuts = time_cuts(eligible, settings.split) if settings.filter.scope == "training" else None
     kept, steps = filter_events(eligible, Thresholds.of(settings), cuts[0] if cuts else None)
-    return kept, funnel + steps, cuts
+    funnel += steps
+    if (split := settings.split).method == "sessions":
+        name = f"in sessions of {split.least_session}+ events (min_session)"
+        cuts = time_cuts(kept := _step(funnel, name, in_long_sessions(kept, split)), split)
+        kept = _step(
+            funnel, "the same, once the split has cut them", in_long_sessions(kept, split, cuts)
+        )
+    return kept, funnel, cuts
 
 
 def _build(task: Task, folder: Path) -> Facts:

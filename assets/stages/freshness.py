@@ -31,8 +31,8 @@ class Standing:
     task: Task | None = None
 
     @property
-    def oracle(self) -> bool:
-        return self.task is not None and self.task.recipe.model.oracle
+    def track(self) -> str | None:
+        return self.task.recipe.model.track if self.task else None
 
     @property
     def is_shown(self) -> bool:

@@ -4,7 +4,7 @@ import pandera.polars as pa
 import polars as pl
 
 from ...models import NextstopError
-from ..sources import EVENT, repeated
+from ..sources import EVENT, ITEM, repeated
 from ..store import PARTS, rule
 from .ordering import MOMENT
 
@@ -13,6 +13,18 @@ _SCORED_OR_LEARNT = pl.col("part") != "history"
 _SCORED = pl.col("part").is_in(["valid", "test"])
 # What recommendations are for: the target domain's events, with a target behaviour if any is named.
 IS_TARGET = pl.all_horizontal(pl.col("^(is|has)_target$"))
+_STARTS, _ENDS = (pl.col("session").ne_missing(pl.col("session").shift(by)) for by in (1, -1))
+
+
+def ends_known_session(events: pl.DataFrame, trains: pl.Expr) -> pl.Series:
+    """Which events are the last of their session, with a user and an item that training knows.
+
+    As in STHGCN, the first event of a training session makes neither known, since nothing in its
+    session predicts it.
+    """
+    marked, is_known = events.with_columns(predicted=trains & ~_STARTS), pl.col("predicted").any()
+    ends = _ENDS & is_known.over("user_id") & is_known.over(ITEM) & IS_TARGET
+    return marked.select(ends).to_series()
 
 
 class NoLeakage(pa.DataFrameModel):
@@ -31,7 +43,7 @@ class NoLeakage(pa.DataFrameModel):
         rows = data.lazyframe.collect()
         return (repeated(rows, EVENT) == repeated(rows, [*EVENT, "part"])).to_frame().lazy()
 
-    @pa.dataframe_check(error="under global-time, each part ends before the next begins")
+    @pa.dataframe_check(error="if all are cut at once, each part ends before the next begins")
     def parts_apart_in_time(cls, data: pa.PolarsData) -> pl.LazyFrame:
         time = pl.col("timestamp")
         spans = data.lazyframe.filter("global_time", _SCORED_OR_LEARNT).group_by(order=_ORDER)
@@ -63,6 +75,10 @@ class ScoredTargets(pa.DataFrameModel):
 
     @pa.dataframe_check(error="no history event that should have been scored")
     def wanted_are_scored(cls, data: pa.PolarsData) -> pl.LazyFrame:
+        if "session" in data.lazyframe.collect_schema():
+            trains = pl.col("part") == "train"
+            wanted = ends_known_session(data.lazyframe.collect(), trains)
+            return data.lazyframe.select(trains | _SCORED.eq(wanted))
         by_the_file = pl.any_horizontal(False, pl.col("^split$") == "history")
         return data.lazyframe.select(_SCORED_OR_LEARNT | ~IS_TARGET | by_the_file)
 

@@ -28,6 +28,7 @@ class Splits(Ordered):
 
     part: str = pa.Field(isin=list(PARTS))
     global_time: bool
+    session: int | None  # only under the split `sessions`
     cold: str | None = pa.Field(isin=["item", "user"], nullable=True)  # only for sets of targets
 
 
@@ -121,7 +122,7 @@ def _build(task: Task, folder: Path) -> Facts:
         sizes["source_items"] = len(items) - sizes["target_items"]
     sizes["history"] = int((events["part"] == "history").sum())
     rows = events.drop("latitude", "longitude", "category")
-    rows = rows.with_columns(global_time=settings.split.method == "global-time")
+    rows = rows.with_columns(global_time=settings.split.cuts_all_at_once)
     rows.write_parquet(folder / "splits.parquet", compression="lz4")
     rules = {"repeats": settings.allows_repeats, "held_out": settings.held_out}
     return {"method": settings.split.method, "ordered": settings.is_ordered, **sizes, **rules}

@@ -3,6 +3,7 @@
 import polars as pl
 
 from ...assets import Added
+from ...assets.report import Track
 from ..commands import Summary
 from ..console import print_table, say, warn
 
@@ -10,21 +11,16 @@ from ..console import print_table, say, warn
 def print_summary(summary: Summary) -> None:
     for report in summary.reports.values():
         warn(report.warnings)
-        rows, measure = report.leaderboard, report.measure
-        beside = {"hr": "HR@10", "mrr": "MRR@10", "warm": "warm", "cold": "cold", "mixed": "mixed"}
-        board = rows.select(
-            _marked("experiment"),
-            "seeds",
-            _figure("value").alias(measure),
-            _interval("low", "high").alias("95% interval"),
-            *(_figure(name).alias(title) for name, title in beside.items() if rows[name].count()),
-            _figure("valid").alias(f"valid {measure}"),
-        )
-        print_table(board, report.title)
+        boards = report.leaderboard.partition_by("track", "lead_minutes")
+        for number, rows in enumerate(boards):
+            track = Track(rows["track"][0], rows["lead_minutes"][0] or 0)
+            named = len(boards) > 1 or track.name != "history"
+            print("\n" * bool(number), end="")
+            _print_board(rows, report.title + f", track {track}" * named, report.measure)
         if summary.study:
             tables = report.studies.filter(study=summary.study)
             for arms in tables.partition_by("slice"):
-                _print_study(arms, f"{summary.study}, slice {arms['slice'][0]}", measure)
+                _print_study(arms, f"{summary.study}, slice {arms['slice'][0]}", report.measure)
         champion = f"Champion: {report.champion}\n" if report.champion else ""
         print(f"\n{report.verdict}\n{champion}Report: {report.path}\n")
     warn(summary.warnings)
@@ -32,10 +28,24 @@ def print_summary(summary: Summary) -> None:
         say("Nothing was stale.")
 
 
+def _print_board(rows: pl.DataFrame, title: str, measure: str) -> None:
+    beside = {"hr": "HR@10", "mrr": "MRR@10", "warm": "warm", "cold": "cold", "mixed": "mixed"}
+    table = rows.select(
+        _marked("experiment"),
+        "seeds",
+        _figure("value").alias(measure),
+        _interval("low", "high").alias("95% interval"),
+        *(_figure(name).alias(heading) for name, heading in beside.items() if rows[name].count()),
+        _figure("valid").alias(f"valid {measure}"),
+    )
+    print_table(table, title)
+
+
 def _print_study(rows: pl.DataFrame, title: str, measure: str) -> None:
     table = rows.select(
         "model",
         _marked("arm"),
+        *["track"] * (rows["track"].drop_nulls().n_unique() > 1),
         "seeds",
         _figure("value").alias(measure),
         "against",

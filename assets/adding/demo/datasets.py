@@ -17,13 +17,17 @@ _FEED = {"user": "user_id", "item": "video_id", "time": "utc_time", "behaviour":
 _LIBRARY = {"user": "user_id", "item": "article_id"}
 _BASELINES = ["popular", "most-visited"]
 _SAMPLERS = ["sasrec+uniform", "sasrec+dop", "sasrec+dop-revisits"]
+_TIMED = ["most-visited-now"]
 
 DEMO = "demo"
 # Each demo's simulation and settings. A simulation gives its events, and perhaps content too.
 DEMOS: dict[str, tuple[Callable[[], pl.DataFrame | dict[str, pl.DataFrame]], dict[str, object]]] = {
     DEMO: (
         simulate_city,
-        {"columns": _CITY, "experiments": [*_BASELINES, "nearest-popular", "habit", *_SAMPLERS]},
+        {
+            "columns": _CITY,
+            "experiments": [*_BASELINES, "nearest-popular", "habit", *_SAMPLERS, *_TIMED],
+        },
     ),
     "demo-food": (
         simulate_city,

@@ -7,10 +7,11 @@ VIEWS = {
     "events": "user_id item_id timestamp latitude longitude category order domain behaviours "
     "rating",
     "splits": "user_id item_id timestamp position part domain behaviours",
-    "epochs": "experiment seed epoch loss valid_ndcg seconds targets oracle valid_recall",
-    "ranks": "experiment seed user_id position item_id rank is_repeat unseen_rank domain oracle",
-    "metrics": "experiment seed part slice metric k value n oracle",
-    "recommendations": "experiment user_id rank item_id score domain",
+    "epochs": "experiment seed epoch loss valid_ndcg seconds targets oracle valid_recall track",
+    "ranks": "experiment seed user_id position item_id rank is_repeat unseen_rank domain oracle "
+    "track",
+    "metrics": "experiment seed part slice metric k value n oracle track",
+    "recommendations": "experiment user_id rank item_id score domain track",
 }
 
 
