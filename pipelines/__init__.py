@@ -15,18 +15,31 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from .commands import Checked, Observer, Summary, check, inventory, pack, run, unpack
+    from .commands import (
+        Checked,
+        Erased,
+        Observer,
+        Summary,
+        check,
+        forget,
+        inventory,
+        pack,
+        run,
+        unpack,
+    )
     from .plan import Work
     from .request import Request
     from .ui import serve
 
 __all__ = [
     "Checked",
+    "Erased",
     "Observer",
     "Request",
     "Summary",
     "Work",
     "check",
+    "forget",
     "inventory",
     "pack",
     "run",

@@ -11,9 +11,19 @@ A server that has loaded a stored `raw_events` keeps up with the log like this:
     cursor = changes.cursor
 """
 
+from .erasing import erase_events
 from .event import MAX_TEXT, EventError, LiveEvent
-from .forgotten import Forgotten
+from .forgotten import FORGOTTEN_ID, Forgotten
 from .log import Changes, EventLog, LogError
 from .opening import POSTGRES_VARIABLE, has_log, open_log
 from .rows import LiveRows
-from .sealing import forgotten_users, has_unsealed, holding_seal, seal, sealed_events, sealed_inputs
+from .sealing import (
+    forgotten_users,
+    has_unsealed,
+    holding_seal,
+    seal,
+    sealed_events,
+    sealed_inputs,
+    without_runs,
+    write_seal,
+)

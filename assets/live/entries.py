@@ -5,8 +5,8 @@ An entry is an event, or the mark of a forgotten user. A writer first updates th
 entries become visible in the order of their numbers, and a reader's cursor never passes one.
 """
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, suppress
 from itertools import count
 from pathlib import Path
 from threading import Lock
@@ -16,10 +16,9 @@ from uuid import uuid4
 import sqlalchemy as sql
 from filelock import FileLock
 
+from ..databases import connected, postgres_engine, sqlite_engine, vacuum
 from .log import Entry, LogError
 
-_WAIT_SECONDS = 30
-_CONNECT_SECONDS = 5
 _KEYS_AT_ONCE = 5000
 _CREATING = int.from_bytes(b"nextstop")  # the number of a lock in Postgres
 
@@ -42,6 +41,9 @@ _ENTRIES = sql.Table(
     sql.UniqueConstraint("dataset", "key"),
 )
 _OURS = _ENTRIES.c.dataset == sql.bindparam("name")
+_EVENTS_OF_USER = sql.and_(
+    _OURS, _ENTRIES.c.user_digest == sql.bindparam("digest"), _ENTRIES.c.event.is_not(None)
+)
 _TAKE_NUMBERS = (
     sql.update(_LOGS)
     .where(_LOGS.c.dataset == sql.bindparam("name"))
@@ -67,8 +69,7 @@ class Entries:
 
     @classmethod
     def in_sqlite(cls, path: Path, dataset: str) -> Self:
-        url = sql.URL.create("sqlite", database=str(path))
-        engine = sql.create_engine(url, connect_args={"timeout": _WAIT_SECONDS}, max_overflow=-1)
+        engine = sqlite_engine(path)
 
         @sql.event.listens_for(engine, "connect")
         def set_up(connection: Any, _: object) -> None:
@@ -81,23 +82,9 @@ class Entries:
 
     @classmethod
     def in_postgres(cls, address: str, dataset: str, variable: str) -> Self:
-        """`variable` names where `address` came from. No message shows the address itself."""
-        url = None
-        with suppress(sql.exc.ArgumentError, ValueError):
-            url = sql.make_url(address)
-        if url is None or url.drivername != "postgresql" or "@" in (url.host or ""):
-            raise LogError(
-                f"{variable} should be an address like postgresql://USER:PASSWORD@HOST/DATABASE, "
-                "with any @ in the password written as %40."
-            )
-        engine = sql.create_engine(
-            url.set(drivername="postgresql+psycopg2"),
-            connect_args={"connect_timeout": url.query.get("connect_timeout", _CONNECT_SECONDS)},
-            client_encoding="utf8",
-            isolation_level="READ COMMITTED",
-            pool_pre_ping=True,
+        return cls(
+            postgres_engine(address, variable), dataset, f"the database that {variable} names"
         )
-        return cls(engine, dataset, f"the database that {variable} names")
 
     def find_id(self) -> str | None:
         """What tells this log from any other with the same name. None if it was never created."""
@@ -145,25 +132,23 @@ class Entries:
                     rows[-1]["number"] = next(numbers)
             if rows:
                 connection.execute(sql.insert(_ENTRIES), rows)
-            for row in (row for row in rows if row["event"] is None):
-                theirs = _ENTRIES.c.user_digest == row["key"], _ENTRIES.c.event.is_not(None)
-                connection.execute(sql.delete(_ENTRIES).where(_OURS, *theirs), self._name)
+            if marks := [{**self._name, "digest": r["key"]} for r in rows if r["event"] is None]:
+                connection.execute(sql.delete(_ENTRIES).where(_EVENTS_OF_USER), marks)
         return len(rows)
 
     def after(self, cursor: int) -> list[Entry]:
         with self._connection() as connection:
             return [*map(Entry._make, connection.execute(_AFTER, {**self._name, "cursor": cursor}))]
 
-    def count_events(self, user_digest: str) -> int:
-        theirs = _ENTRIES.c.user_digest == user_digest, _ENTRIES.c.event.is_not(None)
+    def erase(self, mark: Entry) -> int:
+        """Add a user's mark, clear their events from the files too, and count those events."""
         with self._connection() as connection:
-            query = sql.select(sql.func.count()).where(_OURS, *theirs)
-            return connection.scalar(query, self._name) or 0
-
-    def vacuum(self) -> None:
-        """Have the database let go of deleted rows, which it would keep in its files."""
+            theirs = sql.select(sql.func.count()).where(_EVENTS_OF_USER)
+            events = connection.scalar(theirs, {**self._name, "digest": mark.key}) or 0
+        self.add([mark])
         with self._connection() as connection:
-            vacuum(connection, _ENTRIES.name)
+            vacuum(connection, [_ENTRIES.name])
+        return events
 
     def close(self) -> None:
         self._engine.dispose()
@@ -178,26 +163,5 @@ class Entries:
             for key in connection.scalars(_KNOWN, {**self._name, "keys": part})
         }
 
-    @contextmanager
-    def _connection(self) -> Iterator[sql.Connection]:
-        try:
-            with self._engine.connect() as connection:
-                yield connection
-        except sql.exc.SQLAlchemyError as error:
-            # Further lines, and SQLAlchemy's own message, may quote an event.
-            cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
-            raise LogError(f"The live events in {self._place} cannot be used: {cause}") from None
-
-
-def vacuum(connection: sql.Connection, table: str) -> None:
-    """Clear what is left of old rows: in SQLite, from all free pages and the write-ahead log."""
-    connection = connection.execution_options(isolation_level="AUTOCOMMIT")
-    if connection.dialect.name != "sqlite":
-        connection.exec_driver_sql(f'VACUUM "{table}"')
-        return
-    connection.exec_driver_sql("VACUUM")
-    if connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
-        raise LogError(
-            f"Another program keeps reading {connection.engine.url.database}, so deleted rows stay "
-            "in its write-ahead log. Close that program, and run this again."
-        )
+    def _connection(self) -> AbstractContextManager[sql.Connection]:
+        return connected(self._engine, f"The live events in {self._place}", LogError)

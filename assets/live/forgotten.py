@@ -10,6 +10,8 @@ import polars as pl
 from ...models.core import read_manifest, write_manifest
 
 FORGOTTEN = "forgotten.json"
+# How the id begins that replaces a forgotten user's among a model's users. Real ids are trimmed.
+FORGOTTEN_ID = " forgotten "
 
 
 def user_digest(user_id: str) -> str:

@@ -7,7 +7,7 @@ from .dataset_profile import DATASET_PROFILE
 from .evaluation import EVALUATION, measured
 from .filtered_sequences import FILTERED_SEQUENCES, apply_filters
 from .freshness import Standing, attempted, standings
-from .learnt import LEARNT, is_learnt, learnt_keys
+from .learnt import LEARNT, event_keys, is_learnt, learnt_keys
 from .order import DATA_STAGES, EXPERIMENT_STAGES
 from .ordering import as_sets, in_order, rated_well
 from .packing import inspect_pack, pack_tasks

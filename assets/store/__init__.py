@@ -1,5 +1,6 @@
 """The workspace, its fingerprinted results, and what every stage that stores one shares."""
 
+from .amendments import amending
 from .champions import EXPORT, VALIDATED, Champion, ChampionHistory, Champions
 from .checks import INTACT, Check, CheckError, Outcome, Schema, passed, rule, run_checks
 from .id_map import PARTS, IdMap

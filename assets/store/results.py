@@ -1,6 +1,6 @@
 """The store, which keeps each stage's results in folders named by their fingerprints.
 
-    DATASET/ASSET/FINGERPRINT/      one result: its files and manifest.json; it never changes
+    DATASET/ASSET/FINGERPRINT/      one result: its files and manifest.json; only `forget` edits it
     DATASET/ASSET/current/*.json    for each experiment and seed, the fingerprint of its result
     DATASET/ASSET/failed/*.json     the error of the last attempt, until an attempt succeeds
     DATASET/ASSET/work/             drafts, checkpoints and locks
@@ -27,6 +27,7 @@ from filelock import FileLock, Timeout
 
 from ...models.core import DamagedError, damaged, read_manifest, sha256, write_manifest
 from ..sources import file_digest
+from .amendments import is_intact
 
 Facts = dict[str, Any]
 
@@ -98,14 +99,15 @@ class Result:
         """Read a table. The very bytes that are parsed are checked first, so damage raises."""
         path = self.path(name)
         with suppress(FileNotFoundError):
-            if hashlib.sha256(data := path.read_bytes()).hexdigest() == self.digests[path.name]:
+            found = hashlib.sha256(data := path.read_bytes()).hexdigest()
+            if is_intact(path, self.digests[path.name], found):
                 return pl.read_parquet(data)
         raise _needs_rebuilding(path)
 
     def damaged_files(self, *paths: Path) -> list[Path]:
         """Which of `paths`, by default all the result's files, are missing or have changed."""
         wanted = {self.folder / name: digest for name, digest in self.digests.items()}
-        return [path for path in paths or wanted if _digest_if_there(path) != wanted.get(path, "")]
+        return [p for p in paths or wanted if not is_intact(p, wanted.get(p), _digest_if_there(p))]
 
     def verify(self, *paths: Path) -> None:
         """Raise a `DamagedError` if there are any `damaged_files`."""

@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from . import building, champions, inspecting, recommending, services
+from . import building, champions, forgetting, inspecting, recommending, services
 from .options import Context, Home
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -21,6 +21,7 @@ app.command()(building.add)
 app.command()(building.run)
 app.command()(building.check)
 app.command()(building.clean)
+app.command()(forgetting.forget)
 app.command()(services.ui)
 app.command()(inspecting.query)
 app.command()(recommending.recommend)

@@ -4,6 +4,7 @@ They import Dagster, which is slow to load, only once they have found work for i
 """
 
 from .checking import Checked, check
+from .forgetting import Erased, forget
 from .listing import inventory
 from .runner import Observer, Summary
 from .running import pack, run, unpack

@@ -16,6 +16,7 @@ from nextstop.assets import Workspace
 from nextstop.assets.live import EventError, LiveEvent, LogError, open_log
 from nextstop.assets.live.forgotten import user_digest
 from nextstop.assets.live.log import Entry
+from nextstop.models import NextstopError
 
 NOON = 1_704_110_400  # 2024-01-01T12:00:00Z
 
@@ -202,7 +203,7 @@ def test_postgres_takes_over_what_sqlite_holds(shop, opened, monkeypatch, new_da
 def test_an_address_that_fails_is_named_without_its_password(shop, opened, monkeypatch, address):
     shop()
     monkeypatch.setenv("NEXTSTOP_POSTGRES", "postgresql://" + address.format(free_port()))
-    with pytest.raises(LogError, match="NEXTSTOP_POSTGRES") as caught:
+    with pytest.raises(NextstopError, match="NEXTSTOP_POSTGRES") as caught:
         opened()
     assert "secret" not in str(caught.value)
 

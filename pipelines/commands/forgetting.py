@@ -1,0 +1,76 @@
+"""`forget`: erasing a person from a dataset, as far as nextstop can reach."""
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+
+from ...assets import Workspace
+from ...assets.forgetting import erase_stored
+from ...assets.live import POSTGRES_VARIABLE, erase_events, without_runs, write_seal
+from ...assets.store import Dataset
+from ...models import NextstopError, SettingError
+
+
+@dataclass(frozen=True)
+class Erased:
+    """What `forget` did. Each count is 0 if the user was unknown, or had been forgotten before.
+
+    Attributes:
+        live_events: How many of the user's live events were deleted.
+        files: How many stored files were rewritten or deleted.
+        records: How many records of Dagster's history were.
+        out_of_reach: Where the user may still be found, and what to do about each place.
+    """
+
+    live_events: int
+    files: int
+    records: int
+    out_of_reach: list[str]
+
+
+def forget(
+    workspace: Workspace,
+    dataset: str,
+    user: str | int,
+    *,
+    on_wait: Callable[[], None] = lambda: None,
+) -> Erased:
+    """Erase `user` from the dataset's live events and results, and keep them out for good.
+
+    Running servers drop the user at once, and go on serving the others. If this is interrupted,
+    call it again.
+
+    Args:
+        on_wait: Called if a run is in flight, which must end before its results can be erased.
+    """
+    from ..history import erase_history  # Dagster is slow to load
+
+    loaded, user_id = workspace.dataset(dataset), str(user).strip()
+    if not user_id or user_id.encode(errors="replace").decode() != user_id:
+        raise SettingError("The user's id should be text in UTF-8, and not empty.")
+    live_events = erase_events(loaded, user_id)
+    with without_runs(workspace.root, dataset, on_wait):
+        write_seal(loaded)
+        files, records = erase_stored(loaded, user_id), erase_history(workspace, user_id)
+    return Erased(live_events, files, records, _out_of_reach(loaded))
+
+
+def _out_of_reach(dataset: Dataset) -> list[str]:
+    files = dataset.settings.files
+    with suppress(NextstopError):
+        sources = [*dataset.files, dataset.content_files.get("user")]
+        files = [str(path) for path in sources if path]
+    shown = ", ".join(files[:5]) + f" and {len(files) - 5:,} more" * (len(files) > 5)
+    places = [
+        f"The source files, which runs now read without this user: {shown}. Edit them yourself.",
+        "Exports, packs, saved query results and backups. Delete them, or make them again.",
+        f"Trained weights, until `nextstop run {dataset.name}` trains them again. Earlier ones "
+        "stay in the store until `nextstop clean`, and as kept champions until newer ones come.",
+    ]
+    if os.environ.get(POSTGRES_VARIABLE):
+        places.append(
+            "Postgres's write-ahead log and free space, until it reuses them, and other workspaces "
+            "that share the database. Run this in each."
+        )
+    return places
