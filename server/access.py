@@ -3,6 +3,7 @@
 import re
 from base64 import b64decode
 from contextlib import suppress
+from functools import lru_cache
 from hmac import compare_digest
 from ipaddress import ip_address
 
@@ -18,6 +19,7 @@ _HOST = re.compile(rb"(?:\[([\da-fA-F:]+)\]|([\w.-]+))(?::\d+)?")
 _CHALLENGES = ("Bearer", 'Basic realm="nextstop", charset="UTF-8"')
 
 
+@lru_cache(maxsize=16)
 def is_loopback(host: str) -> bool:
     with suppress(ValueError):
         return ip_address(host).is_loopback

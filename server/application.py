@@ -39,8 +39,12 @@ def create_app(origins: Sequence[Origin], token: str | None = None) -> FastAPI:
         # OpenTelemetry would record each request's address, which holds a user and a position.
         telemetry={"tracing": False, "metrics": False, "logs": False},
     )
-    app.state.services = services
-    add_routes(app, services, metrics)
+    app.state.services, app.state.metrics = services, metrics
+    add_routes(app)
     handle_problems(app)
     app.add_middleware(Gate, token=token, metrics=metrics)
+    if token:
+        schema = app.openapi()
+        schema["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+        schema["security"], schema["paths"]["/healthz"]["get"]["security"] = [{"token": []}], []
     return app

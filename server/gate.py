@@ -1,5 +1,6 @@
 """What every request passes through: the rules of access, the limit on its body, and the clock."""
 
+import os
 from time import perf_counter
 
 from starlette.exceptions import HTTPException
@@ -24,7 +25,7 @@ _TOO_LARGE = f"The body is past the limit of {limits.BODY_BYTES:,} bytes."
 class Gate:
     def __init__(self, app: ASGIApp, token: str | None, metrics: Metrics) -> None:
         self.app, self.metrics = app, metrics
-        self.token = token.encode() if token else None
+        self.token = os.fsencode(token) if token else None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":

@@ -57,11 +57,11 @@ def _event_schema(**more: object) -> WithJsonSchema:
     )
 
 
-class _Request(BaseModel):
+class Asked(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
 
 
-class ListQuery(_Request):
+class ListQuery(Asked):
     user: Id = ""
     """Whose list. Leave it out for a stranger's."""
     k: Length = 10
@@ -102,18 +102,18 @@ class ListRequest(ListQuery):
     """Add `history` to the stored events instead."""
 
 
-class ListRequests(_Request):
+class ListRequests(Asked):
     requests: Annotated[list[ListRequest], Field(max_length=limits.REQUESTS, fail_fast=True)]
 
     model_config = ConfigDict(json_schema_extra={"examples": [{"requests": [{"user": "42"}]}]})
 
 
-class SimilarQuery(_Request):
+class SimilarQuery(Asked):
     item: Id
     k: Length = 10
 
 
-class NewEvents(_Request):
+class NewEvents(Asked):
     events: Annotated[
         list[Annotated[dict[str, Any], _event_schema(user_id=_ID)]],
         Field(max_length=limits.EVENTS, fail_fast=True),

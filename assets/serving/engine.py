@@ -106,6 +106,10 @@ class Engine:
                 answers.update(zip(part, found, strict=True))
         return [answers[number] for number in range(len(asks))]
 
+    def query(self, asks: Sequence[Ask]) -> Query:
+        """What the model is asked for requests that tell it the same things."""
+        return self._query([self._request(ask) for ask in asks])
+
     def warnings(self, options: Options) -> list[str]:
         """What the caller should know of how their options were taken."""
         found = list(options.warnings)

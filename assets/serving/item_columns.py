@@ -27,7 +27,7 @@ def item_columns(dataset: Dataset) -> tuple[pl.DataFrame | None, list[str]]:
         try:
             table = read_columns(path, settings)
         except (NextstopError, OSError) as error:
-            warnings.append(f"The items come without the columns of {path.name}. {error}")
+            warnings.append(f"The columns of {path.name} are missing or out of date. {error}")
             continue
         if found is not None:
             own = table.drop(found.drop("id").columns, strict=False)

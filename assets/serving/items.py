@@ -5,18 +5,20 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from fnmatch import filter as matching
 from functools import cached_property, lru_cache, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
-from scipy.spatial import KDTree
 
 from ...models import SettingError
 from ...models.core import unknown
 from ...models.data import EARTH_RADIUS_KM, Floats, Ints
 from ..sources import PLACE
 from ..store import IdMap
+
+if TYPE_CHECKING:
+    from scipy.spatial import KDTree
 
 Mask = NDArray[np.bool_]
 Point = tuple[float, float]
@@ -123,8 +125,10 @@ class Items:
         return codes, lru_cache(_KEPT_MASKS)(lambda wanted: np.isin(of_item, list(wanted)))
 
     @cached_property
-    def _tree(self) -> tuple[KDTree, Ints]:
+    def _tree(self) -> tuple["KDTree", Ints]:
         """The index of positions, and the number of each item that is in it."""
+        from scipy.spatial import KDTree  # it is slow to load, and only a radius needs it
+
         assert self.degrees is not None
         placed = np.flatnonzero(np.isfinite(self.degrees).all(1))
         return KDTree(_unit_vectors(self.degrees[placed]), balanced_tree=False), placed

@@ -58,7 +58,7 @@ class Moment(NamedTuple):
         An event at this very instant is known if the caller sent it. One from the dataset's files
         is not: it is the one that the evaluator would ask for.
         """
-        if self.is_now or not len(events):
+        if self.is_now or not len(events) or (not self.is_local and events["time"][-1] < self.time):
             return events, self.time
         shifts = clock_shifts(events) if self.is_local else np.zeros(len(events), np.int64)
         ahead = events["time"] + shifts - self.time

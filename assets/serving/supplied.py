@@ -5,18 +5,22 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import polars as pl
 
 from ...models import NextstopError, SettingError
 from ..settings import Behaviours, DatasetSettings, Split
-from ..sources import ITEM, find_files, names_target, read_events, with_local_hours
+from ..sources import ITEM, PLACE, find_files, names_target, read_events, with_local_hours
 from ..store import IdMap
 from .engine import Engine
 from .histories import NO_EVENTS, Events, Histories, joined
 from .records import Record, with_records
 
 History = str | Path | pl.DataFrame | Sequence[Record]
+
+_FEW_ROWS = 2000
+_ISO_WITH_ZONE = r"^\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d{1,6})?(Z|[+-]\d\d:\d\d)$"
 
 
 class Supplied:
@@ -30,6 +34,8 @@ class Supplied:
         self._engine, self._records = engine, defaultdict[str, list[Record]](list)
         self._table: Mapping[str, Events] = {}
         self._lost = list[str]()
+        if isinstance(history, pl.DataFrame):
+            history = _as_records(history, engine.settings) or history
         if isinstance(history, str | Path | pl.DataFrame):
             self._read_table(history, named)
         else:
@@ -58,13 +64,17 @@ class Supplied:
 
     def _group(self, records: Sequence[Record], named: list[str] | None) -> None:
         sole = named[0] if named and len(named) == 1 else None
+        wanted = None if named is None else set(named)
         for number, record in enumerate(records):
             user = record.get("user_id", sole) if isinstance(record, Mapping) else None
             if user is None:
                 raise SettingError(
                     f"history[{number}] should be a dict with user_id, item_id and timestamp."
                 )
-            self._records[str(user).strip()].append(record)
+            if not (user := str(user).strip()):
+                raise SettingError(f"history[{number}] has an empty user_id.")
+            if wanted is None or user in wanted:
+                self._records[user].append(record)
 
 
 def passed_over(items: list[str]) -> list[str]:
@@ -74,6 +84,25 @@ def passed_over(items: list[str]) -> list[str]:
         f"as {item!r}, and were passed over."
         for item in items[:1]
     ]
+
+
+def _as_records(frame: pl.DataFrame, settings: DatasetSettings) -> list[dict[str, Any]] | None:
+    """The rows of a small frame whose ids and times are so plain that nothing must be guessed."""
+    columns = settings.columns
+    roles = columns.named().keys() - {*PLACE, "split"}
+    names = {"user_id": columns.user, "item_id": columns.item, "timestamp": columns.time}
+    if roles != {"user", "item", "time"} or settings.domains or settings.hour_follows_position:
+        return None
+    if len(frame) > _FEW_ROWS or not set(names.values()) <= set(frame.columns):
+        return None
+    *ids, times = cells = [frame[str(column)].alias(name) for name, column in names.items()]
+    if times.dtype == pl.String:
+        is_plain = not settings.time.format and times.str.contains(_ISO_WITH_ZONE).all()
+    else:
+        is_plain = isinstance(times.dtype, pl.Datetime) and times.dtype.time_zone is not None
+    is_plain &= all(each.dtype == pl.String or each.dtype.is_integer() for each in ids)
+    is_plain &= not any(each.has_nulls() for each in cells)
+    return pl.DataFrame(cells).to_dicts() if is_plain else None
 
 
 def _after(stored: Events, later: Events, settings: DatasetSettings) -> Events:

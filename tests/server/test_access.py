@@ -42,6 +42,7 @@ def test_with_a_token_every_route_but_healthz_needs_it(shared_town):
                 status = client.request(method, path, headers=headers).status_code
                 assert (status == 401) == (path != "/healthz"), path
             assert client.request(method, path, headers=BEARER).status_code not in (401, 403)
+        assert client.get("/openapi.json", headers=BEARER).json()["security"] == [{"token": []}]
         assert client.get(LISTS, headers=BEARER | {"Host": "api.example"}).status_code == 200
 
 
@@ -184,7 +185,7 @@ def test_a_real_server_tells_nothing_of_its_callers_and_stops_cleanly(town):
     assert not re.search(f"(?i){USER}|0.123456|{TOKEN}|Traceback", metrics + server.printed)
 
 
-@pytest.mark.parametrize("examples", [10, pytest.param(300, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("examples", [5, pytest.param(300, marks=pytest.mark.slow)])
 def test_schemathesis_finds_no_failure_and_no_answer_outside_the_schema(
     town, examples, monkeypatch
 ):

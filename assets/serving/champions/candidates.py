@@ -23,6 +23,7 @@ from ...stages import (
     standings,
 )
 from ...store import EXPORT, VALIDATED, Champion, Dataset, Result, Task, digest
+from ..item_columns import item_columns
 from ..recommender import Recommender
 
 ITEM_EVENTS = "item_events"
@@ -96,7 +97,8 @@ class Candidate:
         events, refit = splits.table("splits"), self.served is not self.trained
         shutil.rmtree(champion.folder.parent, ignore_errors=True)
         with replacing_folder(champion.folder.parent) as draft:
-            Recommender(self.served, settings, None).save(draft / EXPORT)
+            columns, _ = item_columns(self.task.dataset)
+            Recommender(self.served, settings, None, _columns=columns).save(draft / EXPORT)
             if refit:
                 Recommender(self.trained, settings, None).save(draft / VALIDATED)
             learnt_keys(events, self.trained).to_frame().write_parquet(draft / f"{LEARNT}.parquet")

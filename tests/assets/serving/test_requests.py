@@ -12,7 +12,7 @@ from served import NOW, ODD_ITEM, TINY, USER, copy_of_town, event
 
 from nextstop.assets import Recommender, export, load_recommender, recommend
 from nextstop.assets.live import open_log
-from nextstop.assets.serving import items
+from nextstop.assets.serving import items, supplied
 from nextstop.models import NextstopError, SettingError
 
 HERE = 0.01, -30.01
@@ -139,6 +139,23 @@ def test_a_history_is_the_same_as_a_file_a_frame_or_dicts_and_can_be_appended(
     assert_frame_equal(lists(history=theirs[-5:], append=True), lists())
 
 
+@pytest.mark.parametrize("zone", ["UTC", "Asia/Tokyo"])
+def test_a_small_frame_is_read_as_a_file_would_be(town, zone, monkeypatch):
+    town.configure(time={"zone": zone})
+    model, theirs = load_recommender(town.workspace, "town"), town.events[:60]
+    there = pl.col("utc_time").dt.convert_time_zone("America/Lima")
+    frames = [theirs.with_columns(t) for t in (there, there.dt.to_string("%FT%T%:z"))]
+    frames.append(theirs.with_columns(pl.col("user_id").rank("dense")))
+    with monkeypatch.context() as patch:
+        patch.setattr(supplied, "read_history", None)
+        quick = [model.recommend(history=frame, at="2024-02-01 09:00") for frame in frames]
+    monkeypatch.setattr(supplied, "_FEW_ROWS", 0)
+    for frame, served in zip(frames, quick, strict=True):
+        assert_frame_equal(
+            served.lists, model.recommend(history=frame, at="2024-02-01 09:00").lists
+        )
+
+
 def test_live_events_count_in_python_in_the_shell_and_in_an_export(town, nextstop, tmp_path):
     model = load_recommender(town.workspace, "town")
     assert model.recommend("new").lists["fallback"].all()
@@ -167,8 +184,8 @@ def test_every_column_of_the_places_comes_back_from_exports_too(town, tmp_path):
     places.unlink()
     copied = Recommender.load(tmp_path / "out").recommend("new", history=[], k=2)
     assert_frame_equal(copied.lists, served.lists)
-    without = recommend(town.workspace, "town", users="new", k=2)
-    assert "name" not in without.lists and "places.csv" in without.warnings[0]
+    kept = recommend(town.workspace, "town", users="new", k=1)
+    assert kept.lists["name"].item() == f"The {ODD_ITEM}" and "places.csv" in kept.warnings[0]
 
 
 @pytest.mark.parametrize(
