@@ -1,7 +1,7 @@
 """The routes of the API. They return bytes, so FastAPI does not check and copy each answer."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from fastapi import FastAPI, HTTPException, Request, Response
@@ -96,12 +96,13 @@ async def metrics(request: Request) -> Response:
 def add_routes(app: FastAPI) -> None:
     names = {"type": "string", "enum": list(app.state.services)}
     dataset = {"name": "dataset", "in": "path", "required": True, "schema": names}
-    for method, path, route, answer, query in [
+    table: list[tuple[str, str, Callable[..., Any], type, QueryReader[Any] | None]] = [
         ("GET", "recommendations", recommend, schemas.OneList, _LIST_QUERY),
         ("POST", "recommendations", recommend_many, schemas.ManyLists, None),
         ("GET", "similar", similar, schemas.Neighbours, _SIMILAR_QUERY),
         ("POST", "events", add_events, schemas.Stored, None),
-    ]:
+    ]
+    for method, path, route, answer, query in table:
         app.add_api_route(
             f"/v1/{{dataset}}/{path}",
             route,

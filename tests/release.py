@@ -8,7 +8,7 @@ import polars as pl
 import typer
 from support import log_for
 
-from nextstop import assets, models, pipelines
+from nextstop import assets, models, pipelines, server
 from nextstop.assets import Database, recommend
 from nextstop.assets.adding.presets import PRESETS
 from nextstop.assets.serving.views import VIEWS
@@ -47,7 +47,7 @@ def interface():
 
 
 def _python():
-    for package in (assets, models, pipelines):
+    for package in (assets, models, pipelines, server):
         for name in package.__all__:
             yield from _described(f"python {package.__name__}.{name}", getattr(package, name))
 

@@ -18,8 +18,6 @@ from starlette.testclient import TestClient
 from town import Town
 
 from nextstop.assets import Workspace, promote
-from nextstop.assets.live import open_log
-from nextstop.assets.live.log import Entry, user_digest
 from nextstop.pipelines.cli.application import main
 from nextstop.server.application import create_app
 from nextstop.server.origins import Origin
@@ -71,10 +69,6 @@ def client_of(town, token=None, folder=None):
 def event(user, item, minute=0, **more):
     """One that is later than all of the town's own."""
     return {"user_id": user, "item_id": item, "timestamp": 1_720_000_000 + 60 * minute, **more}
-
-
-def forget(workspace, dataset, user):
-    open_log(workspace.root, dataset).entries.add([Entry.mark(user_digest(user))])
 
 
 def ids(answer):

@@ -18,7 +18,9 @@ def _numbered(events):
 
 @cache
 def city():
-    return _numbered(simulate_city(residents=8, places=30, days=80))
+    """Its busiest place is cafe-7."""
+    events, place = _numbered(simulate_city(residents=8, places=30, days=80)), pl.col("place_id")
+    return events.with_columns(place.replace(events["place_id"].mode().min(), "cafe-7"))
 
 
 @cache

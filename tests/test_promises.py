@@ -14,7 +14,7 @@ from packaging.specifiers import SpecifierSet
 from pages import ROOT
 from released_defaults import unversioned_changes
 
-from nextstop import assets, models, pipelines
+from nextstop import assets, models, pipelines, server
 from nextstop.models import MODELS, SAMPLERS, Training
 
 RELEASES = sorted((ROOT / "tests/releases").iterdir())
@@ -127,7 +127,7 @@ def test_no_code_branches_on_the_name_of_a_model_or_a_sampler():
 
 
 def test_every_public_name_can_be_imported():
-    for package in (assets, models, pipelines):
+    for package in (assets, models, pipelines, server):
         found = {name: getattr(package, name) for name in package.__all__}
         assert [name for name, thing in found.items() if inspect.ismodule(thing)] == []
 

@@ -6,7 +6,7 @@ from dataclasses import fields
 import pytest
 from pages import PAGES, ROOT
 
-from nextstop import assets, models, pipelines
+from nextstop import assets, models, pipelines, server
 from nextstop.assets.serving.views import VIEWS
 from nextstop.assets.settings.dataset import DatasetSettings
 from nextstop.models import MODELS, SAMPLERS
@@ -15,7 +15,7 @@ NAMED = {
     "models": MODELS,
     "samplers": SAMPLERS,
     "reference": [*VIEWS, *(setting.name for setting in fields(DatasetSettings))],
-    "python": [*assets.__all__, *models.__all__, *pipelines.__all__],
+    "python": [*assets.__all__, *models.__all__, *pipelines.__all__, *server.__all__],
 }
 
 

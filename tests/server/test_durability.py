@@ -10,11 +10,12 @@ from time import sleep
 
 import httpx2
 import pytest
-from served import EVENTS, LISTS, ODD_ITEM, TINY, USER, Server, event, forget, ids
+from served import EVENTS, LISTS, ODD_ITEM, TINY, USER, Server, event, ids
 from services import postgres_server, wait_for
 
 from nextstop.assets import champion, load_recommender, promote, rollback
 from nextstop.assets.live import open_log
+from nextstop.pipelines import forget
 
 WRITERS = 4
 

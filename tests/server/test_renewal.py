@@ -3,11 +3,12 @@
 import shutil
 
 import pytest
-from served import EVENTS, LISTS, NOW, ODD_ITEM, TINY, USER, event, forget, ids
+from served import EVENTS, LISTS, NOW, ODD_ITEM, TINY, USER, event, ids
 from services import wait_for
 
 from nextstop.assets import champion, promote
 from nextstop.assets.live import EventLog, LogError, seal
+from nextstop.pipelines import forget
 from nextstop.server import service
 
 
