@@ -11,6 +11,7 @@ from fastapi_offline import FastAPIOffline
 from .gate import Gate
 from .metrics import Metrics
 from .origins import Origin
+from .page import add_page
 from .problems import handle_problems
 from .routes import Services, add_routes
 from .service import Service
@@ -41,6 +42,7 @@ def create_app(origins: Sequence[Origin], token: str | None = None) -> FastAPI:
     )
     app.state.services, app.state.metrics = services, metrics
     add_routes(app)
+    add_page(app, services)
     handle_problems(app)
     app.add_middleware(Gate, token=token, metrics=metrics)
     if token:

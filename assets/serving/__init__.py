@@ -4,9 +4,10 @@ from .champions import CHAMPION, champion, promote, rollback, unpin
 from .engine import Answer, Ask, Engine
 from .errors import RequestError, in_field
 from .following import Follower
-from .histories import NO_EVENTS
+from .histories import NO_EVENTS, NO_TIME, Events
 from .item_columns import item_files
 from .items import Items
+from .moments import clock_shifts, has_own_clocks
 from .recommender import Recommender, read_export
 from .records import with_records
 from .stored import export, load_recommender, on_dataset, recommend, require_champion, similar
