@@ -157,8 +157,7 @@ export class PlaceMap {
     const at = (point) => this.pixelOf(point, size);
     const inView = this.places.map(at).filter(([x, y]) => x > 0 && y > 0 && x < size[0] && y < size[1]);
     const spacing = Math.sqrt((size[0] * size[1]) / (inView.length + 1));
-    pen.dots(inView, clamp(spacing * 0.8, 4, 30), "land"); // together, the town's shape
-    pen.dots(inView, clamp(spacing / 11, 1, 2.2), "place", 0.65);
+    pen.dots(inView, clamp(spacing / 9, 1.1, 2.4), "place", 0.65);
     const { origin } = this;
     if (origin && this.radiusKm) {
       const radius = (this.radiusKm / kmAround(origin)) * this.scale;
