@@ -17,7 +17,7 @@ from ...models.core import DamagedError, read_manifest, write_manifest
 from ..live import FORGOTTEN_ID
 from ..report import REPORT
 from ..stages import LEARNT, SPLITS, event_keys
-from ..store import Dataset, amending
+from ..store import Workspace, amending
 from .mentions import Mentions
 
 # In these tables a row's number is an index into weights. The row stays, less this column's text.
@@ -26,12 +26,12 @@ _NUMBERED = {"users": "user_id", "content_terms": "term"}
 _MARKUP = re.compile(r"(?s)<style.*?</style>|<[^>]*>")
 
 
-def erase_stored(dataset: Dataset, user_id: str) -> int:
+def erase_stored(workspace: Workspace, dataset: str, user_id: str) -> int:
     """Returns how many files were rewritten or deleted. No run of the dataset may be in flight."""
-    store, champions = dataset.workspace.store.root / dataset.name, dataset.champions.root
+    store, champions = workspace.store.root / dataset, workspace.champions(dataset).root
     mentions = Mentions(user_id)
     with FileLock(champions / "history.lock"):  # `promote` copies from the store under this lock
-        count = _delete_unfinished(store, champions) + _delete_reports(dataset, mentions)
+        count = _delete_unfinished(store, champions) + _delete_reports(workspace, dataset, mentions)
         tables, notes = (_files(kind, store, champions) for kind in ("*.parquet", "*.json"))
         # Other tables tell what these two hold of the user, so they go before those are erased.
         tables.sort(key=lambda path: path.stem not in (LEARNT, "content_terms"))
@@ -63,10 +63,10 @@ def _delete_unfinished(store: Path, champions: Path) -> int:
     return _delete([*drafts, *store.glob("*/failed/*"), *_files(".*.tmp", store, champions)])
 
 
-def _delete_reports(dataset: Dataset, mentions: Mentions) -> int:
+def _delete_reports(workspace: Workspace, dataset: str, mentions: Mentions) -> int:
     """A page that names the user may also draw their events, so it goes whole."""
-    published = dataset.workspace.report_path(dataset.name).parent
-    stored = dataset.workspace.store.root / dataset.name / REPORT.name
+    published = workspace.report_path(dataset).parent
+    stored = workspace.store.root / dataset / REPORT.name
     pages = _files("*.html", published, stored)
     words = (_MARKUP.sub(" ", page.read_text("utf-8", errors="replace")) for page in pages)
     if any(mentions.found_in(html.unescape(text)) for text in words):

@@ -17,13 +17,4 @@ from .forgotten import FORGOTTEN_ID, Forgotten
 from .log import Changes, EventLog, LogError
 from .opening import POSTGRES_VARIABLE, has_log, open_log
 from .rows import LiveRows
-from .sealing import (
-    forgotten_users,
-    has_unsealed,
-    holding_seal,
-    seal,
-    sealed_events,
-    sealed_inputs,
-    without_runs,
-    write_seal,
-)
+from .sealing import Seal, seal

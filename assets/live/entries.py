@@ -20,6 +20,7 @@ from ..databases import connected, postgres_engine, sqlite_engine, vacuum
 from .log import Entry, LogError
 
 _KEYS_AT_ONCE = 5000
+_HANG_MILLISECONDS = 15_000
 _CREATING = int.from_bytes(b"nextstop")  # the number of a lock in Postgres
 
 _TABLES = sql.MetaData()
@@ -61,10 +62,15 @@ _AFTER = (
 
 
 class Entries:
-    """Threads may share one. Errors of the database become `LogError`s."""
+    """Threads may share one. Errors of the database become `LogError`s.
+
+    Attributes:
+        id: Tells this log from any other with the same name. `create` sets it.
+    """
 
     def __init__(self, engine: sql.Engine, dataset: str, place: str) -> None:
         self._engine, self._name, self._place = engine, {"name": dataset}, place
+        self.id, self.is_shared = "", engine.dialect.name == "postgresql"
         self._writing = Lock()  # SQLite's own way to wait for a lock is to sleep
 
     @classmethod
@@ -87,21 +93,22 @@ class Entries:
         )
 
     def find_id(self) -> str | None:
-        """What tells this log from any other with the same name. None if it was never created."""
+        """None if the log was never created."""
         with self._connection() as connection:
             if not sql.inspect(connection).has_table(_LOGS.name):
                 return None
             ours = _LOGS.c.dataset == self._name["name"]
             return connection.scalar(sql.select(_LOGS.c.id).where(ours))
 
-    def create(self) -> str:
-        """Create the log unless it is there, and return its id."""
+    def create(self) -> None:
+        """Create the log unless it is there."""
+        self.id = self.find_id() or self._insert_log()
+
+    def _insert_log(self) -> str:
         row = {"dataset": self._name["name"], "id": uuid4().hex, "last_number": 0}
-        if found := self.find_id():
-            return found
         # Of two servers that start together, one finds the other's row in its way.
         with self._connection() as connection, suppress(sql.exc.IntegrityError):
-            if connection.dialect.name == "postgresql":  # its IF NOT EXISTS is not atomic
+            if self.is_shared:  # Postgres's IF NOT EXISTS is not atomic
                 connection.execute(sql.select(sql.func.pg_advisory_xact_lock(_CREATING)))
             for table in (_ENTRIES, _LOGS):
                 connection.execute(sql.schema.CreateTable(table, if_not_exists=True))
@@ -117,6 +124,9 @@ class Entries:
         if not entries:
             return 0
         with self._writing, self._connection() as connection, connection.begin():
+            if self.is_shared:  # a server that hangs here must not hold up the others for good
+                limit = f"idle_in_transaction_session_timeout = {_HANG_MILLISECONDS}"
+                connection.exec_driver_sql(f"SET LOCAL {limit}")
             last = connection.scalar(_TAKE_NUMBERS, {**self._name, "count": len(entries)})
             if last is None:
                 raise LogError(f"The live events in {self._place} have been deleted. Start again.")

@@ -56,17 +56,20 @@ class Changes(NamedTuple):
 
 @dataclass(frozen=True)
 class EventLog:
-    """`open_log` gives one. Threads may share it, and its methods may raise `LogError`.
-
-    Attributes:
-        id: Tells it from a log that has replaced it, whose cursors mean something else.
-        is_shared: Whether it is in Postgres.
-    """
+    """`open_log` gives one. Threads may share it, and its methods may raise `LogError`."""
 
     entries: "Entries"
     rules: Rules
-    id: str
-    is_shared: bool
+
+    @property
+    def id(self) -> str:
+        """Tells it from a log that has replaced it, whose cursors mean something else."""
+        return self.entries.id
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether it is in Postgres."""
+        return self.entries.is_shared
 
     def append(self, events: Sequence[object]) -> int:
         """Store `events`, dicts with the fields of `LiveEvent`, and return how many were new.

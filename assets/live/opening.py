@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 POSTGRES_VARIABLE = "NEXTSTOP_POSTGRES"
 
+_COPIED_AT_ONCE = 5000  # servers that take events wait for each part
+
 
 def live_folder(root: Path, dataset: str) -> Path:
     return root / "live" / require_name("a dataset", dataset)
@@ -34,17 +36,21 @@ def open_log(
     workspace = Workspace(workspace_root)
     settings = settings or workspace.dataset(dataset_name).settings
     rules = Rules(settings, _stored_behaviours(workspace, dataset_name))
-    entries, is_shared = _entries(workspace_root, dataset_name)
+    return EventLog(open_entries(workspace_root, dataset_name), rules)
+
+
+def open_entries(root: Path, dataset: str) -> "Entries":
+    """Like `open_log`, for a caller that adds no events, and so needs no settings."""
     with ExitStack() as unless_opened:
-        unless_opened.callback(entries.close)
-        log = EventLog(entries, rules, entries.create(), is_shared)
-        if is_shared:
-            _copy_local_log(workspace_root, dataset_name, log)
+        entries = unless_opened.enter_context(closing(_entries(root, dataset)))
+        entries.create()
+        if entries.is_shared:
+            _copy_local_log(root, dataset, entries)
         with suppress(DamagedError):  # a new log must keep out whomever the last one did
-            forgotten = Forgotten.read(live_folder(workspace_root, dataset_name))
+            forgotten = Forgotten.read(live_folder(root, dataset))
             entries.add([*map(Entry.mark, sorted(forgotten.digests))])
         unless_opened.pop_all()
-    return log
+    return entries
 
 
 def has_log(root: Path, dataset: str) -> bool:
@@ -53,7 +59,7 @@ def has_log(root: Path, dataset: str) -> bool:
         return True
     if not os.environ.get(POSTGRES_VARIABLE):
         return False
-    with closing(_entries(root, dataset)[0]) as entries:
+    with closing(_entries(root, dataset)) as entries:
         return entries.find_id() is not None
 
 
@@ -69,31 +75,30 @@ def _local_path(root: Path, dataset: str) -> Path:
     return live_folder(root, dataset) / "events.db"
 
 
-def _entries(root: Path, dataset: str) -> tuple["Entries", bool]:
+def _entries(root: Path, dataset: str) -> "Entries":
     from .entries import Entries  # SQLAlchemy is slow to load, and `recommend` does not need it
 
     if address := os.environ.get(POSTGRES_VARIABLE):
-        return Entries.in_postgres(address, dataset, POSTGRES_VARIABLE), True
+        return Entries.in_postgres(address, dataset, POSTGRES_VARIABLE)
     live_folder(root, dataset).mkdir(parents=True, exist_ok=True)
-    return Entries.in_sqlite(_local_path(root, dataset), dataset), False
+    return Entries.in_sqlite(_local_path(root, dataset), dataset)
 
 
-def _copy_local_log(root: Path, dataset: str, shared: EventLog) -> None:
+def _copy_local_log(root: Path, dataset: str, shared: "Entries") -> None:
     """Bring along what a server stored in the workspace before Postgres was set."""
     if (local := local_entries(root, dataset)) is None:
         return
+    note, cursor = live_folder(root, dataset) / "copied.json", 0
     with closing(local):
-        note, logs, cursor = (
-            live_folder(root, dataset) / "copied.json",
-            [local.create(), shared.id],
-            0,
-        )
+        local.create()
+        logs = [local.id, shared.id]
         with suppress(DamagedError):
             if (copied := read_manifest(note, "logs", "cursor"))["logs"] == logs:
                 cursor = copied["cursor"]
-        if rest := local.after(cursor):
-            shared.entries.add(rest)
-            write_manifest(note, {"logs": logs, "cursor": rest[-1].number})
+        rest = local.after(cursor)
+    for start in range(0, len(rest), _COPIED_AT_ONCE):
+        shared.add(part := rest[start : start + _COPIED_AT_ONCE])
+        write_manifest(note, {"logs": logs, "cursor": part[-1].number})
 
 
 def _stored_behaviours(workspace: Workspace, dataset: str) -> list[str] | None:

@@ -8,7 +8,7 @@ import polars as pl
 
 from ...models import NextstopError
 from ...models.core import require_size, unknown
-from ..live import forgotten_users
+from ..live import Seal
 from ..settings import ContentSettings
 from ..sources import PLACE, SIDES, Side, file_digest, folded, read_table
 from ..store import Check, Dataset, Facts, IdMap, Result, Schema, Stage, Task, rule
@@ -66,7 +66,7 @@ def _content_rows(dataset: Dataset, side: Side, splits: Result) -> tuple[pl.Data
     if side == "user":
         ids = splits.table("splits")["user_id"].unique(maintain_order=True)
         rows = ids.head(0).to_frame("id") if table is None else table.sort("id")
-        rows = forgotten_users(dataset).left_out(rows, "id")
+        rows = Seal.of(dataset).forgotten().left_out(rows, "id")
         warm = rows["id"].is_in(id_map.users["user_id"].implode())
     else:
         items, ids = id_map.items, id_map.items["item_id"]

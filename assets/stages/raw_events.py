@@ -10,7 +10,7 @@ import polars as pl
 from pandera.engines.polars_engine import DateTime
 
 from ...models import NextstopError
-from ..live import LiveEvent, LiveRows, forgotten_users, sealed_events, sealed_inputs
+from ..live import LiveEvent, LiveRows, Seal
 from ..settings import located
 from ..sources import (
     ITEM,
@@ -89,12 +89,12 @@ def _inputs(task: Task) -> object:
         inputs["behaviours"] = replace(kinds, merge_minutes=0).changes()
     if labels := settings.part_labels:
         inputs["labels"] = labels
-    return [dataset.digests, inputs | sealed_inputs(dataset)]
+    return [dataset.digests, inputs | Seal.of(dataset).inputs()]
 
 
 def _build(task: Task, folder: Path) -> Facts:
-    dataset = task.dataset
-    forgotten, (live, sealed) = forgotten_users(dataset), sealed_events(dataset)
+    dataset, seal = task.dataset, Seal.of(task.dataset)
+    forgotten, (live, sealed) = seal.forgotten(), seal.events()
     try:
         with located(dataset.path):
             # Whose a bad row is cannot always be told, and it may be a forgotten user's.

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 from ...assets import Workspace
 from ...assets.forgetting import erase_stored
-from ...assets.live import POSTGRES_VARIABLE, erase_events, without_runs, write_seal
-from ...assets.store import Dataset
+from ...assets.live import POSTGRES_VARIABLE, Seal, erase_events, has_log
 from ...models import NextstopError, SettingError
+from ...models.core import unknown
 
 
 @dataclass(frozen=True)
@@ -46,26 +46,39 @@ def forget(
     """
     from ..history import erase_history  # Dagster is slow to load
 
-    loaded, user_id = workspace.dataset(dataset), str(user).strip()
+    root, user_id = workspace.root, str(user).strip()
+    seal, datasets = Seal(root, dataset), workspace.names("datasets")
+    # Events and results outlive a dataset's file, and the server of an export never had one.
+    if not (
+        dataset in datasets or has_log(root, dataset) or (workspace.store.root / dataset).exists()
+    ):
+        raise unknown("dataset", dataset, datasets)
     if not user_id or user_id.encode(errors="replace").decode() != user_id:
         raise SettingError("The user's id should be text in UTF-8, and not empty.")
-    live_events = erase_events(loaded, user_id)
-    with without_runs(workspace.root, dataset, on_wait):
-        write_seal(loaded)
-        files, records = erase_stored(loaded, user_id), erase_history(workspace, user_id)
-    return Erased(live_events, files, records, _out_of_reach(loaded))
+    live_events = erase_events(root, dataset, user_id)
+    with seal.without_runs(on_wait):
+        seal.write()
+        files, records = (
+            erase_stored(workspace, dataset, user_id),
+            erase_history(workspace, user_id),
+        )
+    return Erased(live_events, files, records, _out_of_reach(workspace, dataset))
 
 
-def _out_of_reach(dataset: Dataset) -> list[str]:
-    files = dataset.settings.files
+def _source_files(workspace: Workspace, name: str) -> str:
+    """Their paths as the end of a sentence, if the dataset's settings can tell them."""
     with suppress(NextstopError):
-        sources = [*dataset.files, dataset.content_files.get("user")]
-        files = [str(path) for path in sources if path]
-    shown = ", ".join(files[:5]) + f" and {len(files) - 5:,} more" * (len(files) > 5)
+        dataset = workspace.dataset(name)
+        files = [str(path) for path in (*dataset.files, dataset.content_files.get("user")) if path]
+        return f": {', '.join(files[:5])}" + f" and {len(files) - 5:,} more" * (len(files) > 5)
+    return ""
+
+
+def _out_of_reach(workspace: Workspace, dataset: str) -> list[str]:
     places = [
-        f"The source files, which runs now read without this user: {shown}. Edit them yourself.",
+        f"The source files{_source_files(workspace, dataset)}. Remove the user's rows yourself.",
         "Exports, packs, saved query results and backups. Delete them, or make them again.",
-        f"Trained weights, until `nextstop run {dataset.name}` trains them again. Earlier ones "
+        f"Trained weights, until `nextstop run {dataset}` trains them again. Earlier ones "
         "stay in the store until `nextstop clean`, and as kept champions until newer ones come.",
     ]
     if os.environ.get(POSTGRES_VARIABLE):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from ...assets import Report, Workspace
 from ...assets.adding import dataset_names
-from ...assets.live import holding_seal, seal
+from ...assets.live import Seal, seal
 from ...assets.report import REPORT, read_report
 from ...assets.settings import Experiment
 from ...assets.store import Dataset, Key, Task
@@ -76,7 +76,7 @@ class Runner:
         self, dataset: Dataset, experiments: list[Experiment], *, repair: bool = False
     ) -> None:
         """The data, then each experiment, then if asked any damaged others, then the report."""
-        with self.guarded(), holding_seal(self.workspace.root, dataset.name):
+        with self.guarded(), Seal.of(dataset).held():
             if not self.execute(data_work(dataset)):
                 return
             if Cluster.configured():

@@ -6,7 +6,7 @@ from time import time
 import dagster as dg
 
 from ...assets import Workspace
-from ...assets.live import has_unsealed
+from ...assets.live import Seal
 from ...assets.settings import is_name
 from ...assets.stages import attempted
 from ...assets.store import Dataset
@@ -90,7 +90,7 @@ def nightly() -> dg.RunRequest | dg.SkipReason:
 def _is_stale(dataset: Dataset) -> bool:
     experiments = map(dataset.experiment, dataset.settings.experiment_names())
     return bool(
-        has_unsealed(dataset)
+        Seal.of(dataset).is_behind()
         or data_work(dataset)
         or any(experiment_work(dataset, each) for each in experiments)
         or repairs(dataset)

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from typing import Any
 
 import dagster as dg
 
 from ...assets import Workspace
-from ...assets.live import holding_seal, seal
+from ...assets.live import Seal
 from ...assets.settings import is_name
 from ...models import NextstopError
 from ..history import run_lock
@@ -27,12 +28,13 @@ def leading(
         for name in filter(is_name, workspace.names("datasets")):
             if _named_dataset(run) not in (name, None):
                 continue
+            seal = Seal(workspace.root, name)
             try:
-                for warning in () if partition else seal(workspace.dataset(name)):
+                for warning in () if partition else seal.renew():
                     warn(warning)
             except NextstopError as error:
                 warn(f"The new live events of {name} are not used. {error}")
-            seals.enter_context(holding_seal(workspace.root, name))
+            seals.enter_context(seal.held())
         yield
 
 
@@ -40,5 +42,6 @@ def _named_dataset(run: dg.DagsterRun) -> str | None:
     """None for a run over all datasets."""
     if partition := run.tags.get("dagster/partition"):
         return split_key(partition)[0]
-    choice = run.run_config.get("ops", {}).get("choose_experiment", {})  # type: ignore[attr-defined]
-    return choice.get("config", {}).get("dataset")  # type: ignore[no-any-return]
+    ops: Any = run.run_config.get("ops", {})
+    name: str | None = ops.get("choose_experiment", {}).get("config", {}).get("dataset")
+    return name

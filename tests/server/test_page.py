@@ -115,6 +115,7 @@ def test_it_shows_the_apis_list_for_a_user_a_time_and_a_point(page, server):
     assert page.locator("main img, main b").count() == 0 and page.title() == "nextstop"
 
 
+@pytest.mark.slow
 def test_the_map_puts_places_where_they_are_and_its_scale_is_true(page, server):
     best = api(server, user=page.get_by_label("User", exact=True).input_value())["items"][0]
     pin, box = page.locator(".pin").first.bounding_box(), page.locator("#map").bounding_box()
@@ -130,6 +131,7 @@ def test_the_map_puts_places_where_they_are_and_its_scale_is_true(page, server):
     assert north / km_in_pixel == pytest.approx(pin["y"] + 13 - box["y"] - 10, abs=2)
 
 
+@pytest.mark.slow
 def test_it_works_by_keyboard_alone(page, server):
     def tab_to(selector):
         for _ in range(40):
@@ -156,6 +158,7 @@ def test_it_works_by_keyboard_alone(page, server):
     expect(page.locator(".pin.chosen")).to_be_in_viewport()
 
 
+@pytest.mark.slow
 def test_a_refusal_is_shown_in_place_of_the_old_list(page):
     page.get_by_label("Near").fill("the moon")
     page.get_by_role("button", name="Recommend").click()

@@ -17,7 +17,7 @@ from support import StopError
 
 from nextstop.assets import Database, Recommender, champion, recommend
 from nextstop.assets.forgetting import Mentions
-from nextstop.assets.live import LogError, holding_seal, seal
+from nextstop.assets.live import LogError, Seal, seal
 from nextstop.assets.report import REPORT
 from nextstop.assets.serving import CHAMPION
 from nextstop.assets.stages import DATA_STAGES, EXPERIMENT_STAGES, RAW_EVENTS
@@ -72,18 +72,21 @@ def lists(town, user=OTHER):
     return recommend(town.workspace, "town", "most-visited", users=user).lists
 
 
+@pytest.mark.parametrize("in_dagster", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_no_file_holds_the_user_afterwards_or_after_later_runs(
-    known, instance, without_charts, nextstop
+    known, without_charts, nextstop, request, in_dagster
 ):
     workspace, root = known.workspace, known.workspace.root
-    known.build("most-visited", "popular")  # results and a champion that are then superseded
+    known.build("most-visited")
     choose(known)
-    assert run(workspace).failures == []
+    if in_dagster:  # the live events supersede the first results and champion
+        instance = request.getfixturevalue("instance")
+        assert run(workspace).failures == []
     draft = workspace.store.work(Key("town", "raw_events"), "0" * 20) / "draft"
     shutil.copytree(RAW_EVENTS.require(known.task()).folder, draft)
     known.log.append([visit(hour=50)])
     places = {name.split("/")[0] for name in holders(root)}
-    assert places == {"champions", "dagster", "live", "reports", "store"}
+    assert places == {"champions", "live", "reports", "store", *["dagster"] * in_dagster}
     assert {Path(name).stem for name in holders(root)} >= {
         *("events", "rejects", "users", "ranks", "recommendations", "content_features", "manifest")
     }
@@ -104,13 +107,14 @@ def test_no_file_holds_the_user_afterwards_or_after_later_runs(
     for stage in (*DATA_STAGES, *EXPERIMENT_STAGES):
         for result in workspace.store.results("town", stage.name):
             assert passed(run_checks(stage.checks, result))
-    last = instance.get_latest_materialization_event(dg.AssetKey("raw_events"))
-    assert last.asset_materialization.metadata["events (first rows)"].records == []
+    if in_dagster:
+        last = instance.get_latest_materialization_event(dg.AssetKey("raw_events"))
+        assert last.asset_materialization.metadata["events (first rows)"].records == []
 
     assert known.log.append([visit(hour=60), visit(OTHER, 60)]) == 1
     seal(known.dataset)
     known.build("most-visited")
-    choose(known)
+    CHAMPION.materialize(known.task())
     assert holders(root) == [] and RAW_EVENTS.require(known.task()).facts["live_events"] == 41
     assert known.query("SELECT line, value FROM rejects").rows() == [(len(known.events) + 2, None)]
     assert "Nothing was stored" in nextstop("forget", "town", USER).out
@@ -125,7 +129,7 @@ def test_what_a_champion_has_learnt_loses_their_events_alone(known):
     assert len(learnt) == (training != USER).sum() < len(training)
 
 
-@pytest.mark.parametrize("step", [7, pytest.param(1, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("step", [11, pytest.param(1, marks=pytest.mark.slow)])
 def test_after_a_crash_at_any_step_the_others_are_served_and_a_second_try_finishes(
     known, monkeypatch, step
 ):
@@ -161,7 +165,7 @@ def test_after_a_crash_at_any_step_the_others_are_served_and_a_second_try_finish
 
 def test_servers_drop_the_user_at_once_but_the_store_waits_for_a_run(backend, known):
     waiting, root = Event(), known.workspace.root
-    with ThreadPoolExecutor(1) as pool, holding_seal(root, "town"):
+    with ThreadPoolExecutor(1) as pool, Seal(root, "town").held():
         erased = pool.submit(forget, known.workspace, "town", USER, on_wait=waiting.set)
         assert waiting.wait(60)
         events, forgotten, _ = known.log.since(0)
@@ -241,3 +245,10 @@ def test_bad_arguments_are_refused_before_anything_is_marked(town, nextstop):
     assert "Unknown dataset 'twon'" in nextstop("forget", "twon", "x").err
     assert "not empty" in nextstop("forget", "town", " ").err
     assert not (town.workspace.root / "live").exists()
+
+
+def test_it_needs_no_settings_as_for_an_export_or_a_dataset_that_was_removed(known):
+    known.build()
+    known.dataset.path.unlink()
+    erased = forget(known.workspace, "town", USER)
+    assert erased.live_events == 40 and erased.files and holders(known.workspace.root) == []

@@ -14,6 +14,7 @@ from services import ODD, free_port, running
 
 from nextstop.assets import Workspace
 from nextstop.assets.live import EventError, LiveEvent, LogError, open_log
+from nextstop.assets.live.entries import Entries
 from nextstop.assets.live.forgotten import user_digest
 from nextstop.assets.live.log import Entry
 from nextstop.models import NextstopError
@@ -140,6 +141,25 @@ def test_a_reader_misses_nothing_while_servers_start_and_write_together(backend,
             events, _, cursor = reader.since(cursor)
             seen += events
     assert len(seen) == len(set(seen)) == sum(c.result() for c in counts) == (writers + 1) * each
+
+
+def test_a_server_that_hangs_in_a_write_does_not_hold_up_the_others(
+    shop, opened, monkeypatch, new_database
+):
+    shop()
+    monkeypatch.setenv("NEXTSTOP_POSTGRES", new_database)
+    hanging, other, known = opened(), opened(), Entries._known
+
+    def hang(*arguments):  # it has taken its numbers, and stands still until the other has written
+        monkeypatch.setattr("nextstop.assets.live.entries._HANG_MILLISECONDS", 60_000)
+        assert other.append([event("bob")]) == 1
+        return known(hanging.entries, *arguments)
+
+    monkeypatch.setattr("nextstop.assets.live.entries._HANG_MILLISECONDS", 100)
+    monkeypatch.setattr(hanging.entries, "_known", hang)
+    with pytest.raises(LogError):
+        hanging.append([event()])
+    assert [each.user_id for each in hanging.since(0).events] == ["bob"]
 
 
 _WRITER = """

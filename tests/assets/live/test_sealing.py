@@ -7,7 +7,7 @@ from town import GOOD_ROW
 
 from nextstop.assets import Database, recommend
 from nextstop.assets.adding.demo.datasets import add_demo
-from nextstop.assets.live import LogError, has_unsealed, holding_seal, seal
+from nextstop.assets.live import LogError, Seal, seal
 from nextstop.assets.stages import DATA_STAGES, RAW_EVENTS, SPLITS
 from nextstop.assets.store import Task, digest
 from nextstop.models import NextstopError
@@ -29,9 +29,9 @@ def test_only_sealed_events_reach_the_fingerprint(town, opened):
     of_the_files = digest(["raw_events", 1, RAW_EVENTS.inputs(town.task()), []])
     assert set(RAW_EVENTS.inputs(town.task())[1]) == {"columns"}
     log = opened("town")
-    assert seal(town.dataset) == [] and not has_unsealed(town.dataset)
+    assert seal(town.dataset) == [] and not Seal.of(town.dataset).is_behind()
     log.append(visits())
-    assert RAW_EVENTS.fingerprint(town.task()) == of_the_files and has_unsealed(town.dataset)
+    assert RAW_EVENTS.fingerprint(town.task()) == of_the_files and Seal.of(town.dataset).is_behind()
     seal(town.dataset)
     sealed = RAW_EVENTS.fingerprint(town.task())
     log.append(visits())
@@ -58,9 +58,10 @@ def test_the_next_training_has_the_new_user_and_item_and_counts_each_event_once(
 
 
 def test_a_run_keeps_its_events_and_its_results_stay_fresh_while_more_arrive(
-    town, opened, instance, without_charts, monkeypatch
+    town, opened, instance, history_in_memory, monkeypatch
 ):
     monkeypatch.setattr(automation, "SETTLE_SECONDS", 0)
+    monkeypatch.setattr("nextstop.assets.report.page.render", lambda *_: "")
     town.configure(experiments=["popular"])
     log, refusals = opened("town"), []
     log.append(visits())
@@ -82,6 +83,7 @@ def test_a_run_keeps_its_events_and_its_results_stay_fresh_while_more_arrive(
     assert isinstance(automation.nightly(), dg.RunRequest)
 
 
+@pytest.mark.slow
 def test_the_nightly_job_seals_and_holds_the_seal(town, opened, without_charts, monkeypatch):
     town.configure(experiments=[])
     log, refusals, materialize = opened("town"), [], type(SPLITS).materialize
@@ -101,7 +103,7 @@ def test_the_nightly_job_seals_and_holds_the_seal(town, opened, without_charts, 
 def test_runs_share_the_seal_and_need_no_word_if_nothing_has_arrived(town, opened):
     opened("town").append(visits())
     seal(town.dataset)
-    with holding_seal(town.workspace.root, "town"), holding_seal(town.workspace.root, "town"):
+    with Seal(town.workspace.root, "town").held(), Seal(town.workspace.root, "town").held():
         assert seal(town.dataset) == []
 
 
