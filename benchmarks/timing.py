@@ -66,6 +66,6 @@ def epoch_seconds(workspace: Workspace, log: Log, name: str, epochs: int, device
     # An epoch costs the same however long its encoders were trained.
     name += "@pretrain_epochs=1@warmup_epochs=1" * two_domains
     recipe = workspace.experiment(
-        name, shape_of(two_domains=two_domains, ordered=log.ordered)
+        name, shape_of(two_domains=two_domains, ordered=log.ordered, places=bool(log.facets.places))
     ).recipe
     return median(epoch.seconds for epoch in train(recipe, log, device=device).epochs[1:])

@@ -32,7 +32,8 @@ _SMALL |= {"place_width": 16, "category_width": 8, "user_width": 8}
 # Every registered model, and the options that change an architecture.
 VARIANTS = {name: (name, {}) for name in MODELS} | {
     "catdm-filter": ("catdm", {"filter": True, "radius_km": 50.0}),
-    "habit-blend": ("habit", {"blend": 0.5}),
+    "habit-blend": ("habit", {"blend": 0.5, "memory": 7}),
+    "habit-now-transformer": ("habit-now", {"transformer": True}),
     "geosan-decoder": ("geosan", {"decoder": True}),
     "eidp-probsparse": ("eidp", {"attention": "probsparse", "sparsity": 2}),
 }

@@ -150,7 +150,7 @@ class Engine:
 
     def _rank(self, requests: list[_Request]) -> list[Answer]:
         query, options = self._query(requests), requests[0].ask.options
-        lists = best_items(self.model, query, options.k)
+        lists = best_items(self.model, query, options.k, shortlist=self.shortlist)
         why = reasons(self.model, query, lists) if options.explain else None
         ends = np.searchsorted(lists.sequence, np.arange(len(requests) + 1)).tolist()
         unread = _unreadable(query.timeline.log, self.model).tolist()

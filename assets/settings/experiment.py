@@ -36,11 +36,17 @@ class _File(Config):
 
 
 def load_experiment(
-    name: str, folder: Path, shape: Shape = "sequences", *, teaches: bool = False
+    name: str,
+    folder: Path,
+    shape: Shape = "sequences",
+    *,
+    teaches: bool = False,
+    earlier: bool = False,
 ) -> Experiment:
     """Load the experiment `name`, with the defaults for a dataset of this `shape`.
 
     A file in `folder` wins over the short form. `teaches` is set when loading another's teacher.
+    With `earlier`, a model that has an earlier version gets that version's settings and defaults.
     """
     base, *overrides = name.split("@")
     path = folder / f"{require_name('an experiment', base)}.toml"
@@ -53,6 +59,8 @@ def load_experiment(
             seeds = tuple(sorted(set(file.seeds)))
         else:
             choices, seeds = Choices.named(base, (p.stem for p in folder.glob("*.toml"))), (0,)
+        if earlier:
+            choices.classes["model"] = vars(choices.model).get("earlier")
         for override in overrides:
             choices.override(override)
         teacher = choices.teacher or choices.model.way.teacher

@@ -4,6 +4,7 @@ Results are compared with the stored split and with today's experiment settings,
 files. So while a data file is being mended, the last good results stay together and readable.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -83,8 +84,26 @@ def standings(dataset: Dataset) -> list[Standing]:
         return []
     content = store.pointer(Key(dataset.name, CONTENT_FEATURES.name)) or splits.fingerprint
     task = Task(dataset, pinned={SPLITS.name: splits.fingerprint, CONTENT_FEATURES.name: content})
-    shape = shape_of(two_domains="source_items" in splits.facts, ordered=splits.facts["ordered"])
-    return [_standing(task, name, seed, shape) for name, seed in attempted(dataset)]
+    shape = shape_of(
+        two_domains="source_items" in splits.facts,
+        ordered=splits.facts["ordered"],
+        places=dataset.settings.has_coordinates,
+    )
+    found = [_standing(task, name, seed, shape) for name, seed in attempted(dataset)]
+    renewed = {standing.experiment for standing in found if standing.is_shown}
+    return [each if each.experiment in renewed else _as_stored(each, shape) for each in found]
+
+
+def _as_stored(standing: Standing, shape: Shape) -> Standing:
+    """A seed that its model's earlier version trained stays in view, until any is trained again."""
+    task = standing.task
+    if task is None or not task.recipe.model.earlier:
+        return standing
+    with suppress(NextstopError):
+        experiment = task.dataset.workspace.experiment(standing.experiment, shape, earlier=True)
+        if EVALUATION.stored(task := task.of(experiment, standing.seed)):
+            return Standing(standing.experiment, standing.seed, "fresh", task=task)
+    return standing
 
 
 def _standing(task: Task, name: str, seed: int, shape: Shape) -> Standing:

@@ -66,8 +66,10 @@ class Workspace:
         with located(path):
             return Dataset(self, name, validate(DatasetSettings, read_toml(path)))
 
-    def experiment(self, name: str, shape: Shape = "sequences") -> Experiment:
-        return load_experiment(name, self.root / "experiments", shape)
+    def experiment(
+        self, name: str, shape: Shape = "sequences", *, earlier: bool = False
+    ) -> Experiment:
+        return load_experiment(name, self.root / "experiments", shape, earlier=earlier)
 
     def study(self, name: str) -> Study:
         return load_study(name, self.root / "studies")
@@ -120,7 +122,10 @@ class Dataset:
 
     def experiment(self, name: str) -> Experiment:
         """The experiment called `name`, refused if this dataset cannot serve it."""
-        shape = shape_of(two_domains=bool(self.settings.domains), ordered=self.settings.is_ordered)
+        settings, places = self.settings, self.settings.has_coordinates
+        shape = shape_of(
+            two_domains=bool(settings.domains), ordered=settings.is_ordered, places=places
+        )
         experiment = self.workspace.experiment(name, shape)
         with located(f"Experiment {name} on {self.name}"):
             experiment.recipe.require(self.settings.offers())

@@ -83,12 +83,15 @@ class Component(Config):
     Attributes:
         name: What experiments call it.
         version: Raised when the same settings give other results, as when a default changes.
+        earlier: If a version has changed its weights' shapes, the settings of the one before. They
+            open what that version stored, which is known by its lack of any newer setting.
         training_defaults: The values that it prefers for settings of `Training`.
         pairwise_defaults: Defaults that replace its usual ones on datasets whose loss is BPR.
     """
 
     name: ClassVar[str]
     version: ClassVar[int] = 1
+    earlier: ClassVar[Any] = None
     training_defaults: ClassVar[Mapping[str, Any]] = {}
     pairwise_defaults: ClassVar[Mapping[str, Any]] = {}
 

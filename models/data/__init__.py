@@ -1,6 +1,7 @@
 """Logs as arrays, and the indexes, batches and queries that are made of them."""
 
 from .atlas import Atlas
+from .counts import FORGOTTEN, decayed_sums, products_up_to, strongest
 from .facets import DAY, HOUR, WEEK, Clock, Features, Floats, Ints, required, zone_shift
 from .geo import EARTH_RADIUS_KM, distance_km, farthest_km, pairwise_km
 from .log import MAX_BEHAVIOURS, UNKNOWN_USER, Arrays, Catalogue, HeldOut, Log, Part

@@ -1,6 +1,9 @@
 """The items' positions on a device, for the distances that a request asks about."""
 
+from functools import cached_property
+
 import torch
+from scipy.spatial import KDTree
 from torch import Tensor, nn
 
 from .facets import Places
@@ -33,6 +36,15 @@ class Atlas(nn.Module):
         """[E] the distance from each `start` to each of `items`, or NaN where it is unknown."""
         known = self.known[items] & (self.known[last] if position is None else True)
         return distance_km(self.start(last, position), self.points[items]).where(known, torch.nan)
+
+    def nearest(self, points: Tensor, count: int) -> Tensor:
+        """[Q, count] the items that are nearest to each of the unit vectors `points` [Q, 3]."""
+        _, items = self._tree.query(points.cpu().numpy(), min(count, len(self.points)))
+        return torch.tensor(items, device=points.device).view(len(points), -1)
+
+    @cached_property
+    def _tree(self) -> KDTree:
+        return KDTree(self.points.cpu().numpy(), balanced_tree=False)
 
     def nearby_popularity(self, popularity: Tensor, position: Tensor) -> Tensor:
         """[Q, V] the scores for strangers at `position` [Q, 2]."""

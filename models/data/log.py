@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from enum import IntEnum
+from functools import cached_property
 from typing import Any, Literal, Self, get_args
 
 import numpy as np
@@ -71,7 +72,7 @@ class Catalogue:
     def target_items(self) -> int:
         return self.items - self.source_items
 
-    @property
+    @cached_property
     def facets(self) -> Facets:
         """The facets that the items have. `Log.facets` adds the clock and the users' content."""
         placed = self.coordinates is not None and np.isfinite(self.coordinates).any()

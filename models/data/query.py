@@ -1,6 +1,6 @@
 """What a model is asked: after this history, and given what is known of the request, what next?"""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -91,6 +91,13 @@ class Query:
             follows = rows > log.offsets[sequence]
             time = np.where(follows, np.maximum(time, log.time[rows - follows]), time)
         return cls(timeline, sequence, rows, behaviour, time)
+
+    def select(self, numbers: Ints) -> Self:
+        """Only the requests with these `numbers`."""
+        each: dict[str, Any] = {"sequence": self.sequence, "end": self.end, **self.known()}
+        if self.candidates is not None and self.candidates.ndim == 2:
+            each["candidates"] = self.candidates
+        return replace(self, **{name: values[numbers] for name, values in each.items()})
 
     def known(self) -> dict[str, NDArray[Any]]:
         """What a model is told of each request, by its name in `Batch.request`."""

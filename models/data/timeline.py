@@ -1,7 +1,7 @@
 """A log on a device, and the batches that are cut from it there."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -105,7 +105,7 @@ class Batch:
         rows: [B, L] each slot's row in the timeline.
         mask: [B, L] false for padding.
         request: For each name in `Query.known`, its value at each slot [B, L, ...], or zero at a
-            slot that no query asks about. It is None in training.
+            slot that no query asks about. In training it holds no more than a `time`.
     """
 
     timeline: Timeline
@@ -156,6 +156,12 @@ class Batch:
     def next_behaviour(self) -> Tensor:
         """[B, L] the next event's behaviours, or 0 if none follows. Only training may read it."""
         return self.timeline.columns["next_behaviour"][self.rows]
+
+    def asked_before_next(self, lead_minutes: int) -> "Batch":
+        """This training batch, with a request `lead_minutes` before each slot's next event."""
+        times = self.timeline.columns["time"]
+        following = times[(self.rows + 1).clamp_(max=len(times) - 1)]
+        return replace(self, request={"time": following - 60 * lead_minutes})
 
     def histories(self, slots: Tensor) -> tuple[Tensor, Tensor]:
         """The history of each of `slots` [Q], numbered b·L + t, and its first unseen row."""

@@ -22,6 +22,11 @@ class Visited(NamedTuple):
     times: Tensor
     steps_since: Tensor
 
+    def times_at(self, items: Tensor) -> Tensor:
+        """[Q] how often each query has visited its one of `items` [Q]."""
+        theirs = self.times * (self.item == items[self.query])
+        return torch.zeros_like(items).index_add_(0, self.query, theirs)
+
     def below(self, items: int) -> "Visited":
         """The entries of the first `items` items."""
         return Visited(*(column[self.item < items] for column in self))

@@ -1,5 +1,6 @@
 """Top-k lists, from the same scores as the ranks."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,9 +8,16 @@ import torch
 from torch import Tensor
 
 from ..core import SettingError
-from ..data import Floats, Ints, Log, Query, Timeline
+from ..data import Floats, Ints, Log, Query, Timeline, Visited
 from ..recommenders import Model
-from .queries import score_blocks
+from ..scoring import Ranker
+from .queries import encoded, score_blocks
+
+SHORTLIST_FROM = 20_000  # items. A smaller catalogue is always scored whole
+_SPARE = 10  # a shortlist must have so many times the items that are wanted
+
+# Some requests' numbers [q], the items [K] that were scored (None: all), and their scores [q, K].
+_Scored = tuple[Tensor, Tensor | None, Tensor]
 
 
 @dataclass(frozen=True)
@@ -35,27 +43,87 @@ def top_k(
     return best_items(model, query, k)
 
 
-def best_items(model: Model, query: Query, k: int) -> Lists:
-    """The k best candidates for each request. `Lists.sequence` is the request's number."""
+def best_items(model: Model, query: Query, k: int, *, shortlist: bool = False) -> Lists:
+    """The k best candidates for each request. `Lists.sequence` is the request's number.
+
+    Args:
+        shortlist: In a large catalogue, score only the items that the model's index offers, if it
+            has one. Their scores are exact, but a list may miss an item.
+    """
     require_length(k)
-    timeline, device = query.timeline, query.timeline.device
-    k = min(k, size := timeline.catalogue.target_items)
-    asked = torch.tensor(np.stack([query.sequence, query.end]), device=device)
-    excluded = None if query.candidates is None else torch.tensor(~query.candidates, device=device)
+    device, size = query.timeline.device, query.timeline.catalogue.target_items
+    k = min(k, size)
     items = torch.zeros(len(query.end), k, dtype=torch.int64, device=device)
     values = torch.zeros(len(query.end), k, dtype=torch.float64, device=device)
-    for numbers, scores in score_blocks(model, query):
-        if excluded is not None:
-            theirs = excluded if excluded.dim() == 1 else excluded[numbers]
-            scores.masked_fill_(theirs[..., :size], -torch.inf)
-        if query.new_only or not timeline.log.repeats:
-            visited = timeline.visits.before(*asked[:, numbers]).below(size)
-            scores[visited.query, visited.item] = -torch.inf
-        items[numbers] = _largest(scores, k)
-        values[numbers] = scores.gather(1, items[numbers]).double()
+    shortlists = _shortlists if shortlist and size >= SHORTLIST_FROM else _whole_catalogue
+    for numbers, among, scores in shortlists(model, query, k):
+        best = _largest(scores, k)
+        items[numbers] = best if among is None else among[best]
+        values[numbers] = scores.gather(1, best).double()
     score = values.cpu().numpy()
     request, place = np.nonzero(score > -np.inf)
     return Lists(request, place + 1, items.cpu().numpy()[request, place], score[request, place])
+
+
+def _whole_catalogue(model: Model, query: Query, k: int) -> Iterator[_Scored]:
+    for numbers, scores in score_blocks(model, query):
+        yield numbers, None, _without_excluded(query, numbers, scores)
+
+
+def _without_excluded(query: Query, numbers: Tensor, scores: Tensor) -> Tensor:
+    """`scores` [q, V] of the requests `numbers`, with −∞ for the items that may not be listed."""
+    size, asked = scores.shape[1], numbers.cpu().numpy()
+    if (allowed := query.candidates) is not None:
+        theirs = allowed if allowed.ndim == 1 else allowed[asked]
+        scores.masked_fill_(torch.tensor(~theirs[..., :size], device=scores.device), -torch.inf)
+    if visited := _left_out(query, asked):
+        visited = visited.below(size)
+        scores[visited.query, visited.item] = -torch.inf
+    return scores
+
+
+def _left_out(query: Query, numbers: Ints) -> Visited | None:
+    """The visits of these requests' users, if a visited item may not be listed."""
+    timeline = query.timeline
+    if timeline.log.repeats and not query.new_only:
+        return None
+    asked = np.stack([query.sequence[numbers], query.end[numbers]])
+    return timeline.visits.before(*torch.tensor(asked, device=timeline.device))
+
+
+@torch.no_grad()
+def _shortlists(model: Model, query: Query, k: int) -> Iterator[_Scored]:
+    """One request at a time. Any that gets no shortlist is scored on the whole catalogue."""
+    model, device, rest = model.frozen(), query.timeline.device, []
+    for ranker, pairs in encoded(model, query, batch_size=64):
+        for number, *slot in pairs.tolist():
+            at = torch.tensor(slot, device=device)
+            among = None if ranker is None else _shortlist(ranker, at, query, number, k)
+            if ranker is None or among is None:
+                rest.append(number)
+            else:
+                yield torch.tensor([number], device=device), among, ranker.chosen(at, among)[None]
+    if rest:
+        numbers = torch.tensor(rest, device=device)
+        for some, _, scores in _whole_catalogue(model, query.select(np.array(rest)), k):
+            yield numbers[some], None, scores
+
+
+def _shortlist(ranker: Ranker, slot: Tensor, query: Query, number: int, k: int) -> Tensor | None:
+    """The items to score for a request. A filter that leaves few is the list itself."""
+    if (among := ranker.shortlist(slot)) is None:
+        return None
+    least, size = _SPARE * k, query.timeline.catalogue.target_items
+    if (allowed := query.candidates) is not None:
+        allowed = allowed if allowed.ndim == 1 else allowed[number]
+        if np.count_nonzero(allowed) <= SHORTLIST_FROM:
+            among, least = torch.tensor(np.flatnonzero(allowed), device=slot.device), k
+        else:
+            among = among[torch.tensor(allowed[among.cpu().numpy()], device=slot.device)]
+    if visited := _left_out(query, np.array([number])):
+        among = among[~torch.isin(among, visited.item)]
+    among = among[among < size]
+    return among if len(among) >= least else None
 
 
 def require_length(k: int) -> None:

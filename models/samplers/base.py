@@ -135,6 +135,10 @@ class Sampler(nn.Module, ABC):
     def draw(self, scorer: Scorer, targets: Targets) -> Negatives:
         """Choose negatives for every slot. It is called without gradients."""
 
+    def positive_weight(self, targets: Targets) -> Tensor:
+        """[B, L] each positive's own weight in a softmax over negatives that a window shares."""
+        return torch.ones_like(targets.item, dtype=torch.float32)
+
     def draw_pools(self, count: int, size: int) -> Tensor:
         """[count, M] pools of distinct uniform items, or of the whole catalogue if it is smaller.
 

@@ -15,6 +15,7 @@ from torch import Tensor
 from ..core import require_size
 from ..data import Targets
 from ..kernels import candidate_logits, rows_of, softmax_loss
+from .losses import softmax
 
 
 class Vectors(NamedTuple):
@@ -38,6 +39,14 @@ class Ranker(ABC):
     def reasons(self, slots: Tensor, items: Tensor) -> list[str]:
         """In words, what the score of each of `items` [E] at its slot [E] rests on, if known."""
         return [""] * len(items)
+
+    def shortlist(self, slot: Tensor) -> Tensor | None:
+        """If it has an index, the sorted items that are likely to lead at one `slot` [1]."""
+        return None
+
+    def chosen(self, slot: Tensor, items: Tensor) -> Tensor:
+        """[K] the scores of `items` [K] at one `slot` [1]. With a shortlist, it must be quick."""
+        return self.catalogue(slot)[0, items]
 
 
 @dataclass(frozen=True)
@@ -87,6 +96,17 @@ class Scorer(Ranker):
         logits = self.pool(everything).flatten(0, 1).float()
         losses = F.cross_entropy(logits, targets.numbers(), reduction="none")
         return (losses * targets.mask.flatten()).sum()
+
+    def sampled_softmax(
+        self, targets: Targets, items: Tensor, weight: Tensor, own_weight: Tensor
+    ) -> Tensor:
+        """The loss `softmax` against each window's `items` [B, K], summed over the real targets.
+
+        `weight` [B, L, K] is how many items each of them stands for, and `own_weight` [B, L] is the
+        same for the positive.
+        """
+        positive = self.candidates(targets.item.unsqueeze(-1)).float()[..., 0] + own_weight.log()
+        return (softmax(positive, self.shared(items).float(), weight) * targets.mask).sum()
 
     def vectors(self) -> "DotScorer":
         """The queries and item vectors, without the offset, of a model that `has_vectors`."""

@@ -17,7 +17,7 @@ from .settings import Training
 
 Tables = dict[str, dict[str, Any]]
 # The kind of dataset, on which some defaults depend.
-Shape = Literal["sequences", "two domains", "no order"]
+Shape = Literal["sequences", "places", "two domains", "no order"]
 
 TABLES = ("model", "sampler", "loss", "training")
 
@@ -26,8 +26,11 @@ _PRETRAINED = {"pretrain_epochs": 100, "warmup_epochs": 100, "batch_size": 256}
 _JOINT = {"predicts": "both", "batch_size": 256}
 
 
-def shape_of(*, two_domains: bool, ordered: bool) -> Shape:
-    return "two domains" if two_domains else "sequences" if ordered else "no order"
+def shape_of(*, two_domains: bool, ordered: bool, places: bool = False) -> Shape:
+    """`places` says whether the items have coordinates."""
+    if two_domains or not ordered:
+        return "two domains" if two_domains else "no order"
+    return "places" if places else "sequences"
 
 
 def parse_value(text: str) -> Any:
@@ -121,8 +124,10 @@ class Choices:
         """
         model, way, given = self.model, self.model.way, self.tables
         defaults: Tables = {"model": {}, "training": dict(model.training_defaults)}
+        if shape == "places":
+            defaults["training"] |= model.training_on_places
         if isinstance(way, Pairs):
-            sampler, pairwise = self.sampler, shape != "sequences"
+            sampler, pairwise = self.sampler, shape not in ("sequences", "places")
             drawing = dict(sampler.pairwise_defaults) if pairwise else {}
             loss = "bpr" if pairwise else "bce"
             if "name" not in given["sampler"]:

@@ -68,14 +68,15 @@ class Recipe:
         Args:
             model: An experiment's name, such as `habit` or `sasrec+dop@negatives=5`, or a model's
                 settings.
-            log: The data. Two domains, and events without an order, have defaults of their own.
-                Without it, the defaults are those for sequences.
+            log: The data. Places, two domains, and events without an order have defaults of their
+                own. Without it, the defaults are those for sequences.
             sampler: Its name or its settings, in place of the model's usual one.
             training: Settings of `Training` that take the place of the defaults.
         """
         shape: Shape = "sequences"
         if log is not None:
-            shape = shape_of(two_domains=bool(log.facets.domains), ordered=log.ordered)
+            places, domains = bool(log.facets.places), bool(log.facets.domains)
+            shape = shape_of(two_domains=domains, ordered=log.ordered, places=places)
         if isinstance(model, str):
             name, *overrides = model.split("@")
             choices = Choices.named(name)
@@ -226,4 +227,8 @@ def _built(kind: type[Config], values: Mapping[str, Any], table: str) -> Config:
 def _component(registry: Registry[C], /, name: str, **settings: Any) -> C:
     # JSON has turned tuples into lists.
     values = {key: tuple(v) if isinstance(v, list) else v for key, v in settings.items()}
-    return registry.named(name)(**values)
+    kind: type[C] = registry.named(name)
+    earlier = vars(kind).get("earlier")
+    if earlier and kind.unaliased(values).keys() <= {each.name for each in fields(earlier)}:
+        kind = earlier
+    return kind(**values)

@@ -22,6 +22,8 @@ class Training(Config):
         warm_start: Whether training continues from those encoders, or only the sampler uses them.
         batch_size: Windows in a batch, or pairs for a model without order, at most.
         min_steps: On a small log, batches shrink so that an epoch has about this many.
+        schedule: Whether the learning rate is `constant`, or falls in a `linear` way, step by
+            step, to 0 at the end of the last of the `epochs`.
         averaging: The decay of a moving average of the weights, updated after each epoch. Above 0,
             that average is what is validated and kept.
         precision: For a step's matrix products. `auto` is bfloat16 on CUDA, and for the full
@@ -45,6 +47,7 @@ class Training(Config):
     min_steps: int = bounded(24, 1)
     learning_rate: float = bounded(2e-3, 0)
     weight_decay: float = bounded(0.01, 0)
+    schedule: Literal["constant", "linear"] = "constant"
     averaging: float = bounded(0.0, 0, 0.999)
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     valid_queries: int = bounded(20_000, 1)

@@ -3,6 +3,8 @@
 Shapes: B windows, each of L slots (a slot holds one event), n negatives for each slot.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -30,6 +32,7 @@ class Step:
         way = recipe.model.way
         assert isinstance(way, GradientDescent)
         self.way, self.ranks, settings = way, recipe.sampler is not None, recipe.training
+        self.settings = settings
         windows, self.targets_per_epoch = way.windows(train.log, model.window, settings.predicts)
         self.width = int(windows[:, 2].max())
         mostly_padding = windows[:, 2].mean() < self.width / 2
@@ -47,13 +50,26 @@ class Step:
         asked = settings.precision if way.allows_bfloat16 else "float32"
         full_softmax = self.ranks and self.sampler is None
         self.precision = choose_precision(asked, train.device, full_softmax=full_softmax)
+        rate: float | Tensor = settings.learning_rate
+        if settings.schedule != "constant":  # a captured step sees a change only in a tensor
+            rate = torch.tensor(rate, device=train.device)
         self.optimizer = LazyAdamW(
             model.parameters(),
-            lr=settings.learning_rate,
+            lr=rate,
             weight_decay=settings.weight_decay,
             fused=True,
             capturable=self.on_gpu,
         )
+
+    def epoch(self, learn: Callable[[Tensor], Tensor], number: int) -> Tensor:
+        """Have `learn` take each step of the epoch `number`, from 1. Returns the steps' losses."""
+        batches, settings, losses = self.shuffled_batches(), self.settings, []
+        for done, batch in enumerate(batches):
+            if settings.schedule == "linear":
+                left = 1 - (number - 1 + done / len(batches)) / settings.epochs
+                self.optimizer.param_groups[0]["lr"].fill_(settings.learning_rate * left)
+            losses.append(learn(batch))
+        return torch.stack(losses)
 
     def shuffled_batches(self) -> Tensor:
         """[steps, B] window numbers for one epoch. Each batch has at least one real window."""
@@ -64,7 +80,11 @@ class Step:
         return order.view(self.batch_size, steps).T.contiguous().to(self.train.device)
 
     def targets(self, numbers: Tensor) -> Targets:
-        return self.way.targets(self.train.batch(self.windows[numbers], self.width))
+        return self._targets(self.windows[numbers], self.width)
+
+    def _targets(self, windows: Tensor, width: int) -> Targets:
+        batch, lead = self.train.batch(windows, width), self.model.lead_minutes
+        return self.way.targets(batch if lead is None else batch.asked_before_next(lead))
 
     def pieces(self, numbers: Tensor) -> list[Targets]:
         """The batch's targets. On a CPU, windows are grouped by length to save on padding."""
@@ -74,7 +94,7 @@ class Step:
         windows = windows[windows[:, 2] > 0]
         size = windows[:, 2].clamp(min=_SHORTEST_PIECE).log2().ceil()
         groups = (windows[size == each] for each in size.unique())
-        return [self.way.targets(self.train.batch(each, int(each[:, 2].max()))) for each in groups]
+        return [self._targets(each, int(each[:, 2].max())) for each in groups]
 
     def total_loss(self, targets: Targets) -> Tensor:
         """The loss summed over the real targets."""
@@ -93,6 +113,13 @@ class Step:
     def _head_loss(self, scorer: Scorer, targets: Targets, negatives: Negatives | None) -> Tensor:
         if negatives is None:
             return scorer.softmax_loss(targets)
+        shared = negatives.items.shape[1] < targets.item.shape[1]
+        if shared and negatives.mix is None and self.loss is LOSSES["softmax"]:
+            assert self.sampler is not None
+            own_weight = self.sampler.positive_weight(targets)
+            return scorer.sampled_softmax(
+                targets, negatives.items[:, 0], negatives.weight, own_weight
+            )
         positive, negative = _logits(scorer, targets.item.unsqueeze(-1), negatives.items)
         if negatives.mix is not None:
             negative = negative.lerp(positive, negatives.mix)

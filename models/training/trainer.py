@@ -133,7 +133,7 @@ class _Loop:
         started = perf_counter()
         with seeded(self.device, self.seed, _EPOCH, stream):
             learn = self._prepare()
-            losses = torch.stack([learn(batch) for batch in self.step.shuffled_batches()]).cpu()
+            losses = self.step.epoch(learn, number).cpu()
         seconds = perf_counter() - started
         if not losses.isfinite().all():
             at = int(losses.isfinite().int().argmin()) + 1

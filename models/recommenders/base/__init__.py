@@ -3,5 +3,5 @@
 from .layers import SelfAttention, UserEmbedding, attend, causal, embedding, mean_of, require_heads
 from .matching import Matcher, Users
 from .model import Learner, Model, ModelConfig, Network, NetworkConfig, TimedConfig, Track
-from .phrases import counted, joined, say_distance, say_popularity, say_visits
+from .phrases import joined, say_distance, say_popularity, say_visits
 from .ways import ClosedForm, GradientDescent, NextEvents, OwnLoss, Pairs, Way

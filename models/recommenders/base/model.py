@@ -29,12 +29,14 @@ class ModelConfig(Component, ABC):
         way: How the model is trained. See `ways.py`.
         baseline: Whether leaderboards show it first, as what a trained model has to beat.
         oracle: Whether it is told the held-out event's behaviours. If so, it never wins.
+        training_on_places: What it prefers over its `training_defaults` for sequences of places.
         reads: With two domains, whether its input is the `target`'s events or those of `both`.
     """
 
     way: ClassVar[Way] = ClosedForm()
     baseline: ClassVar[bool] = False
     oracle: ClassVar[bool] = False
+    training_on_places: ClassVar[Mapping[str, Any]] = {}
 
     reads: Literal["target", "both"] = "target"
 

@@ -7,17 +7,13 @@ def joined(*phrases: str) -> str:
     return "; ".join(filter(None, phrases))
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
 def say_visits(times: int, *, places: bool) -> str:
     how_often = {1: "once", 2: "twice"}.get(times, f"{times:,} times")
     return f"{'here' if places else 'chosen'} {how_often}" if times else ""
 
 
 def say_popularity(count: int, noun: str = "event") -> str:
-    return f"{counted(count, noun)} in all"
+    return f"{count:,} {noun}{'s' * (count != 1)} in all"
 
 
 def say_distance(km: float) -> str:

@@ -51,8 +51,8 @@ class GradientDescent(Way, ABC):
 
     Attributes:
         smallest_batch: The fewest windows in a batch. Batch normalisation needs two.
-        allows_bfloat16: False for a recurrent layer: cuDNN would use float16 instead, in which its
-            small gradients underflow.
+        allows_bfloat16: False for sums of fine counts and distances. Also false for a recurrent
+            layer: cuDNN would use float16 instead, in which its small gradients underflow.
     """
 
     smallest_batch: ClassVar[int] = 2

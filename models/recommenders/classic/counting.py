@@ -62,9 +62,7 @@ class MostVisited(Popular):
             return scores
 
         def why(slots: Tensor, items: Tensor) -> list[str]:
-            visited, places = visited_up_to(batch, slots), bool(self.atlas())
-            theirs = visited.times * (visited.item == items[visited.query])
-            times = torch.zeros_like(items).index_add_(0, visited.query, theirs).tolist()
+            times, places = visited_up_to(batch, slots).times_at(items).tolist(), bool(self.atlas())
             own = (say_visits(each, places=places) for each in times)
             return [mine or all_ for mine, all_ in zip(own, self._why(slots, items), strict=True)]
 

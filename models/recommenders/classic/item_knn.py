@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise
 from typing import Literal
 
 import numpy as np
@@ -10,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from ...core import SettingError, bounded, require_size
-from ...data import Batch, Catalogue, Log
+from ...data import Batch, Catalogue, Log, products_up_to, strongest
 from ...scoring import FunctionRanker, Ranker
 from ..base import Model, ModelConfig
 from .counting import visited_up_to
@@ -52,32 +51,21 @@ class ItemKNN(Model):
         usual = min(max(_USUAL_CELLS // catalogue.items, 200), 1000)
         shape = (catalogue.items, min(config.neighbours or usual, catalogue.items))
         require_size("item-knn", *shape, "Lower model.neighbours.")
-        self.neighbour = nn.Buffer(torch.zeros(shape, dtype=torch.int32))
-        self.similarity = nn.Buffer(torch.zeros(shape))  # 0 past an item's last neighbour
+        self.neighbour: Tensor = nn.Buffer(torch.zeros(shape, dtype=torch.int32))
+        self.similarity: Tensor = nn.Buffer(torch.zeros(shape))  # 0 past an item's last neighbour
 
     def fit(self, train: Log) -> None:
         super().fit(train)
-        items, kept = self.neighbour.shape
         visitors = train.matrix().T.tocsr()
         counts = np.diff(visitors.indptr)
         visitors.data = 1 / np.sqrt(np.repeat(counts, counts) + self.config.shrink)
         visited = visitors[: train.catalogue.target_items].T.tocsr()
-        pairs = np.cumsum(visitors.sign() @ np.diff(visited.indptr))
-        if pairs[-1] > MAX_PAIRS:
+        if (pairs := products_up_to(visitors, visited)[-1]) > MAX_PAIRS:
             raise SettingError(
-                f"item-knn would count {pairs[-1]:,.0f} pairs of items that share a user, past its "
+                f"item-knn would count {pairs:,} pairs of items that share a user, past its "
                 f"limit of {MAX_PAIRS:,}. Remove the users with the longest histories."
             )
-        starts = np.flatnonzero(np.diff(pairs // (_BLOCK_CELLS // 4), prepend=-1))
-        for start, stop in pairwise([*starts, items]):
-            cosines = (visitors[start:stop] @ visited).tocoo()
-            order = np.lexsort((cosines.col, -cosines.data, cosines.row))
-            row = cosines.row[order]
-            place = np.arange(len(row)) - np.searchsorted(row, row)
-            best = place < kept
-            where = (torch.tensor(row[best] + start).long(), torch.tensor(place[best]))
-            self.neighbour[where] = torch.tensor(cosines.col[order[best]]).to(self.neighbour)
-            self.similarity[where] = torch.tensor(cosines.data[order[best]]).to(self.similarity)
+        self.neighbour, self.similarity = strongest(visitors, visited, self.neighbour.shape[1])
 
     def encode(self, batch: Batch) -> Ranker:
         return FunctionRanker(partial(self._scores, batch))

@@ -2,7 +2,7 @@
 
 from .catdm import CatDMConfig
 from .geosan import GeoSANConfig
-from .habit import HabitConfig
+from .habit import HabitConfig, HabitNowConfig
 from .nearest_popular import NearestPopularConfig
 from .plspl import PLSPLConfig
 from .stan import STANConfig

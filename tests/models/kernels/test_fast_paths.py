@@ -23,7 +23,7 @@ from nextstop.models.kernels.dropout import Dropout
 from nextstop.models.kernels.self_attention import attention
 from nextstop.models.kernels.softmax import softmax_loss
 from nextstop.models.kernels.top_k import largest
-from nextstop.models.recommenders.places.habit import tabulated
+from nextstop.models.recommenders.places.habit.released import tabulated
 
 histories = st.lists(st.lists(st.integers(0, 5), min_size=1, max_size=30), min_size=1, max_size=4)
 
@@ -173,6 +173,10 @@ def test_the_small_network_equals_its_layers(rows, monkeypatch):
     weight, out = (torch.randn(size, requires_grad=True) for size in ((7, 5), (7,)))
     fast, plain = fused.small_network(inputs, weight, out), (inputs @ weight.T).relu() @ out
     assert_close(gradients(fast, weight, out), gradients(plain, weight, out))
+    learnt = inputs[:, :2].clone().requires_grad_()
+    fast = fused.small_network(inputs[:, 2:], weight, out, learnt)
+    plain = (torch.cat([learnt, inputs[:, 2:]], 1) @ weight.T).relu() @ out
+    assert_close(gradients(fast, weight, out, learnt), gradients(plain, weight, out, learnt))
 
 
 def test_weighted_columns_equal_their_plain_sum():

@@ -1,193 +1,281 @@
-"""`habit`, its counts and its sampler, against plain loops and values worked by hand."""
+"""`habit` and `habit-now`, against plain loops, values worked by hand and planted patterns."""
 
 from dataclasses import replace
-from math import cos, exp, log, log1p, pi, sin
+from math import cos, log1p, sin, tau
 
 import numpy as np
 import pytest
 import torch
-from support import (
-    constant_scorer,
-    fitted_at_random,
-    make_log,
-    random_log,
-    ready,
-    small,
-    whole_histories,
-)
+from support import fitted_at_random, make_log, random_log, small, whole_histories
 from torch.testing import assert_close
 
 from nextstop.models import (
-    MODELS,
-    SAMPLERS,
     UNKNOWN_USER,
     Part,
+    Query,
     Recipe,
     Timeline,
-    Training,
-    top_k,
+    best_items,
+    reasons,
     train,
 )
+from nextstop.models.data import distance_km
 from nextstop.models.evaluation.events import rank_events
-from nextstop.models.recommenders.places.habit.habits import Habits
-from nextstop.models.recommenders.places.habit.scorer import log_distances
+from nextstop.models.recommenders.places.habit import returns
+from nextstop.models.recommenders.places.habit.discovery import Asked
+from nextstop.models.recommenders.places.habit.likeness import measure_names
+
+MONDAY = 1_300_060_800  # its start, in UTC
 
 
-def plain_features(events, row, item):
-    first, hour = events.offsets[events.sequence[row]], events.hour
-    visits = [r for r in range(first, row + 1) if events.item[r] == item]
+def with_times(events, hours):
+    time = MONDAY + (np.asarray(hours).flatten() * 3600).astype(np.int64)
+    return replace(events, time=time, hour=(time - MONDAY) // 3600 % 168)
 
-    def counts(rows, spans=(np.inf, 40)):
-        return [log1p(sum(exp((r - row) / span) for r in rows)) for span in spans]
 
-    def after(context):
-        return counts([r - 1 for r in visits if r > first and context(r - 1) == context(row)])
+def plain_measures(events, row, visit, now):
+    """How the `visit` is like a request at `now`, which follows the event at `row`."""
+    item, time, first = events.item, events.time, events.offsets[events.sequence[row]]
+    before = max(visit - 1, first)
+    hours, points = (now - time[visit]) / 3600, events.catalogue.points().double()
+    gap, wait = log1p((time[visit] - time[before]) / 60), log1p((now - time[row]) / 60)
+    days = [(each - 4 * 3600) // 86400 % 7 for each in (now, time[visit])]  # as `make_log` counts
+    return {
+        "one": 1,
+        "log steps": log1p(row - visit) / 2,
+        "steps": (row - visit) / 100,
+        "other previous": visit == first or item[before] != item[row],
+        "other second previous": item[max(visit - 2, first)] != item[row],
+        "other next": visit == row or item[visit + 1] != item[row],
+        "previous distance": log1p(
+            (distance_km(points[item[before]], points[item[row]]) / 0.5) ** 2
+        )
+        / 4,
+        "log age": log1p(hours) / 2,
+        "age": min(hours / 720, 4),
+        "other gap": abs(gap - wait) / 3,
+        "gap": gap / 6,
+        "hours apart": log1p(3 * min(hours % 24, -hours % 24)),
+        "cosine": cos(hours * tau / 24) - 1,
+        "sine": sin(hours * tau / 24),
+        "other day": days[0] != days[1],
+        "other kind of day": (days[0] > 4) != (days[1] > 4),
+        "previous cosine": cos((time[row] - time[before]) * tau / 86400) - 1,
+    }
 
-    def since(earlier, later=row):
-        return (events.time[later] - events.time[earlier]) / 3600
 
-    def mean(value):
-        weights = np.exp((np.array(visits) - visits[-1]) / 100)
-        return weights @ [value(r) for r in visits] / (weights.sum() + 1)
+@pytest.mark.parametrize("memory", [5, 64])
+def test_the_attention_equals_a_plain_sum_over_the_remembered_visits(memory, monkeypatch):
+    monkeypatch.setattr(returns, "_PAIRS_IN_CACHE", 200)
+    events = random_log(lengths=(40, 2, 17), items=6, held_out=(0, 0))
+    model = fitted_at_random("habit-now", events, memory=memory)
+    windows = torch.tensor([[0, 27, 12], [1, 40, 1], [2, 44, 9]])
+    batch = Timeline(events).batch(windows, 12).asked_before_next(0)
+    recent, slots = model.encode(batch).recent, batch.mask.flatten().nonzero()[:, 0]
+    names = measure_names(model.returns.parts)
+    weights = torch.randn(len(slots), 2, len(names)) * 0.3
+    sums, _ = model.returns._attend(recent, slots, weights, recent.distinct.shape[1])
+    plain = torch.zeros_like(sums)
+    for number, slot in enumerate(slots.tolist()):
+        row, own = int(batch.rows.flatten()[slot]), recent.distinct[slot // 12].tolist()
+        for visit in range(max(row + 1 - memory, events.offsets[events.sequence[row]]), row + 1):
+            measures = plain_measures(events, row, visit, events.time[row + 1])
+            values = torch.tensor([float(measures[name]) for name in names])
+            plain[number, :, own.index(events.item[visit])] += (weights[number] @ values).exp()
+    assert_close(sums, plain, rtol=2e-3, atol=1e-4)
 
-    steps, hours = row - visits[-1], since(visits[-1])
-    return [
-        *counts(visits, (np.inf, 40, 8)),
-        *(log1p(steps) / 2, steps == 0),
-        *(log1p(sum(events.item[first:row] == events.item[row])) / 2, log1p(row - first) / 2),
-        *after(lambda r: events.item[r]),
-        *after(lambda r: (hour[r] % 24 // 4, hour[r] >= 120)),
-        *after(lambda r: (events.item[r], hour[r] % 24 // 6)),
-        *(log1p(hours) / 2, exp(-hours / 8)),
-        *(cos(pi * hours / 12), sin(pi * hours / 12), cos(pi * hours / 84)),
-        log1p((events.time[row] - events.time[max(row - 1, first)]) / 60) / 4,
-        *(log1p(sum(exp(-since(r) / span) for r in visits)) for span in (24, 168, 720)),
-        *(
-            mean(lambda r, wave=wave, period=period: wave(2 * pi * since(r) / period))
-            for period in (24, 12, 168, 84)
-            for wave in (cos, sin)
-        ),
-        mean(lambda r: r == first or since(r - 1, r) > 6),
-        mean(lambda r: r > first and since(r - 1, r) < 0.2),
-        *(log1p(row - visits[0]) / 2, log1p(since(visits[0])) / 4),
-        *(cos(pi * hour[row] / 12), sin(pi * hour[row] / 12), hour[row] >= 120),
+
+def terms_at(model, events, row):
+    """Each group's terms [·, V] for a request that is made at the time of the event after `row`."""
+    sequence = events.sequence[row]
+    batch = Timeline(events).batch(torch.tensor([[sequence, row, 1]]), 1).asked_before_next(0)
+    scorer, zero = model.encode(batch), torch.tensor([0])
+    asked = Asked(zero, zero, zero, torch.arange(events.catalogue.items)[None])
+    terms = model.discovery.terms(scorer.recent, model.crowd, asked, scorer.recent.seen(zero))
+    found = {}
+    for name, term in zip(model.discovery.groups, terms, strict=True):
+        found[name] = torch.cat([found.get(name, term[:0]), term])
+    return found
+
+
+def test_trends_equal_a_plain_count_of_the_earlier_training_events():
+    events = random_log(items=8)
+    events = with_times(
+        events, [hour for n in np.diff(events.offsets) for hour in 5.3 * np.arange(n)]
+    )
+    training, now = events.training(), events.time[13]
+    terms = terms_at(fitted_at_random("habit-now", events, untimed=0.0), events, 12)
+    for item in range(8):
+        earlier = np.flatnonzero((training.item == item) & (training.time < now))
+        weights = [1 / (training.pairs() == training.pairs()[row]).sum() for row in earlier]
+        hours = (now - training.time[earlier]) / 3600
+        counts = [np.sqrt(weights) @ np.exp(-hours / span) for span in (3, 24, 336)]
+        fit = 2 * np.dot(weights, np.cos(hours * tau / 24)) / (sum(weights) + 2)
+        assert terms["trends"][:, item] == pytest.approx(np.log1p(3 * np.array(counts)), abs=1e-4)
+        assert terms["hours"][0, item] == pytest.approx(fit, abs=1e-4)
+
+
+@pytest.mark.parametrize("neighbours", [6, 40])
+def test_in_training_a_users_later_visits_are_not_in_an_items_terms(neighbours):
+    """Two logs differ in what the first user does after the request."""
+    random = np.random.default_rng(0)
+    others = [random.choice(30, 12, replace=False) for _ in range(9)]
+    logs = [make_log([[0, 1, 2, *later], *others], 30) for later in ([3, 4], [5, 6])]
+    models = [
+        fitted_at_random("habit-now", each, neighbours=neighbours, untimed=0.0) for each in logs
     ]
 
+    def both(name, training):
+        return [
+            terms_at(m.train(training), each, 2)[name][:, 3:]
+            for m, each in zip(models, logs, strict=True)
+        ]
 
-@pytest.mark.parametrize("seed", range(3))
-def test_the_features_equal_a_plain_count_over_the_whole_history(seed):
-    events = random_log(seed, lengths=(150, 1, 40), items=6, held_out=(0, 0))
-    timeline, rows = Timeline(events), torch.arange(191)
-    row, pair, item = timeline.visits.pairs(torch.tensor(events.sequence), rows + 1, slice(0, 6))
-    fast = torch.stack(
-        Habits.of(timeline).features(pair, row, transitions=True, clock=True, rhythm=True), 1
-    )
-    plain = [plain_features(events, r, i) for r, i in zip(row.tolist(), item.tolist(), strict=True)]
-    assert len(plain) > 1000
-    assert_close(fast, torch.tensor(plain).float(), atol=2e-4, rtol=1e-4)
-
-
-def test_the_favourite_is_the_most_visited_so_far_and_the_latest_wins_a_tie():
-    favourite = Habits.of(Timeline(make_log([[4, 4, 2, 2, 3, 4], [], [1, 0, 1]]))).favourite
-    assert favourite.tolist() == [4, 4, 4, 2, 2, 4, 1, 0, 1]
+    for name in ("popularity", "trends", *["neighbours"] * (neighbours == 40)):
+        assert_close(*both(name, training=True), atol=1e-3, rtol=0)
+    assert not torch.allclose(*both("popularity", training=False))
+    # In a table that is cut short, a user's vote may raise the cutoff, but never helps their item.
+    mine, theirs = both("neighbours", training=True)
+    assert (mine[:, :2] <= theirs[:, :2] + 0.3).all() and mine.any()
 
 
-def test_distances_by_hand():
-    """On the equator, 0.009° is 1.0008 km."""
-    points = (
-        make_log([[0, 1, 2]], coordinates=[[0, 0], [0, 0.009], [0, 0.027]]).catalogue.points().T
-    )
-    columns = log_distances(points[:, [0, 2]], points[:, 1])
-    squares = [(1.0008 / 0.02) ** 2, 1.0008**2, (2.0016 / 0.5) ** 2]
-    assert [float(c) for c in columns] == pytest.approx([log1p(s) for s in squares], rel=1e-3)
+def test_others_visits_never_count_against_an_item():
+    model = fitted_at_random("habit", random_log())
+    weights = model.discovery.term_weights(torch.randn(200, 32) * 30)
+    signs = {
+        name: bool((weights[:, n] >= 0).all()) for n, name in enumerate(model.discovery.groups)
+    }
+    assert {name for name in signs if signs[name]} == {"popularity", "neighbours", "trends"}
 
 
-def test_nearest_popular_by_hand():
-    """Place 1 is 1.0008 km from the last, with two visitors. Place 2 is twice as far, with one."""
-    coordinates = [[0, 0], [0, 0.009], [0, 0.018]]
-    events = make_log([[0], [1, 1, 1], [1, 2]], coordinates=coordinates)
-    model = train(Recipe(MODELS["nearest-popular"](reach_km=1.0, power=2.0)), events).model
-    lists = top_k(model, Timeline(events), 3, new_only=True)
-    assert lists.item[:2].tolist() == [1, 2]
-    assert lists.score[:2] == pytest.approx([log(3 / 2.0008**2), log(2 / 3.0016**2)], abs=1e-3)
+@pytest.mark.parametrize("repeats", [True, False])
+def test_the_sampled_loss_is_the_full_softmax_on_average(repeats):
+    events = random_log(items=20, held_out=(0, 0), repeats=repeats)
+    targets = whole_histories(events)
+    scorer = fitted_at_random("habit", events, memory=9).train().encode(targets.batch)
+    items = torch.arange(20).expand(len(targets.item), -1)
+    weight = (items.unsqueeze(1) != targets.item.unsqueeze(2)).float()
+    with torch.no_grad():
+        losses = torch.stack(
+            [
+                scorer.sampled_softmax(targets, items, weight, torch.ones(targets.item.shape))
+                for _ in range(100)
+            ]
+        )
+        error = max(3 * float(losses.std()) / 10, 1e-2)
+        assert float(losses.mean()) == pytest.approx(float(scorer.softmax_loss(targets)), abs=error)
+    assert error < 0.05 * losses.mean()
 
 
-def trained(events, **settings):
-    training = Training(epochs=12, patience=0, min_steps=6, learning_rate=0.01)
-    recipe = Recipe(
-        small("habit", window=4, **settings), SAMPLERS["familiar"](), "softmax", training
-    )
+def trained(events, name="habit", **settings):
+    training = {"epochs": 6, "min_steps": 8, "learning_rate": 0.03, "patience": 0, "keep": "last"}
+    recipe = Recipe.resolve(small(name, window=8, **settings), events, training=training)
     return train(recipe, events, device="cpu").model
 
 
-def without_extras(events):
-    catalogue = replace(events.catalogue, coordinates=None, category=None)
-    return replace(events, catalogue=catalogue, time=None, hour=None)
+def hits(model, events, within=1, rank="rank"):
+    return (
+        getattr(rank_events(model, Timeline(events), events.rows(Part.TEST)), rank) <= within
+    ).mean()
 
 
-def rounds(seed):
-    """Each user goes round eight places of their own, which no window of four holds."""
-    random = np.random.default_rng(seed)
-    tours = [np.tile(random.choice(200, 8, replace=False), 6) for _ in range(12)]
-    return without_extras(make_log(tours, 200, held_out=(4, 4)))
+def without_places(events):
+    return replace(events, catalogue=replace(events.catalogue, coordinates=None, category=None))
 
 
-def test_from_ids_alone_it_follows_a_strangers_habits_from_before_its_window():
-    strangers = replace(rounds(1), user=np.full(12, UNKNOWN_USER))
+def test_from_ids_alone_it_follows_a_strangers_rounds_from_before_its_window():
+    def rounds(seed):
+        random = np.random.default_rng(seed)
+        tours = [np.tile(random.choice(200, 10, replace=False), 5) for _ in range(8)]
+        return replace(without_places(make_log(tours, 200, held_out=(4, 4))), time=None, hour=None)
 
-    def hits(model):
-        return (rank_events(model, Timeline(strangers), strangers.rows(Part.TEST)).rank == 1).mean()
+    strangers = replace(rounds(1), user=np.full(8, UNKNOWN_USER))
+    assert hits(trained(rounds(0)), strangers) > 0.9
+    assert hits(trained(rounds(0), visits=False), strangers) < 0.2
 
-    assert hits(trained(rounds(0))) > 0.9
-    assert hits(trained(rounds(0), visits=False)) < 0.2
+
+@pytest.mark.parametrize("prepare", [lambda events: events, without_places])
+def test_the_time_of_the_request_tells_what_the_history_cannot(prepare):
+    """Each day, a user goes to one of three places at random. Each place has its own hour."""
+    kind = np.random.default_rng(0).integers(3, size=(8, 50))
+    events = make_log(kind + 3 * np.arange(8)[:, None], held_out=(5, 10))
+    events = prepare(with_times(events, 24 * np.arange(50) + 8 + 5 * kind))
+    model = trained(events, "habit-now")
+    assert hits(model, events) > 0.95
+    model.lead_minutes = None  # the same weights, asked without a time
+    assert hits(model, events) < 0.55 and hits(model, events, 3) > 0.95
 
 
 def test_it_discovers_places_that_nobody_has_visited_by_their_distance():
     """Each user walks along a stretch of the equator that is theirs alone."""
-    line = np.stack([np.zeros(480), np.arange(480) * 0.005], 1)
-    events = make_log(np.arange(480).reshape(12, 40), held_out=(4, 4), coordinates=line)
-
-    def hits(model):
-        return (
-            rank_events(model, Timeline(events), events.rows(Part.TEST)).unseen_rank <= 3
-        ).mean()
-
-    assert hits(trained(events, popularity=False)) > 0.8
-    assert hits(trained(events, popularity=False, distance=False)) < 0.2
+    line = np.stack([np.zeros(320), np.arange(320) * 0.005], 1)
+    events = make_log(np.arange(320).reshape(8, 40), held_out=(4, 4), coordinates=line)
+    assert hits(trained(events), events, 3, "unseen_rank") > 0.8
+    assert hits(trained(events, distance=False), events, 3, "unseen_rank") < 0.2
 
 
-def test_an_unvisited_items_score_does_not_come_from_the_small_network():
-    events = random_log()
-    model, timeline = fitted_at_random("habit", events), Timeline(events)
-    before = [top_k(model, timeline, 40, new_only=only).score for only in (True, False)]
-    model.out.weight.data *= 2
-    after = [top_k(model, timeline, 40, new_only=only).score for only in (True, False)]
-    assert [np.array_equal(*both) for both in zip(before, after, strict=True)] == [True, False]
-
-
-@pytest.mark.parametrize("visited", [0, 4, 128])
-@pytest.mark.parametrize("nearby", [0, 16])
-def test_in_a_familiar_draw_every_other_item_weighs_one_on_average(visited, nearby):
-    targets = whole_histories(make_log([[3, 9, 3, 20, 21, 22, 40, 41, 7]] * 50, 60))
-    scorer = constant_scorer(targets, torch.zeros(60))
-    sampler = ready(
-        SAMPLERS["familiar"](negatives=20, visited=visited, nearby=nearby), targets, scorer
+def test_a_position_stands_in_for_the_last_place():
+    line = np.stack([np.zeros(40), np.arange(40) * 0.01], 1)
+    events = make_log([[0, 1, 2]], 40, coordinates=line)
+    model = small("habit").build(events.catalogue)
+    model.discovery.weights.start_at(
+        torch.tensor([-5.0 * (n == "distance") for n in (*model.discovery.groups, "")])
     )
-    total = torch.zeros(60)
-    for _ in range(40):
-        items, weight, _ = sampler.draw(scorer, targets)
-        total.index_add_(0, items.flatten(), weight[:, 0].flatten())
-    expected = torch.ones(60).index_fill(0, torch.tensor(9), 0)  # 9 is the first slot's positive
-    assert_close(total / (40 * 50), expected, atol=0.1, rtol=0)
+
+    def first(**known):
+        return best_items(model, Query.latest(Timeline(events), new_only=True, **known), 1).item
+
+    assert (first(), first(position=line[[30]]), first(position=line[[2]])) == (3, 30, 3)
 
 
-def test_a_familiar_draw_holds_all_own_places_and_near_ones():
-    line = np.stack([np.zeros(5000), np.random.default_rng(0).permutation(5000) * 0.001], 1)
-    targets = whole_histories(make_log([[0, 1, 2, 0]], 5000, coordinates=line))
-    scorer = constant_scorer(targets, torch.zeros(5000))
-    items, weight, _ = ready(SAMPLERS["familiar"](negatives=1), targets, scorer).draw(
-        scorer, targets
+def test_the_reasons_by_hand():
+    """Five working days at home (0), a café (1) and a bar (2). Four others go to place 3."""
+    line = [[0, 0], [0, 0.0027], [0, 0.018], [0, 0.009], *([0, 0.1 * n] for n in range(1, 30))]
+    events = make_log([[0, 1, 2] * 5 + [0], *[[3]] * 4], 33, coordinates=line)
+    mine = [24 * day + hour for day in range(5) for hour in (7, 9, 12 + 7 * (day % 2))] + [127]
+    events = with_times(events, mine + [126] * 4)
+    model = small("habit-now", categories=False, neighbours=0).build(events.catalogue)
+    model.fit(events)
+    query = Query.latest(Timeline(events), [0], time=[MONDAY + 128 * 3600])
+    lists = best_items(model, query, 33)
+    found = dict(zip(lists.item.tolist(), reasons(model, query, lists), strict=True))
+    assert [found[item] for item in (0, 1, 2, 3, 32)] == [
+        "here 6 times, mostly on weekday mornings; 0 m away",
+        "here 5 times, mostly on weekday mornings, 5 times right after the last place; 300 m away",
+        "here 5 times, mostly on weekday afternoons; 2.0 km away",
+        "near this user's usual places; chosen by others lately; 1.0 km away",
+        "322 km away",
+    ]
+
+
+@pytest.fixture(scope="module")
+def wide():
+    """A catalogue of 6,000 places, and an untrained model, which starts from sensible weights."""
+    random = np.random.default_rng(0)
+    places = random.normal([40.7, -74.0], 0.1, (6000, 2))
+    nearest = np.abs(places[:20, None] - places).sum(2).argsort(1)[:, :200]
+    events = make_log([*(random.choice(row, 30) for row in nearest), []], 6000, coordinates=places)
+    torch.manual_seed(0)
+    model = small("habit-now").build(events.catalogue)
+    model.fit(events)
+    return model, Timeline(events)
+
+
+@pytest.mark.parametrize("share", [None, 0.5, 0.02, 0.0005])
+@pytest.mark.parametrize("new_only", [False, True])
+def test_a_shortlist_finds_the_exact_lists(wide, share, new_only, monkeypatch):
+    monkeypatch.setattr("nextstop.models.evaluation.lists.SHORTLIST_FROM", 1000)
+    model, timeline = wide
+    allowed = share and np.random.default_rng(0).random((21, 6000)) < share
+    query = Query.latest(timeline, candidates=allowed, new_only=new_only)
+    exact, quick = (best_items(model, query, 10, shortlist=each) for each in (False, True))
+    assert (exact.item == quick.item).mean() > 0.98
+    np.testing.assert_allclose(
+        *(each.score[exact.item == quick.item] for each in (exact, quick)), atol=1e-4
     )
-    exact = items[0, 0][weight[0, 0] == 1].numpy()
-    assert {0, 2} <= set(exact) and len(exact) > 30
-    assert np.abs(line[exact, 1:] - line[:3, 1]).min(1).max() < 0.03
+
+
+def test_a_shortlist_is_short(wide):
+    model, timeline = wide
+    scorer = model.eval().encode(timeline.batch(torch.tensor([[0, 29, 1]]), 1))
+    assert 300 < len(scorer.shortlist(torch.tensor([0]))) < 1500

@@ -21,6 +21,7 @@ from nextstop.models import SAMPLERS, DrawConfig, Recipe, SettingError, Training
 CONFIGS = {name: config() for name, config in SAMPLERS.items() if issubclass(config, DrawConfig)}
 CONFIGS |= {"dns-plus-softmax": SAMPLERS["dns-plus"](choose="softmax")}
 CONFIGS |= {"exhans-distance": SAMPLERS["exhans"](shortlist=20)}
+CONFIGS |= {"familiar-log-q": SAMPLERS["familiar"](log_q=True)}
 CONFIGS |= {
     f"dop-{'-'.join(map(str, settings.values()))}": SAMPLERS["dop"](**settings)
     for settings in (

@@ -11,7 +11,8 @@ from nextstop.models import MODELS, SAMPLERS, Fitted, Recipe, SettingError, regi
 from nextstop.pipelines import Request, run
 
 LOGS = {
-    "sequences": random_log(),
+    "sequences": replace(random_log(), catalogue=replace(random_log().catalogue, coordinates=None)),
+    "places": random_log(),
     "two domains": random_log(sources=10),
     "no order": replace(random_log(), ordered=False),
 }
@@ -19,8 +20,12 @@ LOGS = {
 
 def test_the_defaults_of_habit_and_lightgcn_by_hand():
     habit, graph = Recipe.resolve("habit"), Recipe.resolve(MODELS["lightgcn"](layers=2))
-    assert (habit.sampler, habit.loss) == (SAMPLERS["familiar"](), "softmax")
-    assert habit.training.changes() == {"averaging": 0.8, "learning_rate": 0.004}
+    assert (habit.sampler, habit.loss) == (
+        SAMPLERS["familiar"](negatives=64, nearby=96, log_q=True),
+        "softmax",
+    )
+    assert habit.training.changes() == {"averaging": 0.8, "learning_rate": 0.004, "patience": 4}
+    assert Recipe.resolve("habit", random_log()).training.schedule == "linear"  # it has places
     assert (graph.sampler, graph.loss) == (SAMPLERS["uniform"](negatives=1), "bpr")
     assert (graph.model.layers, graph.training.batch_size) == (2, 8192)
 

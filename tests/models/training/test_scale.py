@@ -36,13 +36,14 @@ def gradients(model, sampler):
     return {name: weight.grad for name, weight in network.named_parameters()}
 
 
-@pytest.mark.parametrize("model", ["sasrec", "gru4rec", "habit"])
+@pytest.mark.parametrize("model", ["sasrec", "gru4rec", "habit-now-transformer"])
 @pytest.mark.parametrize("sampler", ["uniform", "dop", "familiar"])
 def test_sparse_gradients_equal_dense_ones(model, sampler, monkeypatch):
     dense = gradients(model, sampler)
     monkeypatch.setattr(tables, "SPARSE_FROM", 40)
     sparse = gradients(model, sampler)
-    assert sparse["items.weight"].is_sparse and not dense["items.weight"].is_sparse
+    (table,) = (name for name in dense if name.endswith("items.weight"))
+    assert sparse[table].is_sparse and not dense[table].is_sparse
     assert_close({name: grad.to_dense() for name, grad in sparse.items()}, dense)
 
 
@@ -72,6 +73,20 @@ def test_averaged_training_resumes_exactly(sparse_from, monkeypatch, tmp_path):
     with pytest.raises(StopError):
         train(recipe, random_log(), checkpoint=file, on_epoch=stop_at(2))
     assert same_weights(train(recipe, random_log(), checkpoint=file), train(recipe, random_log()))
+
+
+def test_the_linear_schedule_by_hand(monkeypatch):
+    rates, update = [], LazyAdamW.update
+    monkeypatch.setattr(
+        LazyAdamW,
+        "update",
+        lambda self: rates.append(float(self.param_groups[0]["lr"])) or update(self),
+    )
+    training = Training(epochs=2, batch_size=4, min_steps=1, learning_rate=0.04, schedule="linear")
+    train(
+        Recipe(small("sasrec", window=50), SAMPLERS["uniform"](), training=training), random_log()
+    )
+    assert rates == pytest.approx([0.04, 0.03, 0.02, 0.01])
 
 
 def test_the_average_by_hand():

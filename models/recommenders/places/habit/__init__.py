@@ -1,3 +1,3 @@
-"""The default model, `habit`, with the features that it counts from a user's visits."""
+"""The default models, `habit` and `habit-now`."""
 
-from .model import HabitConfig
+from .config import HabitConfig, HabitNowConfig

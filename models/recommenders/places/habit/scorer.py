@@ -1,130 +1,236 @@
-"""The scores of `habit`: one formula for the user's own items, and another for all the rest.
+"""One distribution over returns and first visits, from `habit`'s two heads.
 
-Shapes: B windows, each of L slots (a slot holds one event), V items, K candidates, E (slot, visited
-item) cells.
+Shapes: B windows, each of L slots (a slot holds one event), Q of those slots, V items, K
+candidates, D distinct items of a window's user.
 """
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
-from torch import Tensor
+import torch.nn.functional as F
+from torch import Tensor, nn
 
-from ....data import EARTH_RADIUS_KM, Batch
-from ....kernels import Cells, add_weighted
-from ....scoring import Scorer, per_slot
+from ....data import Targets
+from ....kernels import Cells, block_cells, needs_fixed_shapes
+from ....scoring import DotScorer, Scorer
+from .crowd import Crowd
+from .discovery import Asked, Discovery
+from .reasons import reasons
+from .recent import Recent, Seen
+from .returns import ABSENT, Returns
+from .shortlist import shortlist
 
-# The scales, in km, of the distances from the last place and of those from the favourite one.
-REACHES = ((0.02, 1.0), (0.5,))
-
-
-def log_distances(anchors: Tensor, places: Tensor) -> list[Tensor]:
-    """ln(1 + (chord / reach)²) from unit vectors `anchors` [3, 2, ...] to `places` [3, ...]."""
-    columns, one = [], places.new_ones(())
-    for anchor, reaches in zip(anchors.unbind(1), REACHES, strict=True):
-        squares = (anchor[0] - places[0]).square_()
-        step = torch.empty_like(squares)
-        for axis in (1, 2):
-            torch.sub(anchor[axis], places[axis], out=step)
-            squares.addcmul_(step, step)
-        scales = ((EARTH_RADIUS_KM / km) ** 2 for km in reaches)
-        columns += [torch.add(one, squares, alpha=scale).log_() for scale in scales]
-    return columns
+CONTEXT = 11
+# The share of the returns at which the new items are scored in training. See `sampled_softmax`.
+_CHECKED_RETURNS = 0.15
+_ENTRIES_AT_ONCE = 256
 
 
-@dataclass(frozen=True)
-class WithCategories(Scorer):
-    """An item's score by `items`, plus that of its `category` [V] by `categories`."""
+class Heads(NamedTuple):
+    crowd: Crowd
+    state: nn.Module
+    returns: Returns | None
+    discovery: Discovery
 
-    items: Scorer
-    categories: Scorer
-    category: Tensor
 
-    def catalogue(self, slots: Tensor) -> Tensor:
-        return self.among(slots, slice(None))
+class Reading(NamedTuple):
+    """What is known at Q slots. `own` [Q, D] are the scores of the window's distinct items."""
 
-    def among(self, slots: Tensor, items: slice) -> Tensor:
-        kinds = self.categories.catalogue(slots).index_select(1, self.category[items])
-        return self.items.among(slots, items).add_(kinds)
+    slots: Tensor
+    seen: Seen
+    state: Tensor
+    own: Tensor
 
-    def candidates(self, items: Tensor) -> Tensor:
-        return self.items.candidates(items) + self.categories.candidates(self.category[items])
-
-    def shared(self, items: Tensor) -> Tensor:
-        return self.items.shared(items) + self.categories.shared(self.category[items])
-
-    def pool(self, items: Tensor) -> Tensor:
-        return self.items.pool(items) + self.categories.pool(self.category[items])
+    def select(self, index: Tensor) -> "Reading":
+        seen = Seen(*(each.index_select(0, index) for each in self.seen))
+        state, own = self.state.index_select(0, index), self.own.index_select(0, index)
+        return Reading(self.slots[index], seen, state, own)
 
 
 @dataclass(frozen=True)
 class HabitScorer(Scorer):
-    """An unvisited item scores the `dot` product, plus weighted terms for popularity and distance.
+    """An item in a slot's memory is scored as a return, and any other as a first visit.
 
     Attributes:
-        weights: [B, L, ·] each slot's weights of `log_visitors` [V] and of the `log_distances`.
-        places: [3, V] unit vectors.
-        anchors: [3, 2, B, L] the unit vectors of each slot's last item, and of its favourite.
-        visited: Scores visited items, from their slots, (history, item) pairs and numbers [E].
-        blend: The share of its score as an unvisited item that a visited item also gets.
+        dot: The Transformer's scores, which are added to those of first visits.
+        timed: Whether the weights may depend on the clock.
+        blend: The share of its score as a first visit that a return also gets.
     """
 
-    dot: Scorer
-    batch: Batch
-    weights: Tensor
-    log_visitors: Tensor
-    places: Tensor | None
-    anchors: Tensor | None
-    visited: Callable[[Tensor, Tensor, Tensor], Tensor] | None
+    parts: Heads
+    recent: Recent
+    dot: DotScorer | None
+    timed: bool
     blend: float
 
+    @property
+    def pools(self) -> int:
+        return 1  # a candidate is compared with each of the user's items, so pools are costly
+
+    def read(self, slots: Tensor) -> Reading:
+        recent, (crowd, encode, returns, _) = self.recent, self.parts
+        seen = recent.seen(slots)
+        context = self._context(slots, seen)
+        state, own = encode(context), torch.full_like(seen.visits, ABSENT)
+        if returns:
+            own = returns(recent, crowd, slots, seen, context, state)
+        return Reading(slots, seen, state, own)
+
+    def _context(self, slots: Tensor, seen: Seen) -> Tensor:
+        """[Q, CONTEXT] how long and how varied the history is, and what the time is."""
+        recent, column = self.recent, self.recent.column(slots)
+        events, now = recent.events.flatten()[slots].float(), recent.now.select(slots)
+        current = seen.visits.gather(1, recent.number.flatten()[column, None])[:, 0]
+        novelty = (seen.recent * (seen.visits == 1)).sum(1) / seen.recent.sum(1)
+        history = [
+            events.log() / 2 - 2,
+            seen.visits.sign().sum(1) / events,
+            current.log() / 2,
+            novelty,
+        ]
+        clock = [
+            recent.told.flatten()[slots],
+            recent.wait.flatten()[slots] / 4,
+            recent.gap.flatten()[column] / 4 - 1,
+            *(now.angle.cos(), now.angle.sin(), now.weekend),
+            self.parts.crowd.freshness(now) - 1,
+        ]
+        return torch.stack([*history, *(each * self.timed for each in clock)], 1)
+
+    def as_new(self, reading: Reading, asked: Asked) -> Tensor:
+        """[Q, K] the candidates' scores as first visits."""
+        crowd, _, _, discovery = self.parts
+        scores: Tensor = discovery(self.recent, crowd, asked, reading.seen, reading.state)
+        return scores if self.dot is None else scores + self.dots(self.dot, asked)
+
+    def dots(self, dot: DotScorer, asked: Asked) -> Tensor:
+        if isinstance(asked.items, slice):
+            return dot.among(asked.slots, asked.items)
+        dots = DotScorer(dot.query[asked.windows], dot.table).shared(asked.items)
+        step = asked.slots % self.recent.length
+        return dots.flatten(0, 1).index_select(0, asked.group * dots.shape[1] + step)
+
+    def as_returns(self, reading: Reading, asked: Asked) -> Tensor:
+        """[Q, K] the candidates' scores as returns, or `ABSENT` for one that is not in memory."""
+        own, items = self.recent.distinct[asked.windows], asked.items
+        if isinstance(items, slice):
+            items = torch.arange(items.start, items.stop, device=own.device).expand(len(own), -1)
+        number = torch.searchsorted(own.cummax(1).values, items.contiguous())
+        found = own.gather(1, number.clamp_(max=own.shape[1] - 1)) == items
+        number = number.where(found, own.shape[1]).index_select(0, asked.group)
+        return F.pad(reading.own, (0, 1), value=ABSENT).gather(1, number)
+
+    def scores(self, reading: Reading, asked: Asked) -> Tensor:
+        """[Q, K] the candidates' final scores."""
+        new = self.as_new(reading, asked)
+        if self.parts.returns is None:
+            return new
+        own = self.as_returns(reading, asked)
+        return new.where(own == ABSENT, own.add(new, alpha=self.blend))
+
     def catalogue(self, slots: Tensor) -> Tensor:
-        return self.among(slots, slice(0, len(self.log_visitors)))
+        return self.among(slots, slice(0, self.recent.batch.timeline.catalogue.items))
 
     def among(self, slots: Tensor, items: slice) -> Tensor:
-        anchors = None if self.anchors is None else self.anchors.flatten(2)[:, :, slots]
-        weights = self.weights.flatten(0, 1)[slots]
-        scores = self._as_unvisited(self.dot.among(slots, items), weights, anchors, items)
-        if self.visited is None:
-            return scores
-        query, pair, item = self.batch.timeline.visits.pairs(*self.batch.histories(slots), items)
-        cells = query, item - items.start
-        returns = self.visited(slots[query], pair, item)
-        return scores.index_put_(cells, returns + self.blend * scores[cells])
+        ordered, order = slots.sort()
+        reading = self.read(ordered)
+        blocks = [
+            torch.cat([self.scores(part, asked._replace(items=each)) for each in ranges], 1)
+            for part, asked, ranges in self._blocks(reading, items)
+        ]
+        return torch.cat(blocks)[order.argsort()]
 
-    def candidates(self, items: Tensor) -> Tensor:
-        return self._complete(self.dot.candidates(items), items)
+    def _blocks(
+        self, reading: Reading, items: slice
+    ) -> Iterator[tuple[Reading, Asked, list[slice]]]:
+        """Some windows at a time, and ranges of `items`, so that a table [G, D, K] stays small."""
+        device, distinct = reading.slots.device, self.recent.distinct.shape[1]
+        cells = block_cells(device) // 2
+        windows, counts = (reading.slots // self.recent.length).unique_consecutive(
+            return_counts=True
+        )
+        size = max(cells // (distinct * (items.stop - items.start)), 1)
+        width = max(cells // (distinct * size), 1024)
+        ranges = [
+            slice(n, min(n + width, items.stop)) for n in range(items.start, items.stop, width)
+        ]
+        done = 0
+        for some, theirs in zip(windows.split(size), counts.split(size), strict=True):
+            group = torch.repeat_interleave(theirs)
+            part = reading.select(torch.arange(done, done := done + len(group), device=device))
+            yield part, Asked(part.slots, some, group, items), ranges
+
+    def shortlist(self, slot: Tensor) -> Tensor:
+        return shortlist(self.recent, self.parts.crowd, self.dot, slot)
+
+    def chosen(self, slot: Tensor, items: Tensor) -> Tensor:
+        asked = Asked(slot, slot // self.recent.length, torch.zeros_like(slot), items[None])
+        return self.scores(self.read(slot), asked)[0]
+
+    def reasons(self, slots: Tensor, items: Tensor) -> list[str]:
+        blocks = zip(slots.split(_ENTRIES_AT_ONCE), items.split(_ENTRIES_AT_ONCE), strict=True)
+        return [sentence for block in blocks for sentence in reasons(self, *block)]
 
     def shared(self, items: Tensor) -> Tensor:
-        return self._complete(self.dot.shared(items), items.unsqueeze(1))
+        slots = torch.arange(self.recent.batch.rows.numel(), device=items.device)
+        scores = self.scores(self.read(slots), self._asked(slots, items))
+        return scores.view(len(items), self.recent.length, -1)
+
+    def candidates(self, items: Tensor) -> Tensor:
+        if items.stride(1) == 0:  # every slot has the same
+            return self.shared(items[:, 0])
+        everywhere = self.shared(items.flatten(1)).view(*items.shape[:2], *items.shape[1:])
+        return everywhere.diagonal(dim1=1, dim2=2).mT
 
     def pool(self, items: Tensor) -> Tensor:
-        return self._complete(self.dot.pool(items), items)
+        windows, length = self.recent.batch.rows.shape
+        scores = self.shared(items.flatten().expand(windows, -1)).view(
+            windows, length, *items.shape
+        )
+        steps = torch.arange(length, device=items.device)
+        return scores[:, steps, steps % len(items)]
 
-    def _as_unvisited(
-        self, dots: Tensor, weights: Tensor, anchors: Tensor | None, items: Tensor | slice
+    def _asked(self, slots: Tensor, items: Tensor) -> Asked:
+        windows = torch.arange(len(items), device=items.device)
+        return Asked(slots, windows, slots // self.recent.length, items)
+
+    def sampled_softmax(
+        self, targets: Targets, items: Tensor, weight: Tensor, own_weight: Tensor
     ) -> Tensor:
-        """Add to `dots` [..., K] the terms that every item has, seen from `anchors` [3, 2, ...]."""
-        columns = [self.log_visitors[items]]
-        if self.places is not None and anchors is not None:
-            columns += log_distances(anchors.unsqueeze(-1), self.places[:, items])
-        return add_weighted(dots.float(), weights, columns)
+        """The user's own items are all summed exactly, so only new ones are taken from `items`.
 
-    def _complete(self, dots: Tensor, items: Tensor) -> Tensor:
-        """Final scores of `items`: for each slot [B, L, K], window [B, 1, K] or pool [G, K]."""
-        batch, (_, length, count) = self.batch, dots.shape
-        scores = self._as_unvisited(dots, self.weights, self.anchors, per_slot(items, length))
-        if self.visited is None:
-            return scores
-        pair, first = batch.timeline.visits.find(batch.sequence[:, None, None], items)
-        visited = per_slot(first, length).mT <= batch.rows.where(batch.mask, -1).unsqueeze(1)
-        # An item's slots are adjacent, so that its binary searches stay in the cache.
-        cells = Cells.of(visited, "habit")
-        window, place, step = cells.axes
-        slot, rows = step.add(window, alpha=length), pair.shape[1]
-        source = place.add(window if rows == 1 else window * rows + step % rows, alpha=count)
-        pair, item = (t.expand_as(pair).flatten().index_select(0, source) for t in (pair, items))
-        returns, cell = self.visited(slot, pair, item), place.add(slot, alpha=count)
+        The loss of a return is that among the own items, plus that of being a return at all. Only
+        the second needs the new items, so it is estimated from a few of the returns.
+        """
         if self.blend:
-            returns = returns + self.blend * scores.flatten().index_select(0, cell)
-        return cells.scatter(scores.flatten(), cell, returns).view_as(dots)
+            return super().sampled_softmax(targets, items, weight, own_weight)
+        recent, (real,) = self.recent, Cells.of(targets.mask.flatten()[None], "habit").axes[1:]
+        reading, window = self.read(real), real // recent.length
+        distinct, mask = recent.distinct[window], targets.mask.flatten()[real]
+        competes = (distinct >= targets.among.start) & (distinct < targets.among.stop)
+        own = reading.own.where(competes, ABSENT)
+        hit = own.where(distinct == targets.item.flatten()[real, None], ABSENT).amax(1)
+        returned, all_own = hit > ABSENT, own.logsumexp(1)
+        total = ((all_own - hit) * (returned & mask)).sum()
+
+        chance = torch.where(returned, _CHECKED_RETURNS, 1.0)
+        share = mask * (torch.rand_like(chance) < chance) / chance
+        some = Cells.of(share[None] > 0, "habit").axes[1]
+        if not (needs_fixed_shapes(some.device) or len(some)):
+            return total
+        reading = reading.select(some)
+        asked = self._asked(reading.slots, torch.cat([targets.item, items], 1))
+        scores, step = self.as_new(reading, asked), reading.slots[:, None] % recent.length
+        positive, negative = scores.gather(1, step)[:, 0], scores[:, recent.length :]
+        positive = positive + own_weight.flatten()[reading.slots].log()
+        is_new = self.as_returns(reading, asked._replace(items=items)).detach() == ABSENT
+        weights = weight.flatten(0, 1)[reading.slots] * is_new
+        negative = (negative + weights.clamp(min=1e-30).log()).logsumexp(1)
+        returned, all_own = returned[some], all_own[some]
+        chosen = all_own.where(returned, positive)
+        everything = torch.stack([all_own, negative, positive.where(~returned, ABSENT)]).logsumexp(
+            0
+        )
+        return total + ((everything - chosen) * share[some]).sum()

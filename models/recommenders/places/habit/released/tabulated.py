@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ....data import Timeline
-from ....kernels import needs_fixed_shapes
+from .....data import Timeline
+from .....kernels import needs_fixed_shapes
 
 # From the rows, (history, item) pairs and items of E cells to their features [E, width].
 Features = Callable[[Tensor, Tensor, Tensor], Tensor]

@@ -10,9 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ....data import Ints, Log, Timeline, earlier_equals
+from .....data import FORGOTTEN, HOUR, Ints, Log, Timeline, decayed_sums, earlier_equals
 from . import rhythms
-from .rhythms import FORGOTTEN, decayed_sums
 
 _DAY, _WEEK = 24, 168
 # A visit counts exp(−events since / span), for each of these spans.
@@ -144,7 +143,7 @@ class Habits:
         if not (clock or rhythm):
             return columns
         seconds = self.time.index_select(0, row) - self.time.index_select(0, last)
-        hours = seconds.float().clamp_(min=0).div_(rhythms.HOUR)
+        hours = seconds.float().clamp_(min=0).div_(HOUR)
         if clock:
             day, week = hours * (2 * pi / _DAY), hours * (2 * pi / _WEEK)
             for tally in self.clock:

@@ -9,10 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ....data import Clock, Ints, Log
+from .....data import FORGOTTEN, HOUR, Clock, Ints, Log, decayed_sums
 
-HOUR = 3600
-FORGOTTEN = 40.0  # decay stops at e⁻⁴⁰, which counts as nothing
 PERIODS = (24.0, 12.0, 168.0, 84.0)  # hours
 # A visit counts exp(−hours since / span), for each of these spans.
 SPANS = (24.0, 168.0, 720.0)
@@ -22,14 +20,6 @@ _MEMORY = 100.0
 _REST, _QUICK = 6.0, 0.2
 
 COLUMNS = len(SPANS) + 2 * len(PERIODS) + 7
-
-
-def decayed_sums(group: Ints, decay: np.ndarray, values: np.ndarray | float = 1.0) -> np.ndarray:
-    """Running sums s = value + exp(−decay) × the last s, afresh in each `group`. Values are ≥ 0."""
-    fresh = np.diff(group, prepend=-1) != 0
-    clock = torch.tensor(np.where(fresh, FORGOTTEN, np.minimum(decay, FORGOTTEN))).cumsum(0)
-    terms = clock + torch.tensor(values, dtype=torch.float64).log()
-    return (terms.logcumsumexp(0) - clock).exp().float().numpy()
 
 
 class Rhythms:

@@ -1,0 +1,158 @@
+"""What all users' training rows say of each item. None of it names a user.
+
+A training target must not be counted in its own features, or the model would learn that. So the
+asking user is taken out of `visitors` and `shared_visitors` in training, and `trends` only count
+what came before the request.
+
+Shapes: V items, G windows, K candidates for each, D distinct items of a window's user, Q slots.
+"""
+
+from functools import cached_property
+from math import tau
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from scipy.sparse import csr_array
+from torch import Tensor, nn
+
+from ....core import require_size
+from ....data import DAY, HOUR, Catalogue, Clock, Log, decayed_sums, strongest, zone_shift
+from .recent import Moment
+
+TREND_HOURS = (3.0, 24.0, 336.0)  # a visit counts exp(−hours since / each of these)
+_TREND_EVENTS = 1 << 22  # the most events that are kept for trends: the latest
+_TIME_BITS = 38  # a key is the item, followed by these bits of its time
+_EPOCH = 1 << (_TIME_BITS - 1)  # makes times before 1970 positive
+_MOST_PAIRS = 1 << 27  # of items that share a user; users with the longest histories go first
+_USUAL_CELLS = 1 << 23
+_IN_DEMAND = 96
+
+
+class Trends(NamedTuple):
+    """Others' `visits` [Q, K] for each of `TREND_HOURS`, and how their times of day `fit` now."""
+
+    visits: list[Tensor]
+    fit: Tensor
+
+
+class Crowd(nn.Module):
+    """Counts that `fit` takes from the training rows.
+
+    Attributes:
+        neighbour: [V, n] the items with which each shares most visitors. Padding is the item 0.
+        shared: [V, n] those visitors' summed `vote`, less the largest sum that was not kept.
+        vote: Each training user's weight in `shared`, which only training reads.
+        keys: The sorted items and times of the events, after one key that precedes them all.
+        trends: For each key, the item's decayed counts, and its visits' mean direction on a clock.
+    """
+
+    def __init__(self, catalogue: Catalogue, neighbours: int, *, trends: bool) -> None:
+        super().__init__()
+        items, self.keeps_trends = catalogue.items, trends
+        shape = items, min(neighbours, max(_USUAL_CELLS // items, 16), items)
+        require_size("habit's neighbours", *shape, "Lower model.neighbours, or raise filter.core.")
+        self.visitors: Tensor = nn.Buffer(torch.zeros(items))
+        self.log_visitors = nn.Buffer(torch.zeros(items))
+        self.neighbour: Tensor = nn.Buffer(torch.zeros(shape, dtype=torch.int32))
+        self.shared: Tensor = nn.Buffer(torch.zeros(shape))
+        self.vote = nn.Buffer(torch.zeros(catalogue.users + 1), persistent=False)
+        self.keys: Tensor = nn.Buffer(torch.tensor([-1]))
+        self.trends: Tensor = nn.Buffer(torch.zeros(len(TREND_HOURS) + 2, 1))
+        self.last_time = nn.Buffer(torch.tensor(0))
+
+    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:
+        for name in ("keys", "trends"):  # their size follows the training rows
+            mine = getattr(self, name)
+            if (shape := state.get(prefix + name, mine).shape) != mine.shape:
+                setattr(self, name, mine.new_empty(shape))
+        super()._load_from_state_dict(state, prefix, *rest)
+
+    def fit(self, train: Log, *, popularity: bool) -> None:
+        self.visitors.copy_(torch.tensor(train.visitors()))
+        self.log_visitors.copy_(self.visitors.log1p() / 2 * popularity)
+        if self.neighbour.shape[1]:
+            self._fit_neighbours(train)
+        if self.keeps_trends and (clock := train.facets.clock):
+            self._fit_trends(train, clock)
+
+    def _fit_neighbours(self, train: Log) -> None:
+        visited = train.matrix()
+        sizes = np.diff(visited.indptr).astype(np.int64)
+        order, vote = np.argsort(sizes, kind="stable"), 1 / np.sqrt(np.maximum(sizes, 1))
+        vote[order[np.cumsum(sizes[order] ** 2) > _MOST_PAIRS]] = 0
+        self.vote[torch.tensor(train.user)] = torch.tensor(vote).float()
+        voters = csr_array((visited * vote[:, None]).T)
+        voters.eliminate_zeros()
+        # The first is the item itself, and the last sets the cutoff. Subtracting the cutoff makes
+        # the table say the same whether or not one user's vote was what got an item into it.
+        neighbour, shared = strongest(voters, visited, self.neighbour.shape[1] + 1)
+        self.neighbour.copy_(neighbour[:, :-1])
+        self.shared.copy_(shared[:, :-1] - shared[:, -1:])
+
+    def _fit_trends(self, train: Log, clock: Clock) -> None:
+        _, pair, repeats = np.unique(train.pairs(), return_inverse=True, return_counts=True)
+        rows = np.argsort(clock.time, kind="stable")[-_TREND_EVENTS:]
+        rows = rows[np.argsort(train.item[rows], kind="stable")]
+        item, time, weight = train.item[rows], clock.time[rows], 1 / repeats[pair[rows]]
+        hours = np.maximum(np.diff(time, prepend=0), 0) / HOUR
+        columns = [decayed_sums(item, hours / span, np.sqrt(weight)) for span in TREND_HOURS]
+        seconds = torch.tensor(time)
+        local = (seconds + zone_shift(seconds, torch.tensor(clock.hour[rows]))).numpy()
+        angle, never = local % DAY * (tau / DAY), np.zeros(len(rows))
+        total = decayed_sums(item, never, weight)
+        for wave in (np.cos(angle), np.sin(angle)):
+            columns.append((decayed_sums(item, never, weight * (wave + 1)) - total) / (total + 2))
+        self.keys = torch.tensor(np.append(-1, (item << _TIME_BITS) + time + _EPOCH))
+        self.trends = torch.tensor(np.pad(np.stack(columns), ((0, 0), (1, 0))))
+        self.last_time.fill_(int(time.max()))
+
+    @property
+    def has_trends(self) -> bool:
+        return len(self.keys) > 1
+
+    @cached_property
+    def in_demand(self) -> Tensor:
+        """The items with most visitors, and those with most visits as the training rows end."""
+        scores, items = [self.visitors], torch.arange(len(self.visitors), device=self.keys.device)
+        if self.has_trends:
+            end = Moment.at(self.last_time[None] + 1, self.last_time * 0)
+            scores += [count[0] for count in self.trends_before(end, items[None]).visits]
+        return torch.cat([each.topk(min(_IN_DEMAND, len(items))).indices for each in scores])
+
+    def freshness(self, now: Moment) -> Tensor:
+        """1 while the training rows last, and then falling to 0 within a day or two."""
+        return ((now.seconds - self.last_time).float() / -DAY).clamp_(-30, 0).exp_()
+
+    def trends_before(self, now: Moment, items: Tensor) -> Trends:
+        """For each slot's `items` [Q, K], from the training events strictly before `now` [Q]."""
+        keys = (items << _TIME_BITS).add_(now.seconds[:, None] + _EPOCH)
+        entry = torch.searchsorted(self.keys, keys).sub_(1).flatten()
+        found = self.keys.index_select(0, entry).view_as(keys)
+        known = ((found >> _TIME_BITS) == items).float()
+        hours = keys.sub_(found).float().div_(HOUR)
+        columns = [each.index_select(0, entry).view_as(keys).mul_(known) for each in self.trends]
+        # The slowest count stops fading when the training rows end: it is still the best guide.
+        since_end = (now.seconds - self.last_time).clamp_(min=0)[:, None] / HOUR
+        ages = [hours] * (len(TREND_HOURS) - 1) + [hours - since_end]
+        visits = [
+            (age / -span).clamp_(-30, 0).exp_().mul_(count)
+            for age, span, count in zip(ages, TREND_HOURS, columns, strict=False)
+        ]
+        angle = now.angle[:, None]
+        return Trends(visits, columns[-2].mul_(angle.cos()).addcmul_(columns[-1], angle.sin()))
+
+    def shared_visitors(self, own: Tensor, items: Tensor | slice) -> Tensor:
+        """[G, D, K] `shared` between `own` [G, D] and `items`: a range, or [G, K]."""
+        neighbour, shared = self.neighbour[own].long(), self.shared[own]
+        if isinstance(items, slice):
+            column, count = neighbour - items.start, items.stop - items.start
+            shared = shared * ((column >= 0) & (column < count))
+            empty = shared.new_zeros(*own.shape, count)
+            return empty.scatter_add_(2, column.clamp_(0, count - 1), shared)
+        ordered, count = items.sort(1).values, items.shape[1]
+        column = torch.searchsorted(ordered, neighbour.flatten(1)).clamp_(max=count - 1)
+        shared = shared * (ordered.gather(1, column).view_as(neighbour) == neighbour)
+        table = shared.new_zeros(*own.shape, count).scatter_add_(2, column.view_as(shared), shared)
+        place = torch.searchsorted(ordered, items.contiguous())
+        return torch.gather(table, 2, place.unsqueeze(1).expand_as(table))
