@@ -9,7 +9,7 @@ from timing import simulated_log
 
 from nextstop.assets.settings import DatasetSettings, validate
 from nextstop.assets.store import IdMap, Result
-from nextstop.models import Epoch, Fitted, Log, Recipe, Timeline
+from nextstop.models import Epoch, Fitted, Learner, Log, Recipe, Timeline
 from nextstop.models.kernels.devices import tuned_for_steps
 from nextstop.models.training import MODEL
 from nextstop.models.training.step import Step
@@ -24,6 +24,18 @@ def write_export(folder: Path, experiment: str, users: int, items: int, seconds:
     recipe = Recipe.resolve(experiment, log)
     model = recipe.build(log.catalogue)
     model.fit(log.training())
+    if isinstance(model, Learner):
+        _train(recipe, model, log, seconds)
+    Fitted(recipe, 0, "cpu", model.eval(), [], 0).save(folder / MODEL)
+    id_map = _id_map(log)
+    id_map.write(folder)
+    _events(log, id_map).write_parquet(folder / "events.parquet", compression="lz4")
+    table = {"files": ["simulated.csv"], "simulated": True, "columns": {c: c for c in _COLUMNS}}
+    settings = validate(DatasetSettings, table).without_folders()
+    Result.seal(folder, {"settings": settings, "repeats": True, "has_weights": True})
+
+
+def _train(recipe: Recipe, model: Learner, log: Log, seconds: float) -> None:
     step = Step(recipe, model, Timeline(log.training()))
     step.sampler.start_epoch(Epoch([], lambda: iter(())))
     with tuned_for_steps():
@@ -32,13 +44,6 @@ def write_export(folder: Path, experiment: str, users: int, items: int, seconds:
             step(batch)
             if perf_counter() > until:
                 break
-    Fitted(recipe, 0, "cpu", model.eval(), [], 0).save(folder / MODEL)
-    id_map = _id_map(log)
-    id_map.write(folder)
-    _events(log, id_map).write_parquet(folder / "events.parquet", compression="lz4")
-    table = {"files": ["simulated.csv"], "simulated": True, "columns": {c: c for c in _COLUMNS}}
-    settings = validate(DatasetSettings, table).without_folders()
-    Result.seal(folder, {"settings": settings, "repeats": True, "has_weights": True})
 
 
 def _names(kind: str, numbers: np.ndarray) -> pl.Series:

@@ -25,7 +25,7 @@ def to_ask(loaded: Loaded, request: ListQuery) -> tuple[Ask, list[str]]:
     engine, posted = loaded.engine, request if isinstance(request, ListRequest) else None
     options = engine.options(
         k=request.k,
-        at=request.at or None,
+        at=None if request.at == "" else request.at,
         near=request.near or None,
         within_km=request.within_km,
         category=[name for name in request.category if name] or None,

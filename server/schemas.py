@@ -1,5 +1,6 @@
 """The requests and answers of the routes, from which the OpenAPI schema is made."""
 
+from collections.abc import Callable
 from typing import Annotated, Any
 
 from pydantic import (
@@ -7,8 +8,11 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    StrictFloat,
     StringConstraints,
+    ValidationError,
     WithJsonSchema,
+    WrapValidator,
 )
 
 from . import limits
@@ -16,6 +20,18 @@ from . import limits
 
 def _as_text(value: object) -> object:
     return str(value) if type(value) is int and value.bit_length() <= 256 else value
+
+
+def _expecting(what: str) -> WrapValidator:
+    """One error for a field that has several forms, in place of one for each form."""
+
+    def validate(value: object, handler: Callable[[object], object]) -> object:
+        try:
+            return handler(value)
+        except ValidationError:
+            raise ValueError(f"it should be {what}") from None
+
+    return WrapValidator(validate)
 
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, max_length=limits.TEXT)]
@@ -84,9 +100,9 @@ class ListQuery(Asked):
 
 
 class ListRequest(ListQuery):
-    at: Text | float | None = None  # type: ignore[assignment]
+    at: Annotated[Text | StrictFloat, _expecting("text or a Unix time")] | None = None  # type: ignore[assignment]
     """When the request is made: `now`, a time such as `2012-04-03 18:00`, or a Unix time."""
-    near: Text | tuple[float, float] | None = None  # type: ignore[assignment]
+    near: Annotated[Text | tuple[float, float], _expecting("[latitude, longitude]")] | None = None  # type: ignore[assignment]
     """The latitude and the longitude, which stand in for the user's last place."""
     candidates: Ids | None = None
     """Keep the items with these ids."""

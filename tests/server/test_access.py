@@ -124,6 +124,8 @@ VISIT = {"item_id": ODD_ITEM, "timestamp": "2024-01-01"}
         ([{"candidates": ["a"] * (limits.IDS + 1)}], [0, "candidates"]),
         ([{"exclude": ["a"] * (limits.IDS + 1)}], [0, "exclude"]),
         ([{"history": [VISIT, {"item_id": ODD_ITEM}]}], [0, "history", 1, "timestamp"]),
+        ([{"near": [1, "a"]}], [0, "near"]),
+        ([{"at": True}], [0, "at"]),
         ([{"append": True}], [0, "history"]),
         ([{"user": "\ud800"}], [0, "user"]),
         ([{"within_km": float("nan")}], [0, "within_km"]),

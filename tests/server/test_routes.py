@@ -65,6 +65,7 @@ def test_each_posted_request_has_its_own_history_candidates_and_exclusions(reade
         {"user": USER, "k": 2, "exclude": usual[:2]},
         {"user": USER, "candidates": []},
         {"user": USER, "k": 2},
+        {"user": USER, "k": 1, "at": 0},
     ]
     results = reader.post(LISTS, json={"requests": requests}).json()["results"]
     assert [[item["item_id"] for item in result["items"]] for result in results] == [
@@ -74,7 +75,9 @@ def test_each_posted_request_has_its_own_history_candidates_and_exclusions(reade
         usual[2:4],
         [],
         usual[:2],
+        [ODD_ITEM],
     ]
+    assert [result["fallback"] for result in results] == [False] * 6 + [True]
     assert ["'nowhere'" in str(result.get("warnings")) for result in results[:3]] == [1, 0, 1]
 
 
