@@ -62,9 +62,8 @@ class Origin:
     def load(self) -> Loaded:
         """Read all that requests need, and try the model. Its files may be deleted afterwards."""
         name, model = self._open()
-        engine, follower = model.engine, model.follower
-        engine.items.prepare()
-        follower.prepare()
+        (follower := model.follower).prepare()  # its tables are freed before the weights are read
+        (engine := model.engine).items.prepare()
         longest = max(follower.histories.values(), key=len, default=NO_EVENTS)
         engine.answer([Ask("", events, engine.options()) for events in (longest, NO_EVENTS)])
         log = open_log(self.workspace.root, self.dataset, engine.settings)
@@ -81,7 +80,7 @@ class Origin:
         export = read_export(self.folder)
         if not export.has("events") and self.dataset in self.workspace.names("datasets"):
             model = self._on_dataset(self.folder)
-        return f"{model.engine.config.name}-{(export.weights or '')[:10]}", model
+        return f"export-{(export.weights or '')[:12]}", model
 
     def _on_dataset(self, folder: Path) -> Recommender:
         dataset = self.workspace.dataset(self.dataset)

@@ -60,7 +60,8 @@ class Follower:
             self._cursors[log.id] = changes.cursor
 
     def _table(self) -> pl.DataFrame:
-        return self._stored.table(EVENTS) if self._stored else _no_rows(self._settings)
+        rows = self._stored.table(EVENTS) if self._stored else _no_rows(self._settings)
+        return rows.drop("category")
 
     @cached_property
     def _live_rows(self) -> LiveRows:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from ..settings import DatasetSettings
 from ..sources import PLACE
-from ..stages import as_sets, in_order, rated_well
+from ..stages import as_sets, rated_well
 from ..store import IdMap
 
 # `time` is in microseconds since 1970, or `NO_TIME`. What else a dataset lacks is 0. An event is
@@ -28,6 +28,8 @@ EVENT = np.dtype(
 Events = NDArray[np.void]
 NO_TIME = -(2**62)
 NO_EVENTS: Events = np.zeros(0, EVENT)
+
+_ROWS_AT_ONCE = 1_000_000  # a join copies its rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,17 +93,27 @@ def joined(earlier: Events, later: Events, settings: DatasetSettings) -> Events:
 def _by_user(
     rows: pl.DataFrame, id_map: IdMap, settings: DatasetSettings, among: list[int] | None = None
 ) -> Iterator[tuple[str, Events]]:
-    """Each user of `rows`, with a slice of one array that holds everyone's events."""
-    rows = rows.drop(PLACE, strict=False)
-    events = in_order(as_sets(rated_well(rows, settings), settings))
-    known = id_map.known(events, among)
+    """Each user of `rows`, with a slice of one array that holds everyone's events in order."""
+    rows = rated_well(rows.drop(PLACE, strict=False), settings)
+    users = rows["user_id"].unique()
+    numbers = users.to_frame().with_row_index("user")
+    owners, tables = [np.zeros(0, np.uint32)], [NO_EVENTS]
+    for part in as_sets(rows, settings).iter_slices(_ROWS_AT_ONCE):
+        known = id_map.known(part, among).join(numbers, on="user_id", maintain_order="left")
+        owners.append(known["user"].to_numpy())
+        tables.append(_as_array(known))
+    owner, table = np.concatenate(owners), np.concatenate(tables)
+    order = np.lexsort((table["order"], table["time"], owner))
+    table, ends = table[order], np.bincount(owner, minlength=len(users)).cumsum().tolist()
+    for user, start, end in zip(users, [0, *ends], ends, strict=False):
+        yield user, table[start:end]
+
+
+def _as_array(known: pl.DataFrame) -> Events:
     table = np.zeros(len(known), EVENT)
     columns = {"time": "timestamp", "hour": "hour_of_week", "behaviour": "bits"}
     for name in EVENT.names or ():
         if (column := columns.get(name, name)) in known:
             values = known[column].to_physical().fill_null(NO_TIME if name == "time" else 0)
             table[name] = values.to_numpy()
-    users = rows["user_id"].unique().sort()
-    ends = known["user_id"].search_sorted(users, side="right").to_list()
-    for user, start, end in zip(users, [0, *ends], ends, strict=False):
-        yield user, table[start:end]
+    return table

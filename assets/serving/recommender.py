@@ -112,11 +112,7 @@ class Recommender:
         if append and history is None:
             raise SettingError("append adds a history to the stored events, so give one.")
         files = [Path(each) if each else None for each in (new_items, new_users)]
-        engine = (
-            self._engine_of(Arrivals(self._trained, self._settings, *files))
-            if any(files)
-            else self.engine
-        )
+        engine = self._engine_with(*files) if any(files) else self.engine
         known, named = engine.known, None if users is None else listed(users)
         if isinstance(candidates, Path):
             candidates = read_ids(candidates, self._settings)
@@ -162,12 +158,12 @@ class Recommender:
 
     @cached_property
     def engine(self) -> Engine:
-        return self._engine_of(self._known)
+        return self._engine_of(self._known, self._items)
 
     @cached_property
     def follower(self) -> Follower:
         """Everyone's histories."""
-        return Follower(self._events, self._known.id_map, self.engine.items, self._settings)
+        return Follower(self._events, self._known.id_map, self._items, self._settings)
 
     def _histories(self, engine: Engine, users: list[str] | None, warnings: list[str]) -> Histories:
         """A single call reads only the users that it names. Later calls share everyone's."""
@@ -185,12 +181,22 @@ class Recommender:
             warnings.append(f"The latest live events are left out. {error}")
         return follower.histories
 
-    def _engine_of(self, known: Arrivals) -> Engine:
-        columns, fitted = self._columns, self._fitted
+    def _engine_with(self, new_items: Path | None, new_users: Path | None) -> Engine:
+        known = Arrivals(self._trained, self._settings, new_items, new_users)
+        return self._engine_of(known, self._items_of(known))
+
+    def _engine_of(self, known: Arrivals, items: Items) -> Engine:
+        return Engine(self._fitted.model, self._fitted.recipe.model, known, items, self._settings)
+
+    @cached_property
+    def _items(self) -> Items:
+        return self._items_of(self._known)
+
+    def _items_of(self, known: Arrivals) -> Items:
+        columns = self._columns
         if columns is None and self._trained.has(ITEM_COLUMNS):
             columns = self._trained.table(ITEM_COLUMNS)
-        items = Items(known.id_map, known.with_columns(columns))
-        return Engine(fitted.model, fitted.recipe.model, known, items, self._settings)
+        return Items(known.id_map, known.with_columns(columns))
 
     @cached_property
     def _known(self) -> Arrivals:
