@@ -62,7 +62,7 @@ class Origin:
     def load(self) -> Loaded:
         """Read all that requests need, and try the model. Its files may be deleted afterwards."""
         name, model = self._open()
-        (follower := model.follower).prepare()  # its tables are freed before the weights are read
+        follower = model.follower  # the table of events is freed before the weights are read
         (engine := model.engine).items.prepare()
         longest = max(follower.histories.values(), key=len, default=NO_EVENTS)
         engine.answer([Ask("", events, engine.options()) for events in (longest, NO_EVENTS)])

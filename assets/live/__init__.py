@@ -16,5 +16,5 @@ from .event import MAX_TEXT, EventError, LiveEvent
 from .forgotten import FORGOTTEN_ID, Forgotten
 from .log import Changes, EventLog, LogError
 from .opening import POSTGRES_VARIABLE, has_log, open_log
-from .rows import LiveRows
+from .rows import AFTER_THE_FILES, LiveRows
 from .sealing import Seal, seal

@@ -58,10 +58,8 @@ class LiveRows:
         self.rules = Rules(settings, vocabulary(stored, kinds)["name"].to_list() if kinds else ())
         self._spellings = {name.lower(): name for name in stored["domain"].unique().drop_nulls()}
         self._held = np.sort(self._identities(stored))
-        # Each item's last row with a position. Grouping by the ids takes several times the memory.
-        latest = stored["latitude"].is_not_null().to_numpy().argsort(kind="stable")[::-1]
-        chosen = latest[stored.select(ITEM).hash_rows().gather(latest).arg_unique().to_numpy()]
-        items = stored.select(*ITEM, *_POSITION, "is_target")[chosen]
+        known = pl.col(_POSITION).filter(pl.col("latitude").is_not_null()).last()
+        items = stored.group_by(ITEM).agg(known, pl.last("is_target"))
         self._items = items.sort("item_id", "domain").rechunk()
         self._clocks = _own_clocks(stored, settings)
 

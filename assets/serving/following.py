@@ -1,27 +1,34 @@
 """A dataset's stored events as histories, which follow its log of live events."""
 
+from collections import defaultdict
 from collections.abc import Collection
-from functools import cached_property
 from threading import Lock
 
 import polars as pl
 
-from ..live import EventLog, LiveRows
+from ..live import EventLog, LiveEvent, LiveRows
 from ..settings import DatasetSettings
+from ..sources import PLACE, hour_of_week
 from ..store import IdMap, Result
-from .histories import Histories
+from .histories import NO_EVENTS, Events, histories_of
 from .items import Items
+from .moments import has_own_clocks
+from .records import EventReader
 from .supplied import in_domains_of
 
 EVENTS = "events"
 
 
 class Follower:
-    """One thread may read `histories` while others call `catch_up`.
+    """Needs none of its files once it is made.
 
     Args:
         stored: A `raw_events` or an export. Without one there are only the live events.
         users: Whose stored events to take, if not everyone's.
+
+    Attributes:
+        histories: An array in it is replaced and never changed, so one thread may look a user up
+            while another calls `catch_up`. To go through all users, make a `list` of them first.
     """
 
     def __init__(
@@ -32,53 +39,35 @@ class Follower:
         settings: DatasetSettings,
         users: Collection[str] | None = None,
     ) -> None:
-        self._stored, self._id_map, self._items, self._settings = stored, id_map, items, settings
-        self._cursors, self._lock = dict[str, int](), Lock()
-        rows = self._table()
-        if users is not None:
-            rows = rows.filter(pl.col("user_id").is_in(list(users)))
-        self.histories = Histories.of(in_domains_of(id_map, rows), id_map, settings)
-
-    def prepare(self) -> None:
-        """Read now what the first live event would wait for. A run may delete `stored` later."""
-        _ = self._live_rows
+        self._facts, self._cursors, self._lock = (
+            stored.facts if stored else {},
+            dict[str, int](),
+            Lock(),
+        )
+        self.histories, own_clocks = dict[str, Events](), has_own_clocks(settings)
+        if stored:
+            rows = stored.table(EVENTS).drop(PLACE)
+            if own_clocks and not settings.columns.utc_offset:  # only if the files' times had some
+                own_clocks = not rows["hour_of_week"].equals(hour_of_week(rows["timestamp"]))
+            if users is not None:
+                rows = rows.filter(pl.col("user_id").is_in(list(users)))
+            self.histories = histories_of(in_domains_of(id_map, rows), id_map, settings)
+        self._reader = EventReader(items, id_map, settings, own_clocks)
 
     def catch_up(self, log: EventLog) -> None:
         """Take in all that `log` has gained. An event that is stored too counts once."""
         with self._lock:
-            start = log.cursor_of(self._stored.facts) if self._stored else 0
-            changes = log.since(self._cursors.get(log.id, start))
-            if changes.events:
-                rows = in_domains_of(self._id_map, self._live_rows.of(changes.events))
-                ids = rows["item_id"].unique()
-                among = [number for item in ids for number in self._items.numbers(item)]
-                self.histories.add(rows.with_columns(sent=True), among)
-            if changes.forgotten:
-                for user in self.histories:
-                    if user in changes.forgotten:
-                        self.histories.forget(user)
+            changes = log.since(self._cursors.get(log.id, log.cursor_of(self._facts)))
+            by_user = defaultdict[str, list[LiveEvent]](list)
+            for event in changes.events:
+                by_user[event.user_id].append(event)
+            for user, events in by_user.items():
+                earlier = self.histories.get(user, NO_EVENTS)
+                self.histories[user] = self._reader.with_live(earlier, events)
+            for user in list(self.histories) if changes.forgotten else ():
+                if user in changes.forgotten:
+                    del self.histories[user]
             self._cursors[log.id] = changes.cursor
-
-    def _table(self) -> pl.DataFrame:
-        rows = self._stored.table(EVENTS) if self._stored else _no_rows(self._settings)
-        return rows.drop("category")
-
-    @cached_property
-    def _live_rows(self) -> LiveRows:
-        return LiveRows(self._settings, self._table())
-
-
-def _no_rows(settings: DatasetSettings) -> pl.DataFrame:
-    """An empty `raw_events`."""
-    text = dict.fromkeys(("user_id", "item_id", "category", "domain"), pl.String())
-    numbers = dict.fromkeys(("order", "latitude", "longitude"), pl.Float64())
-    schema = pl.Schema({**text, **numbers, "timestamp": pl.Datetime("us", "UTC")})
-    schema.update({"hour_of_week": pl.Int64(), "is_target": pl.Boolean()})
-    if settings.columns.rating:
-        schema["rating"] = pl.Float64()
-    if settings.behaviour_kinds:
-        schema.update({"behaviours": pl.List(pl.String), "has_target": pl.Boolean()})
-    return schema.to_frame()
 
 
 def all_rows(stored: Result, log: EventLog | None, settings: DatasetSettings) -> pl.DataFrame:

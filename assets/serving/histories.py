@@ -1,15 +1,10 @@
 """Each user's events as an array, which a request reads and a new event updates."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
-from typing import Self
-
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from ..settings import DatasetSettings
-from ..sources import PLACE
 from ..stages import as_sets, rated_well
 from ..store import IdMap
 
@@ -32,39 +27,22 @@ NO_EVENTS: Events = np.zeros(0, EVENT)
 _ROWS_AT_ONCE = 1_000_000  # a join copies its rows
 
 
-@dataclass(frozen=True, eq=False)
-class Histories(Mapping[str, Events]):
-    """Users' events at the items that a model knows, in order.
+def histories_of(rows: pl.DataFrame, id_map: IdMap, settings: DatasetSettings) -> dict[str, Events]:
+    """The histories that training would make of `rows`, which are shaped like `raw_events`.
 
-    Someone whose events are all at other items has an empty history. An array is replaced and never
-    changed, so one thread may read while another adds events.
+    Someone whose events are all at items that the model does not know has an empty one.
     """
-
-    id_map: IdMap
-    settings: DatasetSettings
-    _events: dict[str, Events] = field(default_factory=dict)
-
-    @classmethod
-    def of(cls, rows: pl.DataFrame, id_map: IdMap, settings: DatasetSettings) -> Self:
-        """The histories that training would make of `rows`, which are shaped like `raw_events`."""
-        return cls(id_map, settings, dict(_by_user(rows, id_map, settings)))
-
-    def __getitem__(self, user: str) -> Events:
-        return self._events[user]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(list(self._events))
-
-    def __len__(self) -> int:
-        return len(self._events)
-
-    def add(self, rows: pl.DataFrame, among: list[int] | None = None) -> None:
-        """`among` has the numbers of the rows' items, which saves a search of the catalogue."""
-        for user, events in _by_user(rows, self.id_map, self.settings, among):
-            self._events[user] = joined(self.get(user, NO_EVENTS), events, self.settings)
-
-    def forget(self, user: str) -> None:
-        self._events.pop(user, None)
+    users = rows["user_id"].unique()
+    numbers = users.to_frame().with_row_index("user")
+    owners, tables = [np.zeros(0, np.uint32)], [NO_EVENTS]
+    for part in as_sets(rated_well(rows, settings), settings).iter_slices(_ROWS_AT_ONCE):
+        known = id_map.known(part).join(numbers, on="user_id", maintain_order="left")
+        owners.append(known["user"].to_numpy())
+        tables.append(_as_array(known))
+    owner, table = np.concatenate(owners), np.concatenate(tables)
+    table = table[np.lexsort((table["order"], table["time"], owner))]
+    ends = np.bincount(owner, minlength=len(users)).cumsum().tolist()
+    return {user: table[a:b] for user, a, b in zip(users, [0, *ends], ends, strict=False)}
 
 
 def joined(earlier: Events, later: Events, settings: DatasetSettings) -> Events:
@@ -88,25 +66,6 @@ def joined(earlier: Events, later: Events, settings: DatasetSettings) -> Events:
     for name in ("behaviour", "sent"):
         events[name][kept] = np.bitwise_or.reduceat(runs[name], first)
     return events[np.sort(kept)]
-
-
-def _by_user(
-    rows: pl.DataFrame, id_map: IdMap, settings: DatasetSettings, among: list[int] | None = None
-) -> Iterator[tuple[str, Events]]:
-    """Each user of `rows`, with a slice of one array that holds everyone's events in order."""
-    rows = rated_well(rows.drop(PLACE, strict=False), settings)
-    users = rows["user_id"].unique()
-    numbers = users.to_frame().with_row_index("user")
-    owners, tables = [np.zeros(0, np.uint32)], [NO_EVENTS]
-    for part in as_sets(rows, settings).iter_slices(_ROWS_AT_ONCE):
-        known = id_map.known(part, among).join(numbers, on="user_id", maintain_order="left")
-        owners.append(known["user"].to_numpy())
-        tables.append(_as_array(known))
-    owner, table = np.concatenate(owners), np.concatenate(tables)
-    order = np.lexsort((table["order"], table["time"], owner))
-    table, ends = table[order], np.bincount(owner, minlength=len(users)).cumsum().tolist()
-    for user, start, end in zip(users, [0, *ends], ends, strict=False):
-        yield user, table[start:end]
 
 
 def _as_array(known: pl.DataFrame) -> Events:

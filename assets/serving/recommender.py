@@ -20,7 +20,7 @@ from ..store import Result
 from .arrivals import Arrivals
 from .engine import Ask, Engine
 from .following import EVENTS, Follower, all_rows
-from .histories import NO_EVENTS, Events, Histories
+from .histories import NO_EVENTS, Events
 from .id_lists import read_ids
 from .item_columns import ITEM_COLUMNS
 from .items import Items
@@ -144,7 +144,9 @@ class Recommender:
                 f"{len(ids):,} lists of {k:,} pass the limit of {MAX_ENTRIES:,} rows."
             )
         if supplied:
-            kept = {user: histories[user] for user in needed or histories if user in histories}
+            kept = (
+                dict(histories) if needed is None else {u: histories.get(u, NO_EVENTS) for u in ids}
+            )
             histories = kept | supplied.added_to(kept, warnings)
         if known.has_new_items:
             engine = replace(engine, model=known.model(self._fitted, histories))
@@ -165,7 +167,9 @@ class Recommender:
         """Everyone's histories."""
         return Follower(self._events, self._known.id_map, self._items, self._settings)
 
-    def _histories(self, engine: Engine, users: list[str] | None, warnings: list[str]) -> Histories:
+    def _histories(
+        self, engine: Engine, users: list[str] | None, warnings: list[str]
+    ) -> dict[str, Events]:
         """A single call reads only the users that it names. Later calls share everyone's."""
         if self._events is None:
             raise SettingError("This model came without its users' events, so give a history.")

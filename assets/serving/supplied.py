@@ -14,7 +14,7 @@ from ..settings import Behaviours, DatasetSettings, Split
 from ..sources import ITEM, PLACE, find_files, names_target, read_events, with_local_hours
 from ..store import IdMap
 from .engine import Engine
-from .histories import NO_EVENTS, Events, Histories, joined
+from .histories import NO_EVENTS, Events, histories_of, joined
 from .records import Record, with_records
 
 History = str | Path | pl.DataFrame | Sequence[Record]
@@ -58,7 +58,7 @@ class Supplied:
     def _read_table(self, table: str | Path | pl.DataFrame, named: list[str] | None) -> None:
         id_map, settings = self._engine.known.id_map, self._engine.settings
         rows = read_history(table, settings, id_map)
-        self._table = Histories.of(rows.with_columns(sent=True), id_map, settings)
+        self._table = histories_of(rows.with_columns(sent=True), id_map, settings)
         theirs = rows if named is None else rows.filter(pl.col("user_id").is_in(named))
         self._lost = theirs.join(id_map.items, ITEM, "anti", nulls_equal=True)["item_id"].to_list()
 

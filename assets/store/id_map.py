@@ -78,17 +78,9 @@ class IdMap:
         kinds = len(self.behaviour_names()), len(self.behaviour_names(target=False))
         return Catalogue(len(self.items), len(self.users), coordinates, category, sources, *kinds)
 
-    def known(self, events: pl.DataFrame, among: list[int] | None = None) -> pl.DataFrame:
-        """The `events` that a model can read, with their `item` and any behaviours as `bits`.
-
-        Args:
-            among: The only items to look for.
-        """
-        ids = self.items.select(ITEM)
-        if among is None:
-            indices = ids.with_row_index("item")
-        else:
-            indices = ids[among].with_columns(item=pl.Series(among, dtype=pl.UInt32))
+    def known(self, events: pl.DataFrame) -> pl.DataFrame:
+        """The `events` that a model can read, with their `item` and any behaviours as `bits`."""
+        indices = self.items.select(ITEM).with_row_index("item")
         known = events.join(indices, on=ITEM, nulls_equal=True, maintain_order="left")
         if self.behaviours is None or "behaviours" not in events:
             return known

@@ -14,6 +14,7 @@ TIMED = PLAIN | {"time": "utc_time"}
 PLACED = TIMED | {name: name for name in ("latitude", "longitude", "category")}
 KINDS = {
     "one zone": ({"time": {"zone": "Asia/Kolkata"}}, [{}, {"utc_offset": 60}]),
+    "all in UTC": ({}, [{}, {"utc_offset": 60}]),
     "zones by position": ({"time": {"zone_by_position": True}}, [{}, {"utc_offset": 60}]),
     "offsets": ({"columns": PLACED | {"utc_offset": "offset"}}, [{}, {"utc_offset": 330}]),
     "no times": ({"columns": PLAIN, "row_order": True}, [{}]),
@@ -62,4 +63,6 @@ def test_an_event_is_the_same_live_in_a_history_and_after_a_run(workspace, tmp_p
     stored = load_recommender(workspace, "town").follower.histories[USER]
     assert len(live) >= len(before) + 4 and set(unknown) == {"unknown"} and not stored["sent"].any()
     fields = ["time", "item", "behaviour", "hour"]
-    assert appended[fields].tolist() == live[fields].tolist() == stored[fields].tolist()
+    assert live[fields].tolist() == stored[fields].tolist()
+    if kind != "all in UTC":  # as in a file of histories, the records' own offsets then count
+        assert appended[fields].tolist() == live[fields].tolist()

@@ -73,6 +73,14 @@ def test_after_a_run_a_live_event_still_counts_once_and_a_new_item_is_known(town
     assert ids(client.get(LISTS, params={"user": "newcomer", "k": 1})) == ["opened-today"]
 
 
+def test_an_event_that_the_files_have_to_the_second_is_not_counted_again(town, client):
+    user, item, time = town.events.select("user_id", "place_id", "utc_time").row(0)
+    before = visits(client, user, item)
+    sent = [event(user, item) | {"timestamp": time.timestamp() + late} for late in (0.25, 1.25)]
+    assert client.post(EVENTS, json={"events": sent}).json()["new"] == 2
+    assert visits(client, user, item) == before + 1
+
+
 def test_a_corrected_name_shows_without_a_run(town, client):
     places = town.workspace.root / "places.csv"
     places.write_text(places.read_text().replace("The ", "Le "))

@@ -11,7 +11,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from nextstop.assets import Recommender, export, recommend, stages
-from nextstop.assets.serving.histories import Histories
+from nextstop.assets.serving import following
 from nextstop.models import Fitted, NextstopError
 
 USER = "sim-user-003"
@@ -58,8 +58,10 @@ def test_later_calls_share_one_index_and_give_the_lists_of_a_first_call(
     export(town.workspace, town.name, "tiny", out := tmp_path / "out")
     calls = [[USER], [USER], ["sim-user-007", USER], [USER, "zz-stranger"], ["a-stranger"], []]
     expected = [Recommender.load(out).recommend(users, new_only=True).lists for users in calls]
-    indexed, index = [], Histories.of
-    monkeypatch.setattr(Histories, "of", lambda *own: indexed.append(len(own[0])) or index(*own))
+    indexed, index = [], following.histories_of
+    monkeypatch.setattr(
+        following, "histories_of", lambda *own: indexed.append(len(own[0])) or index(*own)
+    )
     model = Recommender.load(out)
     for users, lists in zip(calls, expected, strict=True):
         assert_frame_equal(model.recommend(users, new_only=True).lists, lists, abs_tol=1e-5)

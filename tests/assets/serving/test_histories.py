@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nextstop.assets.serving.histories import EVENT, Histories
+from nextstop.assets.serving.histories import EVENT, NO_EVENTS, histories_of, joined
 from nextstop.assets.serving.moments import Moment, hour_of_week, microseconds, read_time
 from nextstop.assets.settings import DatasetSettings, validate
 from nextstop.assets.sources import duplicates
@@ -64,9 +64,10 @@ def test_events_added_later_give_the_histories_of_training(with_behaviours, draw
         rows = rows.with_columns(behaviours=done).sort("minute", maintain_order=True)
         rows = rows.filter(~duplicates(rows))
     first = rows[:stored]
-    histories = Histories.of(first.filter(~duplicates(first)), known, settings)
+    histories = histories_of(first.filter(~duplicates(first)), known, settings)
     for more in rows[stored:].iter_slices(step):
-        histories.add(more, among=[2, 0, 1])
+        for user, events in histories_of(more, known, settings).items():
+            histories[user] = joined(histories.get(user, NO_EVENTS), events, settings)
     events = in_order(as_sets(rows.filter(~duplicates(rows)), settings))
     log, users = known.log(events, repeats=True)
     assert sorted(histories) == users.to_list()
