@@ -3,10 +3,10 @@
 A server that has loaded a stored `raw_events` keeps up with the log like this:
 
     log = open_log(workspace.root, name)
-    rows, cursor = LiveRows(settings, raw.table("events")), log.cursor_of(raw.facts)
+    cursor = log.cursor_of(raw.facts)
     ...
     changes = log.since(cursor)      # before each request, or every so often
-    rows.of(changes.events)          # to add to the users' histories
+    changes.events                   # to add to the users' histories
     user_id in changes.forgotten     # whose history to drop
     cursor = changes.cursor
 """
