@@ -16,6 +16,7 @@ from ...models.core import replacing_folder
 from ...models.training import MODEL
 from ..live import EventLog, LogError
 from ..settings import DatasetSettings, validate
+from ..stages import LEARNT
 from ..store import Result
 from .arrivals import Arrivals
 from .engine import Ask, Engine
@@ -54,7 +55,9 @@ class Recommender:
     def save(self, folder: str | Path) -> None:
         """Write a folder that can be copied anywhere. It holds no path of this machine."""
         with replacing_folder(Path(folder)) as draft:
-            personal = {self._trained.path(table).name for table in (EVENTS, "recommendations")}
+            personal = {
+                self._trained.path(table).name for table in (EVENTS, "recommendations", LEARNT)
+            }
             with self._trained.verified():
                 for name in self._trained.digests.keys() - personal:
                     (draft / name).parent.mkdir(exist_ok=True)

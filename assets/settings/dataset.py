@@ -50,6 +50,7 @@ class DatasetSettings(Config):
     repeats: bool | None = None
     top_k: int = bounded(10, 1, 10_000)
     refit: bool = False
+    warm_start: bool = False
     row_order: bool = False
     columns: Columns
     domains: Domains | None = None

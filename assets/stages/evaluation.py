@@ -32,8 +32,10 @@ from ...models.evaluation import (
 )
 from ...models.training import MODEL
 from ..store import Check, Facts, IdMap, Schema, Stage, Task, rule
+from .learnt import LEARNT
 from .splits import SPLITS, load_histories
 from .training import TRAINED_MODEL
+from .warm_starts import unscored
 
 _NAMED_SLICES = "|".join(EVENT_SLICES + SET_SLICES + POPULARITY_SLICES)
 
@@ -105,6 +107,8 @@ def measured(metrics: pl.DataFrame, measure: Measure, part: str) -> list[float]:
 def _build(task: Task, folder: Path) -> Facts:
     splits, trained = SPLITS.require(task), TRAINED_MODEL.require(task)
     log, user_ids = load_histories(splits, trained)
+    if trained.has(LEARNT):
+        log = unscored(log, splits, trained.table(LEARNT))
     stored = trained.folder / MODEL
     if trained.facts["has_weights"]:
         model = Fitted.load(stored, task.device).model

@@ -37,9 +37,9 @@ def learnt_keys(events: pl.DataFrame, trained: Result) -> pl.Series:
     return pl.concat([keys, trained.table(LEARNT)["key"]]) if trained.has(LEARNT) else keys
 
 
-def is_learnt(events: pl.DataFrame, result: Result) -> pl.Series:
-    """Which of a split's `events` are in the result's table `learnt`."""
-    return event_keys(events).is_in(result.table(LEARNT)["key"].implode())
+def is_learnt(events: pl.DataFrame, learnt: pl.DataFrame) -> pl.Series:
+    """Which of a split's `events` have their key in the table `learnt`."""
+    return event_keys(events).is_in(learnt["key"].implode())
 
 
 def _hashed(ids: pl.Series) -> pl.Series:

@@ -71,7 +71,8 @@ def _refitted_before(task: Task) -> Fitted | None:
 def _refitted(task: Task, log: Log) -> Fitted:
     stages = SOURCE_ENCODER, TARGET_ENCODER, TRAINED_MODEL
     manifests = (p for stage in stages for p in stage.require(task).folder.glob(f"*/{MANIFEST}"))
-    key = RECOMMENDATIONS.key(task)
+    key, trained = RECOMMENDATIONS.key(task), TRAINED_MODEL.require(task)
+    start = Fitted.load(trained.folder / MODEL).model if trained.facts.get("warm_start") else None
     return refit(
         task.recipe,
         log,
@@ -80,6 +81,7 @@ def _refitted(task: Task, log: Log) -> Fitted:
         device=task.device,
         checkpoints=task.store.work(key, RECOMMENDATIONS.fingerprint(task)),
         on_epoch=partial(task.on_epoch, key, task.recipe) if task.on_epoch else None,
+        start=start,
     )
 
 

@@ -22,7 +22,9 @@ from ..store import Facts, IdMap, Result, Stage, Task, digest
 from .content import Content
 from .content_features import CONTENT_FEATURES
 from .corrections import corrections
+from .learnt import LEARNT
 from .splits import ID_MAP_CHECKS, SPLITS, load_log
+from .warm_starts import Inheritance, inheritance, unscored
 from .weights import WEIGHT_CHECKS, write_tables
 
 # Raised when the trainer gives other weights for the same recipe.
@@ -58,7 +60,10 @@ def stored_encoder(task: Task, job: str) -> Path | None:
 
 
 def _fit(stage: Stage, task: Task, folder: Path, name: str, encoder: Recipe | None = None) -> Facts:
-    """Put the task's model or an `encoder` in `folder / name`, and return its manifest."""
+    """Put the task's model or an `encoder` in `folder / name`, and return its manifest.
+
+    The manifest gains `warm_start`, the champion that the model began from, and a note on that.
+    """
     key, job, recipe = stage.key(task), job_id(task, encoder), encoder or task.recipe
 
     def trained_before() -> Path | None:
@@ -69,21 +74,30 @@ def _fit(stage: Stage, task: Task, folder: Path, name: str, encoder: Recipe | No
         copy_files(done, folder / name)
         if trained_before() != done:  # this verifies the source again, after the copy
             raise NextstopError(f"{done} changed while it was copied. Run again.")
-    else:
-        splits, work = SPLITS.require(task), task.store.work(key, stage.fingerprint(task))
-        folders = [each.require(task).folder for each in stage.upstream if each is not SPLITS]
-        paths = (at / role for at in (*folders, folder) for role in recipe.encoders())
-        roles = {path.name: path for path in paths if path.exists()}
-        train(
-            recipe,
-            load_log(splits, content_of(task, recipe)),
-            seed=task.seed,
-            device=task.device,
-            pretrained=load_encoders(roles),
-            checkpoint=usable_checkpoint(work / f"{name}.checkpoint.safetensors"),
-            on_epoch=partial(task.on_epoch, key, recipe) if task.on_epoch else None,
-        ).save(folder / name)
-    return read_manifest(folder / name / MANIFEST)
+        return read_manifest(folder / name / MANIFEST)
+    splits, work = SPLITS.require(task), task.store.work(key, stage.fingerprint(task))
+    folders = [each.require(task).folder for each in stage.upstream if each is not SPLITS]
+    paths = (at / role for at in (*folders, folder) for role in recipe.encoders())
+    roles = {path.name: path for path in paths if path.exists()}
+    log, found = load_log(splits, content_of(task, recipe)), None if encoder else inheritance(task)
+    warm = found if isinstance(found, Inheritance) else None
+    if warm:
+        warm.learnt.write_parquet(folder / f"{LEARNT}.parquet")
+    # A training must not be resumed from a checkpoint that began from other weights.
+    began = f".{digest(warm.champion)}" if warm else ""
+    train(
+        recipe,
+        unscored(log, splits, warm.learnt) if warm else log,
+        seed=task.seed,
+        device=task.device,
+        pretrained=load_encoders(roles),
+        checkpoint=usable_checkpoint(work / f"{name}{began}.checkpoint.safetensors"),
+        on_epoch=partial(task.on_epoch, key, recipe) if task.on_epoch else None,
+        start=warm.weights if warm else None,
+    ).save(folder / name)
+    manifest = read_manifest(folder / name / MANIFEST)
+    notes = [*manifest["notes"], *filter(None, [warm.note if warm else found])]
+    return manifest | {"warm_start": warm and warm.champion, "notes": notes}
 
 
 def _encoder_stage(name: str, description: str, roles: tuple[str, ...], *above: Stage) -> Stage:
@@ -152,7 +166,13 @@ def _build_model(task: Task, folder: Path) -> Facts:
         "has_weights": (folder / MODEL / WEIGHTS).exists(),
         "repeats": splits.facts["repeats"],
         "notes": manifest["notes"],
+        "warm_start": manifest.get("warm_start"),
     }
+
+
+def _still_holds(task: Task, result: Result) -> bool:
+    """Turning `warm_start` on retrains nothing. Turning it off retrains the models that had one."""
+    return task.dataset.settings.warm_start or not result.facts.get("warm_start")
 
 
 TRAINED_MODEL = Stage(
@@ -164,5 +184,6 @@ TRAINED_MODEL = Stage(
     build=_build_model,
     checks=(*WEIGHT_CHECKS, *ID_MAP_CHECKS),
     previews=("epochs", "tensors"),
+    still_holds=_still_holds,
     per_experiment=True,
 )

@@ -124,8 +124,9 @@ class Stage:
 
     def fresh(self, task: Task) -> Result | None:
         """The `reusable` result, if it is also the current one. A run then has nothing to do."""
-        is_current = task.store.pointer(self.key(task)) == self.fingerprint(task)
-        return self.reusable(task) if is_current else None
+        fingerprint = self.fingerprint(task)
+        is_current = task.store.pointer(self.key(task)) == fingerprint
+        return self.reusable(self._at(task, fingerprint)) if is_current else None
 
     def failure(self, task: Task) -> str | None:
         """The error message of the last attempt, if that failed and had today's inputs."""
@@ -153,7 +154,7 @@ class Stage:
         key, fingerprint = self.key(task), self.fingerprint(task)
         with task.store.lock(key, fingerprint):
             try:
-                made = self._reuse(task) or self._draft(task, fingerprint)
+                made = self._reuse(self._at(task, fingerprint)) or self._draft(task, fingerprint)
             except Exception as error:
                 task.store.fail(key, Failure(fingerprint, str(error)))
                 raise
@@ -161,6 +162,10 @@ class Stage:
         if self.publish:
             self.publish(task, result)
         return made._replace(result=result)
+
+    def _at(self, task: Task, fingerprint: str) -> Task:
+        """The task with this stage's `fingerprint` pinned, which saves computing it again."""
+        return replace(task, pinned={**task.pinned, self.name: fingerprint})
 
     def _reuse(self, task: Task) -> Materialized | None:
         if (result := self.reusable(task)) is None:

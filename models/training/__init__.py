@@ -18,3 +18,4 @@ from .recipe import Recipe
 from .refitting import all_training, refit
 from .settings import Training
 from .trainer import train
+from .warm_start import WarmStart

@@ -7,11 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from ..data import Log, Part
+from ..recommenders import Model
 from .checkpoints import usable_checkpoint
 from .fitted import Fitted
 from .prerequisites import MODEL, prerequisites
 from .recipe import Recipe
 from .trainer import OnEpoch, train
+from .warm_start import WarmStart
 
 
 def all_training(log: Log) -> Log:
@@ -35,6 +37,7 @@ def refit(
     device: str = "auto",
     checkpoints: Path | None = None,
     on_epoch: OnEpoch | None = None,
+    start: Model | None = None,
 ) -> Fitted:
     """Train on every event. With no validation rows, each model runs for its known best epochs.
 
@@ -42,7 +45,10 @@ def refit(
         log: Its held-out rows are trained on too.
         best_epochs: The epochs for the model, under `MODEL`, and for each of its `prerequisites`.
         checkpoints: A folder to resume from.
+        start: The model that `log`'s training rows gave, if that had a warm start. Its best epoch
+            then comes far too early for a model that begins at random, so it is continued.
     """
+    warm = WarmStart.within(start, users=log.user) if start else None
     everything = all_training(log)
     fitted: dict[str, Fitted] = {}
     for name, each in [*prerequisites(recipe), (MODEL, recipe)]:
@@ -56,5 +62,6 @@ def refit(
             checkpoint=checkpoints
             and usable_checkpoint(checkpoints / f"{name}.checkpoint.safetensors"),
             on_epoch=on_epoch,
+            start=warm if name == MODEL else None,
         )
     return fitted[MODEL]

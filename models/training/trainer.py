@@ -23,6 +23,7 @@ from .guidance import Guidance
 from .prerequisites import TEACHER, WARMUP, prerequisites
 from .recipe import Recipe
 from .step import Step
+from .warm_start import WarmStart
 
 OnEpoch = Callable[[EpochLog], None]
 
@@ -40,6 +41,7 @@ def train(
     pretrained: Mapping[str, Fitted] | None = None,
     checkpoint: str | Path | None = None,
     on_epoch: OnEpoch | None = None,
+    start: WarmStart | None = None,
 ) -> Fitted:
     """Fit a model to the log's training rows, picking the epoch on its validation rows.
 
@@ -48,6 +50,7 @@ def train(
         checkpoint: A file that is written after each epoch, and resumed from if it exists.
             It must belong to this recipe, log and seed.
         on_epoch: Called after each epoch has been saved. It may raise to stop the training.
+        start: Weights to begin from, in place of random or pretrained ones.
     """
     recipe.require(log.offers())
     chosen, rows = choose_device(device), log.training()
@@ -74,7 +77,9 @@ def train(
     model.to(chosen)
     if not isinstance(model, Learner):
         return Fitted(recipe, seed, chosen.type, model.eval(), [], 0)
-    if recipe.training.warm_start and WARMUP in encoders:
+    if start:
+        start.fill(model, recipe)
+    elif recipe.training.warm_start and WARMUP in encoders:
         model.load_state_dict(encoders[WARMUP].state_dict())
     elif recipe.training.warm_start and encoders:
         model.start_from(encoders)

@@ -135,7 +135,7 @@ class Soak:
         self.moment(command := self.start("run"), 1.5 * self.run_seconds)
         root = self.town.workspace.root
         places = {"store/**/*": 6, "store/**/current/*": 1, "store/**/*checkpoint*": 1}
-        places |= {"reports/**/*": 0.3, "dagster/**/*.db": 1.5}
+        places |= {"reports/**/*": 0.3, "dagster/**/*.db": 1.5, "champions/**/*": 1}
         pattern = self.random.choices(list(places), list(places.values()))[0]
         with suppress(FileNotFoundError, IndexError):
             path = self.random.choice(sorted(filter(is_stored, root.glob(pattern))))

@@ -1,14 +1,15 @@
 """The fresh experiments as candidates for champion, and how one of them is kept."""
 
 import shutil
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from itertools import groupby
 from statistics import fmean
 
 import polars as pl
 
 from ....models import TimedConfig
-from ....models.core import replacing_folder
+from ....models.core import DamagedError, replacing_folder
 from ....models.evaluation import criterion
 from ...sources import ITEM
 from ...stages import (
@@ -22,7 +23,7 @@ from ...stages import (
     measured,
     standings,
 )
-from ...store import EXPORT, VALIDATED, Champion, Dataset, Result, Task, digest
+from ...store import EXPORT, VALIDATED, Champion, Dataset, Result, Stage, Task, digest
 from ..item_columns import item_columns
 from ..recommender import Recommender
 
@@ -113,17 +114,26 @@ def item_events(events: pl.DataFrame) -> pl.DataFrame:
 
 
 def candidates(dataset: Dataset) -> list[Candidate]:
-    """The experiments that have a fresh seed whose files are all whole, in the order of names."""
-    fresh = (each for each in standings(dataset) if each.verified().state == "fresh")
-    groups = groupby(fresh, key=lambda standing: standing.experiment)
-    return [found for _, seeds in groups if (found := _candidate(dataset, list(seeds)))]
+    """The experiments that have a fresh seed with undamaged results, in the order of names."""
+    seeds = filter(None, (_of_seed(dataset, standing) for standing in standings(dataset)))
+    groups = (list(group) for _, group in groupby(seeds, key=lambda seed: seed.experiment))
+    return [
+        replace(group[0], evaluations=[seed.evaluations[0] for seed in group]) for group in groups
+    ]
 
 
-def _candidate(dataset: Dataset, seeds: list[Standing]) -> Candidate | None:
-    """None if another process has just superseded its model."""
-    first = seeds[0]
-    if first.task is None or (trained := first.result(TRAINED_MODEL)) is None:
+def _of_seed(dataset: Dataset, standing: Standing) -> Candidate | None:
+    if (task := standing.task) is None or standing.state != "fresh":
         return None
-    served = first.result(RECOMMENDATIONS) if dataset.settings.refit else trained
-    evaluations = [result for seed in seeds if (result := seed.result(EVALUATION))]
-    return Candidate(first.experiment, first.task, trained, served, evaluations)
+    trained, evaluation = _whole(TRAINED_MODEL, task), _whole(EVALUATION, task)
+    if not (trained and evaluation):
+        return None
+    served = _whole(RECOMMENDATIONS, task) if dataset.settings.refit else trained
+    return Candidate(standing.experiment, task, trained, served, [evaluation])
+
+
+def _whole(stage: Stage, task: Task) -> Result | None:
+    with suppress(DamagedError):
+        if (result := stage.stored(task)) and not result.damaged_files():
+            return result
+    return None

@@ -49,7 +49,7 @@ def moved_share(then: pl.DataFrame, now: pl.DataFrame) -> float:
     """The total variation distance between two tables of `events` by item, from 0 to 1."""
     both = then.join(now, ITEM, "full", nulls_equal=True).fill_null(0)
     before, after = (pl.col(name) / pl.sum(name) for name in ("events", "events_right"))
-    return float(both.select((before - after).abs().sum() / 2).item())
+    return float(both.select(((before - after).abs().sum() / 2).clip(0, 1)).item())
 
 
 def model_fault(present: Champion, challenger: Candidate) -> str | None:
@@ -84,7 +84,7 @@ def model_fault(present: Champion, challenger: Candidate) -> str | None:
 def _newest_unlearnt(splits: Result, models: list[Result], most: int) -> pl.DataFrame:
     """The split's events, with only those that decide between `models` left in validation."""
     events, part = splits.table("splits"), pl.col("part")
-    known = [is_learnt(events, each) for each in models if each.has(LEARNT)]
+    known = [is_learnt(events, each.table(LEARNT)) for each in models if each.has(LEARNT)]
     learnt = pl.any_horizontal(part == "train", *known)
     from_the_end = pl.col("position") - pl.len().over("user_id").cast(pl.Int64)
     recency = pl.coalesce(pl.col("timestamp").dt.epoch("us"), from_the_end)

@@ -83,7 +83,7 @@ def _choose(history: ChampionHistory, found: dict[Champion, Candidate]) -> str |
     present, history.notice = history.present, None
     eligible = [c for c, each in found.items() if c.valid is not None and not each.exclusion]
     if not eligible:
-        history.notice = None if present or not found else _none_eligible(found)
+        history.notice = _none_eligible(found) if found and not history.pinned else None
         return None
     serving = present.name if present else None
     best = max(eligible, key=lambda each: (each.valid, each.name == serving))
@@ -120,7 +120,7 @@ def _fault(present: Champion, challenger: Candidate) -> str | None:
 def _none_eligible(found: dict[Champion, Candidate]) -> str:
     first = next(iter(found.values()))
     why = first.exclusion or "there are no validation events to choose by"
-    return f"There is no champion. {first.experiment} was not chosen, because {why}."
+    return f"No experiment could be made the champion. For {first.experiment}, {why}."
 
 
 CHAMPION = Stage(

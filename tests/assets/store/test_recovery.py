@@ -74,7 +74,7 @@ def test_whichever_file_of_the_store_is_damaged_no_other_figure_is_served(town):
     kinds = ("current/*.json", "*/manifest.json")
     files = [path for kind in kinds for path in sorted(root.glob(f"town/*/{kind}"))]
     files += [*root.glob("town/splits/*/users.parquet"), *root.rglob("weights.safetensors")]
-    assert len(files) == 24
+    assert len(files) == 26
     for number, path in enumerate(files):
         list(HARMS.values())[number % len(HARMS)](path)
         try:
