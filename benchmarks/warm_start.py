@@ -37,7 +37,7 @@ def curve(task: Task, inherited: Inheritance, *, warm: bool) -> list[tuple[float
     log = dataset_log(task.dataset.workspace, task.dataset.name)
     log, points, began = unscored(log, SPLITS.require(task), inherited.learnt), [], process_time()
     train(
-        task.recipe,
+        inherited.weights.shortened(task.recipe) if warm else task.recipe,
         log,
         seed=task.seed,
         device="cpu",

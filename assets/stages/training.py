@@ -86,7 +86,7 @@ def _fit(stage: Stage, task: Task, folder: Path, name: str, encoder: Recipe | No
     # A training must not be resumed from a checkpoint that began from other weights.
     began = f".{digest(warm.champion)}" if warm else ""
     train(
-        recipe,
+        warm.weights.shortened(recipe) if warm else recipe,
         unscored(log, splits, warm.learnt) if warm else log,
         seed=task.seed,
         device=task.device,

@@ -78,7 +78,8 @@ def train(
     if not isinstance(model, Learner):
         return Fitted(recipe, seed, chosen.type, model.eval(), [], 0)
     if start:
-        start.fill(model, recipe)
+        with seeded(chosen, seed, _WEIGHTS):
+            start.fill(model, recipe)
     elif recipe.training.warm_start and WARMUP in encoders:
         model.load_state_dict(encoders[WARMUP].state_dict())
     elif recipe.training.warm_start and encoders:

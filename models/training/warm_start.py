@@ -37,6 +37,13 @@ class WarmStart:
         catalogue = model.catalogue
         return cls(model, np.arange(catalogue.items), users, np.arange(_categories(catalogue)))
 
+    @staticmethod
+    def shortened(recipe: Recipe) -> Recipe:
+        """The recipe for a warm start: a quarter of its epochs, if it does not stop by itself."""
+        if (training := recipe.training).patience:
+            return recipe
+        return replace(recipe, training=replace(training, epochs=max(training.epochs // 4, 1)))
+
     @torch.no_grad()
     def fill(self, model: Model, recipe: Recipe) -> None:
         """Copy the parameters into `model`, which `recipe` has built for today's catalogue.
@@ -49,7 +56,7 @@ class WarmStart:
         for name, parameter in model.named_parameters():
             if name not in earlier or name not in small:
                 continue
-            values = earlier[name].to(parameter.device)
+            values = earlier[name].cpu()
             for axis, (a, b) in enumerate(zip(small[name], large[name], strict=True)):
                 if b - a in _RUNS_OVER:
                     numbers = self._numbers(b - a, values.shape[axis])
@@ -75,10 +82,15 @@ def _categories(catalogue: Catalogue) -> int:
 
 
 def _rows(earlier: Tensor, axis: int, numbers: Ints) -> Tensor:
-    """The rows `numbers` of `earlier` along `axis`. A new row, -1, is the mean of the old ones."""
-    index = torch.tensor(numbers, device=earlier.device)
-    with_mean = torch.cat([earlier.mean(axis, keepdim=True), earlier], axis)
-    return with_mean.index_select(axis, index + 1)
+    """The rows `numbers` of `earlier` along `axis`.
+
+    A new row, -1, is drawn with the mean and the spread of the old ones. Rows that all began at the
+    mean would need many epochs to be told apart.
+    """
+    table, index = earlier.movedim(axis, 0), torch.tensor(numbers)
+    rows, is_new = table[index.clamp(min=0)], index < 0
+    rows[is_new] = table.mean(0) + table.std(0, correction=0) * torch.randn_like(rows[is_new])
+    return rows.movedim(0, axis)
 
 
 def _shapes(

@@ -53,13 +53,22 @@ def test_it_scores_as_before_when_everything_is_numbered_backwards(variant):
     torch.testing.assert_close(scores(after, other), expected, rtol=1e-3, atol=1e-3)
 
 
-def test_a_new_row_is_the_mean_and_counts_come_from_the_new_rows():
+def test_old_rows_move_with_their_ids_and_counts_come_from_the_new_rows():
     log = log_for("lightgcn")
     catalogue, before = log.catalogue, fitted_at_random("lightgcn", log)
+    before.nodes.data *= 10
     grown = replace(catalogue, items=41, users=8, coordinates=None, category=None, content=None)
     other = replace(log, catalogue=grown, item=log.item + 1, user=log.user + 1)
     start = WarmStart(before, np.arange(-1, 40), np.arange(-1, 7), np.arange(0))
     after = started("lightgcn", other, start)
-    mean = before.nodes.mean(0, keepdim=True)
-    assert torch.equal(after.nodes, torch.cat([mean, before.nodes[:7], mean, before.nodes[7:]]))
+    assert torch.equal(torch.cat([after.nodes[1:8], after.nodes[9:]]), before.nodes)
+    new = after.nodes[[0, 8]]  # as large as the old rows, and far larger than a new model's
+    assert new.std().item() == pytest.approx(before.nodes.std().item(), rel=0.3)
     assert after.popularity.tolist() == [0, *before.popularity.tolist()]
+
+
+@pytest.mark.parametrize(
+    ("given", "epochs"), [("", 100), ("@patience=0", 25), ("@patience=0@epochs=3", 1)]
+)
+def test_only_a_training_that_does_not_stop_by_itself_is_shortened(given, epochs):
+    assert WarmStart.shortened(Recipe.resolve(f"sasrec{given}")).training.epochs == epochs
