@@ -163,7 +163,7 @@ def test_readers_keep_a_superseded_result_until_it_is_cleaned(town, nextstop):
     run(town.workspace)
     assert database.query(count).item() == events and old.exists()
     ran = nextstop("clean")
-    assert ran.code == 0 and "Deleted 11 folder(s)" in ran.out and not old.exists()
+    assert ran.code == 0 and "Deleted 12 folder(s)" in ran.out and not old.exists()
     assert database.query(count).item() == events + 1
     assert town.stale() == [] and clean(town.workspace).bytes == 0
 
