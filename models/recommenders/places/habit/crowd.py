@@ -149,7 +149,7 @@ class Crowd(nn.Module):
             column, count = neighbour - items.start, items.stop - items.start
             shared = shared * ((column >= 0) & (column < count))
             empty = shared.new_zeros(*own.shape, count)
-            return empty.scatter_add_(2, column.clamp_(0, count - 1), shared)
+            return torch.scatter_add(empty, 2, column.clamp_(0, count - 1), shared)
         ordered, count = items.sort(1).values, items.shape[1]
         column = torch.searchsorted(ordered, neighbour.flatten(1)).clamp_(max=count - 1)
         shared = shared * (ordered.gather(1, column).view_as(neighbour) == neighbour)
