@@ -2,7 +2,7 @@
 
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from itertools import count
 from random import Random
 from threading import Event
@@ -125,10 +125,10 @@ def test_promotions_and_rollbacks_under_load_fail_no_request_and_mix_no_models(t
         assert writer.counted(client) == writer.acknowledged > 0
 
 
-def test_two_servers_on_one_postgres_see_each_others_events(town, monkeypatch):
+def test_two_servers_on_one_postgres_see_each_others_events_and_outlast_it(town, monkeypatch):
     writers = [Writer(f"writer {n}") for n in range(2)]
-    with postgres_server() as address:
-        monkeypatch.setenv("NEXTSTOP_POSTGRES", address)
+    with ExitStack() as database:
+        monkeypatch.setenv("NEXTSTOP_POSTGRES", database.enter_context(postgres_server()))
         with Server(town) as one, Server(town) as other, one.client() as a, other.client() as b:
             writers[0].client, writers[1].client = a, b
             with load(*writers) as has_failed:
@@ -140,3 +140,7 @@ def test_two_servers_on_one_postgres_see_each_others_events(town, monkeypatch):
             assert not (town.workspace.root / "live/town/events.db").exists()
             forget(town.workspace, "town", "writer 0")
             wait_for(lambda: writers[0].counted(a) == writers[0].counted(b) == 0)
+            database.close()
+            wait_for(lambda: "goes on serving" in one.printed)
+            assert a.post(EVENTS, json={"events": writers[1].events(0, 1)}).status_code == 503
+            assert writers[1].counted(a) == writers[1].acknowledged and "writer" not in one.printed

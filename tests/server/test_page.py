@@ -207,3 +207,13 @@ def test_a_history_has_live_events_at_their_local_time(town):
     (only,) = history["recent"]  # at 09:46:40 UTC
     assert (only["time"], only["is_live"]) == ("2024-07-03T15:16:40", True)
     assert history["visited"] == [[only["item"]["latitude"], only["item"]["longitude"], 1]]
+
+
+@pytest.mark.slow
+def test_the_docs_open_offline_behind_the_token_and_can_try_a_route(browser, server):
+    with visiting(browser, server) as page:
+        page.goto(f"{server.url}/docs")
+        page.get_by_text("/recommendations").first.click()
+        page.get_by_role("button", name="Try it out").click()
+        page.get_by_role("button", name="Execute").click()
+        expect(page.locator(".live-responses-table")).to_contain_text("item_id")

@@ -1,15 +1,16 @@
 """A running server takes up new champions and new events, and is not hurt by bad ones."""
 
 import shutil
+from dataclasses import replace
 
 import pytest
-from served import EVENTS, LISTS, NOW, ODD_ITEM, TINY, USER, event, ids
+from served import EVENTS, LISTS, NOW, ODD_ITEM, TINY, USER, client_of, event, ids
 from services import wait_for
 
 from nextstop.assets import champion, promote
-from nextstop.assets.live import EventLog, LogError, seal
+from nextstop.assets.live import EventLog, LogError, open_log, seal
 from nextstop.pipelines import forget
-from nextstop.server import service
+from nextstop.server import origins, service
 
 
 def serving(client):
@@ -96,6 +97,16 @@ def test_a_forgotten_user_becomes_a_stranger(town, client):
     assert client.post(EVENTS, json={"events": [event(USER, ODD_ITEM, 1)]}).json()["new"] == 0
     client.service.refresh()
     assert client.get(LISTS, params={"user": USER}).json() == client.get(LISTS).json()
+
+
+def test_with_a_shared_log_the_very_next_request_has_another_servers_event(town, monkeypatch):
+    monkeypatch.setattr(service, "LOG_SECONDS", 1000)
+    monkeypatch.setattr(service, "SHARED_WAIT_SECONDS", 1000)
+    monkeypatch.setattr(origins, "open_log", lambda *own: replace(open_log(*own), is_shared=True))
+    with client_of(town) as one, client_of(town) as other:
+        for minute in (1, 2):
+            one.post(EVENTS, json={"events": [event("new", ODD_ITEM, minute)]})
+            assert visits(other, "new", ODD_ITEM) == minute
 
 
 def test_lists_go_on_while_the_log_is_out_of_reach(client, monkeypatch):

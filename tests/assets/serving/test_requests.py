@@ -45,7 +45,7 @@ def mid_rank(rows, item):
     return 1 + sum((score > own) + (score == own) / 2 for score in scores.values())
 
 
-@pytest.mark.parametrize("experiment", [NOW, "habit@epochs=1", TINY])
+@pytest.mark.parametrize("experiment", [NOW, "habit-now@epochs=1@min_steps=2", TINY])
 def test_at_a_held_out_events_time_the_list_ranks_it_as_the_evaluator_did(
     town, nextstop, experiment
 ):
@@ -63,7 +63,7 @@ def test_at_a_held_out_events_time_the_list_ranks_it_as_the_evaluator_did(
         "recommend", "town", experiment, "--user", user, "--at", typed, "-k", 99, "--csv"
     )
     assert mid_rank(ran.rows, item) == rank
-    assert ("not told the time" in ran.err) == (experiment != NOW)
+    assert ("not told the time" in ran.err) == (experiment == TINY)
 
 
 def test_nothing_later_than_the_request_is_read(shared, model):
