@@ -11,7 +11,7 @@ import subprocess
 import sys
 from collections.abc import Callable
 from dataclasses import replace
-from itertools import cycle
+from itertools import cycle, takewhile
 from pathlib import Path
 from statistics import mean, median
 from tempfile import TemporaryDirectory
@@ -82,7 +82,7 @@ def over_http(server: Server, requests: list[dict], seconds: float) -> None:
 
 
 def timed(call: Callable[[dict], object], requests: list[dict], seconds: float) -> Timings:
-    for request in requests[:3]:
+    for request in requests[:2]:
         call(request)
     timings, start, used = Timings(), perf_counter(), process_time()
     for request in cycle(requests):
@@ -94,7 +94,7 @@ def timed(call: Callable[[dict], object], requests: list[dict], seconds: float) 
 
 
 def in_python(folder: Path, requests: list[dict], seconds: float) -> list[list[str]]:
-    """Also returns the exact lists of the first requests."""
+    """Also returns the exact lists of the first requests, as many as there is time for."""
     torch.set_num_threads(1)
     model = Recommender.load(folder, "cpu")
     histories, engine = model.follower.histories, replace(model.engine, shortlist=True)
@@ -107,7 +107,7 @@ def in_python(folder: Path, requests: list[dict], seconds: float) -> list[list[s
         return model.recommend(request["user"], at=request["at"], history=request["history"])
 
     def scoring(request: dict) -> object:
-        return best_items(engine.model, request["query"], K)
+        return best_items(engine.model, request["query"], K, shortlist=True)
 
     few = [dict(request) for request in requests[:COMPARED]]
     for request in few:
@@ -117,13 +117,14 @@ def in_python(folder: Path, requests: list[dict], seconds: float) -> list[list[s
         request["query"] = engine.query([ask(request)])
     calls = {
         "The model's own scoring": scoring,
-        "`Recommender.recommend`": lambda r: model.recommend(r["user"], at=r["at"]),
+        "`Recommender.recommend`, which is exact": lambda r: model.recommend(r["user"], at=r["at"]),
         "The same, with a history of up to 100 events": with_history,
     }
     for name, call in calls.items():
         show(name, *timed(call, few, seconds / 4).cells())
-    exact = replace(engine, shortlist=False)
-    return [ids.gather(exact.answer([ask(request)])[0].items).to_list() for request in few]
+    until, exact = perf_counter() + 4 * seconds, replace(engine, shortlist=False)
+    in_time = takewhile(lambda _: perf_counter() < until, few)
+    return [ids.gather(exact.answer([ask(request)])[0].items).to_list() for request in in_time]
 
 
 def with_rectools(python: Path, folder: Path, seconds: float) -> Timings:
@@ -159,10 +160,12 @@ def measure(title: str, folder: Path, given: argparse.Namespace) -> None:
     if given.rectools:
         rival = alone(with_rectools, given.rectools, folder, given.seconds)
         show("RecTools' SASRec, `recommend` in Python", *rival.cells())
-    pairs = zip(lists, exact, strict=True)
+    pairs = zip(lists, exact, strict=False)
     share = mean(len({i["item_id"] for i in got} & set(best)) / len(best) for got, best in pairs)
     print(f"\nThe server's peak memory was {peak:.2f} GB.", end=" ")
-    print(f"Its lists had {share:.1%} of the exact top {K}, over {COMPARED} requests.", flush=True)
+    print(
+        f"Its lists had {share:.1%} of the exact top {K}, over {len(exact)} requests.", flush=True
+    )
 
 
 def commands(given: argparse.Namespace, user: str) -> None:

@@ -1,7 +1,7 @@
 """Where a served model comes from, and how to tell that it has changed."""
 
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 from weakref import finalize
@@ -39,12 +39,13 @@ class Loaded:
 
 @dataclass(frozen=True)
 class Origin:
-    """A dataset's champion, or else the export in `folder`."""
+    """A dataset's champion, or else the export in `folder`. If `exact`, it uses no index."""
 
     workspace: Workspace
     dataset: str
     folder: Path | None = None
     device: str = "cpu"
+    exact: bool = False
 
     def version(self) -> Hashable:
         """It changes whenever `load` would give something else. It costs a few small reads."""
@@ -63,7 +64,8 @@ class Origin:
         """Read all that requests need, and try the model. Its files may be deleted afterwards."""
         name, model = self._open()
         follower = model.follower  # the table of events is freed before the weights are read
-        (engine := model.engine).items.prepare()
+        engine = replace(model.engine, shortlist=not self.exact)
+        engine.items.prepare()
         longest = max(follower.histories.values(), key=len, default=NO_EVENTS)
         engine.answer([Ask("", events, engine.options()) for events in (longest, NO_EVENTS)])
         log = open_log(self.workspace.root, self.dataset, engine.settings)

@@ -32,6 +32,7 @@ def run_server(
     host: str = "127.0.0.1",
     port: int = 8000,
     device: str = "cpu",
+    exact: bool = False,
 ) -> None:
     """Serve until SIGINT or SIGTERM. Requests that are under way are then finished."""
     token = os.environ.get(TOKEN_VARIABLE, "").strip() or None
@@ -42,7 +43,9 @@ def run_server(
         )
     logging.basicConfig(format="%(asctime)s %(message)s")
     log.setLevel(logging.INFO)
-    origins = _origins(workspace, datasets, model, device)
+    folder = None if model is None else Path(model).absolute()
+    names = _with_champions(workspace, datasets) if folder is None else [_name(folder, datasets)]
+    origins = [Origin(workspace, name, folder, device, exact) for name in names]
     with _bound(host, port) as listener:
         if "OMP_NUM_THREADS" not in os.environ:
             torch.set_num_threads(1)  # a request is too small to be worth waking others for
@@ -62,15 +65,13 @@ def run_server(
         uvicorn.Server(config).run([listener])
 
 
-def _origins(
-    workspace: Workspace, datasets: Sequence[str], model: str | Path | None, device: str
-) -> list[Origin]:
-    if model is not None:
-        folder = Path(model).absolute()
-        if len(datasets) > 1 or not (datasets or is_name(folder.name)):
-            raise SettingError("With --model, give one DATASET as the name to serve it under.")
-        name = require_name("a dataset", datasets[0] if datasets else folder.name)
-        return [Origin(workspace, name, folder, device)]
+def _name(export: Path, datasets: Sequence[str]) -> str:
+    if len(datasets) > 1 or not (datasets or is_name(export.name)):
+        raise SettingError("With --model, give one DATASET as the name to serve it under.")
+    return require_name("a dataset", datasets[0] if datasets else export.name)
+
+
+def _with_champions(workspace: Workspace, datasets: Sequence[str]) -> list[str]:
     names = [workspace.dataset(name).name for name in dict.fromkeys(datasets)]
     for name in () if datasets else filter(is_name, workspace.names("datasets")):
         if champion(workspace, name):
@@ -82,7 +83,7 @@ def _origins(
             f"No dataset in {workspace.root} has a champion yet. `nextstop run` chooses one, and "
             "in an empty workspace adds a demo."
         )
-    return [Origin(workspace, name, None, device) for name in names]
+    return names
 
 
 def _bound(host: str, port: int) -> socket.socket:

@@ -59,8 +59,8 @@ def copy_of_town(folder):
 
 
 @contextmanager
-def client_of(town, token=None, folder=None):
-    app = create_app([Origin(town.workspace, town.name, folder)], token)
+def client_of(town, token=None, **options):
+    app = create_app([Origin(town.workspace, town.name, **options)], token)
     with TestClient(app, "http://localhost") as client:
         client.service = app.state.services[town.name]
         yield client

@@ -30,6 +30,9 @@ def serve(
     ] = None,
     host: Annotated[str, Option(help="Any but loopback needs $NEXTSTOP_TOKEN.")] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535, help="0 takes any free one.")] = 8000,
+    exact: Annotated[
+        bool, Option("--exact", help="Score every item, even in a large catalogue.")
+    ] = False,
     device: Device = "cpu",
     home: Home = None,
 ) -> None:
@@ -37,7 +40,9 @@ def serve(
     from ...server import run_server
 
     workspace = workspace_of(context, home)
-    run_server(workspace, datasets or (), model=model, host=host, port=port, device=device)
+    run_server(
+        workspace, datasets or (), model=model, host=host, port=port, device=device, exact=exact
+    )
 
 
 def worker(

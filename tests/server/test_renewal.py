@@ -1,16 +1,15 @@
 """A running server takes up new champions and new events, and is not hurt by bad ones."""
 
 import shutil
-from dataclasses import replace
 
 import pytest
 from served import EVENTS, LISTS, NOW, ODD_ITEM, TINY, USER, client_of, event, ids
 from services import wait_for
 
 from nextstop.assets import champion, promote
-from nextstop.assets.live import EventLog, LogError, open_log, seal
+from nextstop.assets.live import EventLog, LogError, seal
 from nextstop.pipelines import forget
-from nextstop.server import origins, service
+from nextstop.server import service
 
 
 def serving(client):
@@ -102,7 +101,7 @@ def test_a_forgotten_user_becomes_a_stranger(town, client):
 def test_with_a_shared_log_the_very_next_request_has_another_servers_event(town, monkeypatch):
     monkeypatch.setattr(service, "LOG_SECONDS", 1000)
     monkeypatch.setattr(service, "SHARED_WAIT_SECONDS", 1000)
-    monkeypatch.setattr(origins, "open_log", lambda *own: replace(open_log(*own), is_shared=True))
+    monkeypatch.setattr(EventLog, "is_shared", True)
     with client_of(town) as one, client_of(town) as other:
         for minute in (1, 2):
             one.post(EVENTS, json={"events": [event("new", ODD_ITEM, minute)]})

@@ -5,6 +5,7 @@ import asyncio
 import httpx2
 import polars as pl
 import pytest
+import torch
 from served import EVENTS, LISTS, NOW, ODD_ITEM, ODD_USER, TINY, USER, client_of, event, ids
 
 from nextstop.assets import champion, export, load_recommender, promote, similar
@@ -52,6 +53,20 @@ def test_the_list_puts_each_held_out_event_where_the_evaluator_did(town, experim
         scores = {item["item_id"]: item["score"] for item in result["items"]}
         own = scores.pop(held_out["item_id"])
         assert held_out["rank"] == 1 + sum((s > own) + (s == own) / 2 for s in scores.values())
+
+
+def test_a_large_catalogue_is_searched_by_the_models_index_unless_it_must_be_exact(
+    town, monkeypatch
+):
+    promote(town.workspace, "town", TINY)
+    whole = load_recommender(town.workspace, "town").recommend(USER, k=99).lists["item_id"]
+    offered = whole.sort().head(20)
+    monkeypatch.setattr("nextstop.models.evaluation.lists.SHORTLIST_FROM", 1)
+    monkeypatch.setattr("nextstop.models.evaluation.lists._shortlist", lambda *_: torch.arange(20))
+    assert set(whole[:10]) - set(offered)
+    for exact, expected in ((True, whole), (False, whole.filter(whole.is_in(offered.implode())))):
+        with client_of(town, exact=exact) as client:
+            assert ids(client.get(LISTS, params={"user": USER})) == expected[:10].to_list()
 
 
 def test_each_posted_request_has_its_own_history_candidates_and_exclusions(reader):
