@@ -2,20 +2,24 @@
 
     live/DATASET/sealed.json      the log, the cursor up to which it is sealed, and a digest of that
     live/DATASET/forgotten.json   the digests of forgotten users
-    live/DATASET/runs.lock        held by the runs in flight, during which those do not change
+    live/DATASET/runs/            a lock for each run in flight, during which those do not change
 
 The two files are inputs of `raw_events`, like the dataset's own. Neither exists until it has
 something to say, so a dataset without live events has the fingerprint of its files alone.
 """
 
-import fcntl
 import hashlib
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
+from time import sleep
 from typing import Self
+from uuid import uuid4
+
+from filelock import FileLock, Timeout
 
 from ...models import NextstopError
 from ...models.core import DamagedError, read_manifest, write_manifest
@@ -25,6 +29,8 @@ from .event import LiveEvent
 from .forgotten import FORGOTTEN, Forgotten
 from .log import Changes, Entry, LogError
 from .opening import POSTGRES_VARIABLE, has_log, live_folder, open_entries
+
+_POLL_SECONDS = 0.2
 
 
 @dataclass(frozen=True)
@@ -72,14 +78,13 @@ class Seal:
         """Take in the events so far, unless a run is in flight. Returns any warnings."""
         if not self.is_behind():
             return []
-        try:
-            with self._locked(fcntl.LOCK_EX | fcntl.LOCK_NB):
+        with self._gate():
+            if not self._has_runs():
                 return self.write()
-        except BlockingIOError:
-            return [
-                f"Another run of {self.name} is in flight, so this one uses the same live events. "
-                "The next run takes those that have come since."
-            ]
+        return [
+            f"Another run of {self.name} is in flight, so this one uses the same live events. "
+            "The next run takes those that have come since."
+        ]
 
     def write(self) -> list[str]:
         """Like `renew`, for a caller that is `without_runs`."""
@@ -108,18 +113,27 @@ class Seal:
                     f"delete {self._path} to do without them."
                 )
 
-    def held(self) -> AbstractContextManager[None]:
+    @contextmanager
+    def held(self) -> Iterator[None]:
         """Keep the seal as it is during a run. Any number of runs may hold it together."""
-        return self._locked(fcntl.LOCK_SH)
+        own = self._path.parent / "runs" / f"{uuid4().hex}.lock"
+        with ExitStack() as stack:
+            with self._gate():
+                stack.callback(own.unlink, missing_ok=True)
+                stack.enter_context(FileLock(own))
+            yield
 
-    def without_runs(self, on_wait: Callable[[], None]) -> AbstractContextManager[None]:
+    @contextmanager
+    def without_runs(self, on_wait: Callable[[], None]) -> Iterator[None]:
         """Wait until no run of the dataset is in flight, and keep new ones waiting."""
-        try:
-            with self._locked(fcntl.LOCK_EX | fcntl.LOCK_NB):
-                pass
-        except BlockingIOError:
-            on_wait()
-        return self._locked(fcntl.LOCK_EX)
+        for tries in count():
+            with self._gate():  # not while waiting, since each step of a run passes it
+                if not self._has_runs():
+                    yield
+                    return
+            if not tries:
+                on_wait()
+            sleep(_POLL_SECONDS)
 
     @property
     def _path(self) -> Path:
@@ -145,15 +159,20 @@ class Seal:
         note = {"log": log.id, "shared": log.is_shared, "cursor": entries[-1].number}
         return note | {"digest": _digest(entries)}, known | marks
 
-    @contextmanager
-    def _locked(self, how: int) -> Iterator[None]:
-        self._path.parent.mkdir(parents=True, exist_ok=True)
-        with self._path.with_name("runs.lock").open("a+b") as file:
-            fcntl.flock(file, how)
+    def _gate(self) -> FileLock:
+        """Held to change the seal, and for a moment by each run that begins."""
+        return FileLock(self._path.with_name("seal.lock"))
+
+    def _has_runs(self) -> bool:
+        """A run that was killed has left its file behind, but no longer locks it."""
+        for path in self._path.parent.glob("runs/*.lock"):
             try:
-                yield
-            finally:
-                fcntl.flock(file, fcntl.LOCK_UN)  # a forked child may keep the file open
+                with FileLock(path, timeout=0):
+                    pass
+            except Timeout:
+                return True
+            path.unlink(missing_ok=True)
+        return False
 
 
 def seal(dataset: Dataset) -> list[str]:

@@ -12,6 +12,7 @@ import polars as pl
 from ...models import Fitted, Log, NextstopError, Part
 from ...models.data import Ints
 from ...models.training import MODEL, WarmStart
+from ..live import FORGOTTEN_ID
 from ..sources import ITEM
 from ..store import Champion, IdMap, Result, Task
 from .learnt import LEARNT, event_keys, is_learnt
@@ -71,6 +72,8 @@ def _inherit(champion: Champion, task: Task) -> Inheritance | None:
         fitted = Fitted.load(earlier.folder / MODEL)
     if fitted.recipe.model != task.recipe.model:
         raise NextstopError("The model's settings have changed.")
+    if earlier.table("users")["user_id"].str.starts_with(FORGOTTEN_ID).any():
+        raise NextstopError("That has trained on a user who has been forgotten.")
     events, learnt = splits.table("splits"), files.table(LEARNT)
     keys = event_keys(events)
     seen = _require_few_held_out(events["part"], keys.is_in(learnt["key"].implode()), splits)

@@ -107,6 +107,13 @@ def test_runs_share_the_seal_and_need_no_word_if_nothing_has_arrived(town, opene
         assert seal(town.dataset) == []
 
 
+def test_a_run_that_was_killed_holds_nothing(town, opened):
+    opened("town").append(visits())
+    (left := town.workspace.root / "live/town/runs/killed.lock").parent.mkdir()
+    left.touch()
+    assert seal(town.dataset) == [] and not Seal.of(town.dataset).is_behind() and not left.exists()
+
+
 def test_a_process_without_postgres_does_not_drop_the_events_there(
     town, opened, monkeypatch, new_database
 ):

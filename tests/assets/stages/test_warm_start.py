@@ -10,6 +10,7 @@ from nextstop.assets.serving import CHAMPION
 from nextstop.assets.stages import EVALUATION, RECOMMENDATIONS, SPLITS, TRAINED_MODEL
 from nextstop.assets.stages.warm_starts import inheritance
 from nextstop.models import Fitted
+from nextstop.pipelines import forget
 
 # It learns nothing, so its weights stay those that it began from.
 STILL = "tiny@epochs=1@learning_rate=0"
@@ -114,3 +115,9 @@ def test_a_checkpoint_from_other_weights_is_not_resumed(town):
     town.build(STILL)
     before, after = vectors(champion(town.workspace, "town").validated()), vectors(trained(town))
     assert not any(before[item] == after[item] for item in before)
+
+
+def test_weights_that_have_seen_a_forgotten_user_are_not_carried_on(town):
+    forget(town.workspace, "town", "sim-user-003")
+    town.build()
+    assert "a user who has been forgotten" in inheritance(town.task(STILL))
