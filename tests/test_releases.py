@@ -34,7 +34,7 @@ def test_its_interface_is_still_there(release):
     assert promised - atoms(interface()) == set()
 
 
-def test_its_workspace_opens_whole_and_nothing_is_stale(stored):
+def test_its_workspace_opens_whole_and_only_the_rebuilt_habit_trains_again(stored):
     workspace = Workspace.open(stored / "workspace")
     found = answers(workspace)
     for path in (stored / "answers").iterdir():
@@ -43,7 +43,8 @@ def test_its_workspace_opens_whole_and_nothing_is_stale(stored):
     assert found["served"]["dataset"].n_unique() == 5
     assert check(workspace).failures == []
     summary = run(workspace)
-    assert summary.failures == [] and not any(work.experiment for work in summary.done)
+    trained = {work.experiment.partition("@")[0] for work in summary.done if work.experiment}
+    assert summary.failures == [] and trained <= {"habit"}
     assert summary.reports["city"].studies["arm"].to_list() == ["Counts", "Mine"]
 
 

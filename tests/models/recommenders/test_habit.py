@@ -22,6 +22,7 @@ from nextstop.models import (
 from nextstop.models.data import distance_km
 from nextstop.models.evaluation.events import rank_events
 from nextstop.models.recommenders.places.habit import returns
+from nextstop.models.recommenders.places.habit.crowd import _spread
 from nextstop.models.recommenders.places.habit.discovery import Asked
 from nextstop.models.recommenders.places.habit.likeness import measure_names
 
@@ -131,7 +132,7 @@ def test_in_training_a_users_later_visits_are_not_in_an_items_terms(neighbours):
             for m, each in zip(models, logs, strict=True)
         ]
 
-    for name in ("popularity", "trends", *["neighbours"] * (neighbours == 40)):
+    for name in ("popularity", "trends", *["neighbours", "outings"] * (neighbours == 40)):
         assert_close(*both(name, training=True), atol=1e-3, rtol=0)
     assert not torch.allclose(*both("popularity", training=False))
     # In a table that is cut short, a user's vote may raise the cutoff, but never helps their item.
@@ -139,13 +140,38 @@ def test_in_training_a_users_later_visits_are_not_in_an_items_terms(neighbours):
     assert (mine[:, :2] <= theirs[:, :2] + 0.3).all() and mine.any()
 
 
+def test_outings_by_hand():
+    """Two users have 0 and 1 in a row, one of them twice. 2 comes a day later, and 3 with it."""
+    events = with_times(make_log([[0, 1, 0, 2, 3], [1, 0], [0]], 5), [0, 1, 2, 30, 31, 0, 9, 0])
+    model = small("habit-now").build(events.catalogue)
+    model.fit(events)
+    users = terms_at(model.eval(), events, 7)["outings"][0].expm1()
+    assert users.tolist() == pytest.approx([0, 2, 1, 0, 0])
+
+
+@pytest.mark.parametrize("size", [12, 1000])
+def test_a_table_of_neighbours_is_spread_over_any_candidates(size):
+    neighbour = torch.stack([torch.randperm(12)[:4] for _ in range(6)]).view(2, 3, 4)
+    shared, items = torch.rand(2, 3, 4), torch.randint(12, (2, 9))
+    whole = torch.zeros(2, 3, 12).scatter_(2, neighbour, shared)
+    assert_close(_spread(neighbour, shared, slice(3, 8), size), whole[..., 3:8])
+    assert_close(
+        _spread(neighbour, shared, items, size), whole.gather(2, items[:, None].expand(2, 3, 9))
+    )
+
+
 def test_others_visits_never_count_against_an_item():
     model = fitted_at_random("habit", random_log())
     weights = model.discovery.term_weights(torch.randn(200, 32) * 30)
     signs = {
-        name: bool((weights[:, n] >= 0).all()) for n, name in enumerate(model.discovery.groups)
+        name: bool((weights[..., n] >= 0).all()) for n, name in enumerate(model.discovery.groups)
     }
-    assert {name for name in signs if signs[name]} == {"popularity", "neighbours", "trends"}
+    assert {name for name in signs if signs[name]} == {
+        "popularity",
+        "neighbours",
+        "outings",
+        "trends",
+    }
 
 
 @pytest.mark.parametrize("repeats", [True, False])
@@ -168,7 +194,7 @@ def test_the_sampled_loss_is_the_full_softmax_on_average(repeats):
 
 
 def trained(events, name="habit", **settings):
-    training = {"epochs": 6, "min_steps": 8, "learning_rate": 0.03, "patience": 0, "keep": "last"}
+    training = {"epochs": 3, "min_steps": 12, "learning_rate": 0.02, "patience": 0, "keep": "last"}
     recipe = Recipe.resolve(small(name, window=8, **settings), events, training=training)
     return train(recipe, events, device="cpu").model
 
@@ -218,9 +244,8 @@ def test_a_position_stands_in_for_the_last_place():
     line = np.stack([np.zeros(40), np.arange(40) * 0.01], 1)
     events = make_log([[0, 1, 2]], 40, coordinates=line)
     model = small("habit").build(events.catalogue)
-    model.discovery.weights.start_at(
-        torch.tensor([-5.0 * (n == "distance") for n in (*model.discovery.groups, "")])
-    )
+    distances = [-5.0 * (name == "distance") for name in model.discovery.groups]
+    model.discovery.weights.start_at(torch.tensor(distances * 3))
 
     def first(**known):
         return best_items(model, Query.latest(Timeline(events), new_only=True, **known), 1).item

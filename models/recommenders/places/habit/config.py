@@ -50,17 +50,17 @@ class HabitConfig(ReleasedHabitConfig):
     training_on_places = {
         "epochs": 6,
         "schedule": "linear",
-        "learning_rate": 0.012,
+        "learning_rate": 0.004,
         "min_steps": 100,
         "averaging": 0.0,
         "patience": 0,
         "keep": "last",
-        "valid_queries": 2000,
+        "valid_queries": 1000,
     }
 
     trends: bool = True
     neighbours: int = bounded(128, 0, 1024)
-    memory: int = bounded(256, 1, 4096)
+    memory: int = bounded(384, 1, 4096)
     kernels: int = bounded(8, 1, 64)
     transformer: bool | None = None
 

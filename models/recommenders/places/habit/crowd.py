@@ -1,7 +1,7 @@
 """What all users' training rows say of each item. None of it names a user.
 
 A training target must not be counted in its own features, or the model would learn that. So the
-asking user is taken out of `visitors` and `shared_visitors` in training, and `trends` only count
+asking user is taken out of `visitors`, `shared` and `outings` in training, and `trends` only count
 what came before the request.
 
 Shapes: V items, G windows, K candidates for each, D distinct items of a window's user, Q slots.
@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, eye_array
 from torch import Tensor, nn
 
 from ....core import require_size
@@ -27,6 +27,8 @@ _EPOCH = 1 << (_TIME_BITS - 1)  # makes times before 1970 positive
 _MOST_PAIRS = 1 << 27  # of items that share a user; users with the longest histories go first
 _USUAL_CELLS = 1 << 23
 _IN_DEMAND = 96
+_COMPANIONS = 32
+_OUTING_EVENTS, _OUTING_HOURS = 4, 6  # two events are of one outing if adjacent, or within both
 
 
 class Trends(NamedTuple):
@@ -43,6 +45,9 @@ class Crowd(nn.Module):
         neighbour: [V, n] the items with which each shares most visitors. Padding is the item 0.
         shared: [V, n] those visitors' summed `vote`, less the largest sum that was not kept.
         vote: Each training user's weight in `shared`, which only training reads.
+        companion: [V, n] the items that most users had in the same outing as each.
+        outings: [V, n] how many users did, less the largest number that was not kept.
+        own_outings: The sorted codes of each (user, item, companion), which only training reads.
         keys: The sorted items and times of the events, after one key that precedes them all.
         trends: For each key, the item's decayed counts, and its visits' mean direction on a clock.
     """
@@ -57,6 +62,10 @@ class Crowd(nn.Module):
         self.neighbour: Tensor = nn.Buffer(torch.zeros(shape, dtype=torch.int32))
         self.shared: Tensor = nn.Buffer(torch.zeros(shape))
         self.vote = nn.Buffer(torch.zeros(catalogue.users + 1), persistent=False)
+        few = items, min(shape[1], _COMPANIONS)
+        self.companion: Tensor = nn.Buffer(torch.zeros(few, dtype=torch.int32))
+        self.outings: Tensor = nn.Buffer(torch.zeros(few))
+        self.own_outings: Tensor = nn.Buffer(torch.tensor([-1]), persistent=False)
         self.keys: Tensor = nn.Buffer(torch.tensor([-1]))
         self.trends: Tensor = nn.Buffer(torch.zeros(len(TREND_HOURS) + 2, 1))
         self.last_time = nn.Buffer(torch.tensor(0))
@@ -73,6 +82,7 @@ class Crowd(nn.Module):
         self.log_visitors.copy_(self.visitors.log1p() / 2 * popularity)
         if self.neighbour.shape[1]:
             self._fit_neighbours(train)
+            self._fit_companions(train)
         if self.keeps_trends and (clock := train.facets.clock):
             self._fit_trends(train, clock)
 
@@ -89,6 +99,26 @@ class Crowd(nn.Module):
         neighbour, shared = strongest(voters, visited, self.neighbour.shape[1] + 1)
         self.neighbour.copy_(neighbour[:, :-1])
         self.shared.copy_(shared[:, :-1] - shared[:, -1:])
+
+    def _fit_companions(self, train: Log) -> None:
+        user, item, items = train.user[train.sequence], train.item, train.catalogue.items
+        time, found = np.zeros_like(item) if train.time is None else train.time, []
+        for steps in range(1, _OUTING_EVENTS + 1):
+            first = np.arange(max(len(item) - _TREND_EVENTS, 0), len(item) - steps)
+            second = first + steps
+            close = (time[second] - time[first] <= _OUTING_HOURS * HOUR) | (steps == 1)
+            close &= (user[first] == user[second]) & (item[first] != item[second])
+            for a, b in ((first[close], second[close]), (second[close], first[close])):
+                found.append(np.stack([user[a], item[a], item[b]]))
+        who, a, b = np.concatenate(found, 1)
+        codes, once = np.unique((who * items + a) * items + b, return_index=True)
+        self.own_outings = torch.tensor(np.append(codes, np.iinfo(np.int64).max))
+        users = csr_array((np.ones(len(once)), (a[once], b[once])), shape=(items, items))
+        companion, outings = strongest(
+            csr_array(eye_array(items)), users, self.companion.shape[1] + 1
+        )
+        self.companion.copy_(companion[:, :-1])
+        self.outings.copy_(outings[:, :-1] - outings[:, -1:])
 
     def _fit_trends(self, train: Log, clock: Clock) -> None:
         _, pair, repeats = np.unique(train.pairs(), return_inverse=True, return_counts=True)
@@ -144,15 +174,46 @@ class Crowd(nn.Module):
 
     def shared_visitors(self, own: Tensor, items: Tensor | slice) -> Tensor:
         """[G, D, K] `shared` between `own` [G, D] and `items`: a range, or [G, K]."""
-        neighbour, shared = self.neighbour[own].long(), self.shared[own]
-        if isinstance(items, slice):
-            column, count = neighbour - items.start, items.stop - items.start
-            shared = shared * ((column >= 0) & (column < count))
-            empty = shared.new_zeros(*own.shape, count)
-            return torch.scatter_add(empty, 2, column.clamp_(0, count - 1), shared)
-        ordered, count = items.sort(1).values, items.shape[1]
-        column = torch.searchsorted(ordered, neighbour.flatten(1)).clamp_(max=count - 1)
-        shared = shared * (ordered.gather(1, column).view_as(neighbour) == neighbour)
-        table = shared.new_zeros(*own.shape, count).scatter_add_(2, column.view_as(shared), shared)
-        place = torch.searchsorted(ordered, items.contiguous())
-        return torch.gather(table, 2, place.unsqueeze(1).expand_as(table))
+        return _spread(self.neighbour[own].long(), self.shared[own], items, len(self.visitors))
+
+    def shared_outings(self, user: Tensor, own: Tensor, items: Tensor | slice) -> Tensor:
+        """The same for `outings`. In training, those of each window's `user` [G] are left out."""
+        companion, outings, size = self.companion[own].long(), self.outings[own], len(self.visitors)
+        if self.training:
+            codes = ((user[:, None] * size + own) * size).unsqueeze(2) + companion
+            found = torch.searchsorted(self.own_outings, codes).clamp_(
+                max=len(self.own_outings) - 1
+            )
+            outings = (outings - (self.own_outings[found] == codes).float()).clamp_(min=0)
+        return _spread(companion, outings, items, size)
+
+
+def _spread(neighbour: Tensor, shared: Tensor, items: Tensor | slice, size: int) -> Tensor:
+    """[G, D, K] the value in `shared` [G, D, n] of each of `items` that is a `neighbour`, else 0.
+
+    `size` is that of the catalogue.
+    """
+    if isinstance(items, slice):
+        count = items.stop - items.start
+        column = (neighbour - items.start).clamp_(-1, count).remainder_(count + 1)
+    else:
+        count = items.shape[1]
+        column, place = _columns(items, neighbour.flatten(1), size)
+    empty = shared.new_zeros(*shared.shape[:2], count + 1)  # the last column takes all other items
+    table = torch.scatter_add(empty, 2, column.view_as(shared), shared)
+    if isinstance(items, slice):
+        return table[..., :count]
+    return table.gather(2, place.unsqueeze(1).expand(-1, table.shape[1], -1))
+
+
+def _columns(items: Tensor, wanted: Tensor, size: int) -> tuple[Tensor, Tensor]:
+    """A column for each distinct one of `items` [G, K]: that of `wanted` (or K), and their own."""
+    count = items.shape[1]
+    if size <= 4 * wanted.shape[1]:  # a table of the catalogue is quicker than so many searches
+        numbers = torch.arange(count, device=items.device).expand_as(items)
+        table = items.new_full((len(items), size), count).scatter_reduce_(1, items, numbers, "amin")
+        return table.gather(1, wanted), table.gather(1, items)
+    ordered = items.sort(1).values
+    column = torch.searchsorted(ordered, wanted)
+    found = ordered.gather(1, column.clamp(max=count - 1)) == wanted
+    return column.where(found, count), torch.searchsorted(ordered, items.contiguous())

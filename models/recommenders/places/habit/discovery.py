@@ -1,12 +1,13 @@
-"""The scores of the items that are new to a user: a weighted sum of counted terms.
+"""The scores of the items that are new to a user: a mixture of weighted sums of counted terms.
 
-The weights depend on the moment. After ten minutes the distance from the last place counts most,
-and after a night it is the user's usual haunts.
+Each sum stands for one way of coming to a new place, such as walking on from the last one, or
+setting out from home the next day. Their weights depend on the moment.
 
 Shapes: G windows, Q of their slots, K candidates for each window, D distinct items of its user.
 """
 
 from collections.abc import Iterator
+from functools import reduce
 from typing import NamedTuple
 
 import torch
@@ -14,28 +15,32 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ....data import EARTH_RADIUS_KM, Catalogue, Log
-from ....kernels import add_weighted, count_or_bound
+from ....kernels import count_or_bound
 from .crowd import Crowd
-from .layers import FastLinear
+from .layers import GAIN, FastLinear
 from .recent import Recent, Seen
 
-_LAST_KM, _OWN_KM = (0.02, 1.0), (0.15, 1.0)  # the scales of the distances
+_LAST_KM, _OWN_KM = (0.02, 1.0), (0.05, 0.5)  # the scales of the distances
+_LATEST = 3  # of the user's events, whose companions count
 _PRIOR_ITEMS = 3.0  # a user's share of a category is shrunk towards everyone's by so many items
-# Each group's terms, with their first weights. Two terms in a row are over all of the user's items,
-# and then over the recent ones.
+# Each group's terms, with their first weights in each of the sums. Two terms in a row of `haunts`
+# and `neighbours` are over all of the user's items, and then over the recent ones.
+_SUMS = 3
 _TERMS = {
-    "popularity": (1.0,),
-    "distance": (-1.0, -1.0),
-    "haunts": (0.5, 0.5, 0.5, 0.5),
-    "neighbours": (0.3, 0.3),
-    "trends": (0.7, 0.5, 0.5),
-    "hours": (0.5,),
-    "category": (0.5,),
-    "earlier": (1.0,),
+    "popularity": [(0.7, 1.2, 1.0)],
+    "distance": [(-2.0, 0.0, -0.5), (-1.0, 0.0, -0.5)],
+    "haunts": [(0.2, 1.0, 0.2), (0.2, 1.0, 0.2), (0.0, 0.2, 0.0), (0.0, 0.2, 0.0)],
+    "neighbours": [(0.5, 0.8, 0.5), (0.2, 0.2, 0.2)],
+    "outings": [(1.0, 0.5, 0.5), (0.5, 0.3, 0.3)],
+    "trends": [(0.3, 0.1, 2.0), (0.1, 0.1, 0.5), (0.1, 0.2, 0.2)],
+    "hours": [(0.3, 0.3, 0.3)],
+    "category": [(0.5, 0.5, 0.5)],
+    "earlier": [(1.5, 2.0, 1.5)],
+    "bias": [(0.0, -5.0, -4.0)],
 }
 # After a filter for rare items, one that nobody else has had is likely to be in this user's future.
 # That is an artefact, so others' visits are never allowed to count against an item.
-_NEVER_NEGATIVE = ("popularity", "neighbours", "trends")
+_NEVER_NEGATIVE = ("popularity", "neighbours", "outings", "trends")
 
 
 class Asked(NamedTuple):
@@ -59,13 +64,18 @@ class Discovery(nn.Module):
 
     def __init__(self, catalogue: Catalogue, used: dict[str, bool], state: int) -> None:
         super().__init__()
-        first = [(name, w) for name, weights in _TERMS.items() if used[name] for w in weights]
+        first = [
+            (name, w)
+            for name, weights in _TERMS.items()
+            if (used | {"bias": True})[name]
+            for w in weights
+        ]
         self.used, self.groups = used, [name for name, _ in first]
-        positive = torch.tensor([name in _NEVER_NEGATIVE for name, _ in first] + [False])
-        start = torch.tensor([weight for _, weight in first] + [-2.0])  # the last one is a bias
+        positive = torch.tensor([name in _NEVER_NEGATIVE for name, _ in first])
+        start = torch.tensor([weights for _, weights in first]).T
         self.positive = nn.Buffer(positive, persistent=False)
-        self.weights = FastLinear(state, len(start), std=0.01)
-        self.weights.start_at(start.expm1().log().where(positive, start))
+        self.weights = FastLinear(state, start.numel(), std=0.01, gain=3 * GAIN)
+        self.weights.start_at(start.expm1().log().where(positive, start).flatten())
         if used["category"]:
             self.category = nn.Buffer(torch.tensor(catalogue.category), persistent=False)
             self.category_share = nn.Buffer(torch.ones(int(self.category.max()) + 1))
@@ -77,18 +87,17 @@ class Discovery(nn.Module):
             self.category_share.copy_(counts / counts.sum())
 
     def term_weights(self, state: Tensor) -> Tensor:
-        """[Q, terms + 1] each slot's weights, and last its bias."""
-        weights = self.weights(state)
+        """[Q, sums, terms] each slot's weights."""
+        weights = self.weights(state).view(len(state), _SUMS, -1)
         return F.softplus(weights).where(self.positive, weights)
 
     def forward(
         self, recent: Recent, crowd: Crowd, asked: Asked, seen: Seen, state: Tensor
     ) -> Tensor:
         """[Q, K] the scores."""
-        weights, terms = self.term_weights(state), list(self.terms(recent, crowd, asked, seen))
-        count = _numbers(asked.items, len(asked.windows), state.device).shape[1]
-        bias = weights[:, -1:].expand(-1, count)
-        return add_weighted(bias, weights[:, :-1], terms) if terms else bias.clone()
+        terms = torch.stack(list(self.terms(recent, crowd, asked, seen)), 1)
+        first, *others = (self.term_weights(state) @ terms).unbind(1)
+        return reduce(torch.logaddexp, others, first)
 
     def terms(self, recent: Recent, crowd: Crowd, asked: Asked, seen: Seen) -> Iterator[Tensor]:
         """Each term [Q, K], in the order of `groups`."""
@@ -117,6 +126,12 @@ class Discovery(nn.Module):
             shared *= crowd.visitors[own].clamp_(min=1).rsqrt_().unsqueeze(2)
             scale = (visitors + 1).rsqrt_().mul_(300).index_select(0, group)
             yield from (each.mul_(scale).add_(1).log_() for each in mixer(shared))
+            rows = batch.rows.flatten()[slots, None] - torch.arange(_LATEST, device=slots.device)
+            start = batch.timeline.starts[batch.sequence[windows][group], None]
+            latest = batch.timeline.columns["item"][rows.maximum(start.minimum(rows[:, :1]))]
+            among = asked.items if isinstance(asked.items, slice) else items.index_select(0, group)
+            outings = crowd.shared_outings(batch.user[windows][group], latest, among)
+            yield from (outings[:, 0].add(1).log_(), outings[:, 1:].sum(1).add_(1).log_())
         if used["trends"] and crowd.has_trends:
             trends = crowd.trends_before(recent.now.select(slots), items.index_select(0, group))
             yield from (count.mul_(3).add_(1).log_() for count in trends.visits)
@@ -131,6 +146,7 @@ class Discovery(nn.Module):
             yield lift.gather(1, self.category[items].index_select(0, group))
         if used["earlier"]:
             yield (first_row.index_select(0, group) <= batch.rows.flatten()[slots, None]).float()
+        yield visitors.new_ones(1, 1).expand(len(slots), items.shape[1])
 
 
 class _Mixer:

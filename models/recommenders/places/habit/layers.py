@@ -10,14 +10,17 @@ GAIN = 3.0
 
 
 class FastLinear(nn.Module):
-    def __init__(self, inputs: int, outputs: int, std: float) -> None:
+    """`gain` is that of the bias."""
+
+    def __init__(self, inputs: int, outputs: int, std: float, gain: float = GAIN) -> None:
         super().__init__()
+        self.gain = gain
         self.weight = nn.Parameter(torch.randn(outputs, inputs) * std / GAIN)
         self.bias = nn.Parameter(torch.zeros(outputs))
 
     @torch.no_grad()
     def start_at(self, bias: Tensor) -> None:
-        self.bias.copy_(bias / GAIN)
+        self.bias.copy_(bias / self.gain)
 
     def forward(self, x: Tensor) -> Tensor:
-        return GAIN * F.linear(x, self.weight, self.bias)
+        return F.linear(x, GAIN * self.weight, self.gain * self.bias)

@@ -47,6 +47,7 @@ class Habit(Learner):
             "distance": distance,
             "haunts": distance,
             "neighbours": config.neighbours > 0,
+            "outings": config.neighbours > 0,
             "trends": config.trends,
             "hours": config.trends,
             "category": config.categories and catalogue.category is not None,

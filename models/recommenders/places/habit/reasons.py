@@ -24,6 +24,7 @@ _PARTS_OF_DAY = ("nights",) * 5 + ("mornings",) * 7 + ("afternoons",) * 5 + ("ev
 _TERMS = {
     "haunts": "near this user's usual places",
     "neighbours": "chosen by people with like histories",
+    "outings": "others chose it together with this user's latest",
     "trends": "chosen by others lately",
     "hours": "chosen by others at this time of day",
     "category": "of a kind that this user often chooses",
@@ -105,11 +106,11 @@ def _of_first_visits(scorer: "HabitScorer", reading: "Reading", items: Tensor) -
     asked = Asked(
         slots, slots // recent.length, torch.arange(len(slots), device=slots.device), both
     )
-    weights = discovery.term_weights(reading.state).unsqueeze(2).unbind(1)
-    terms = discovery.terms(recent, crowd, asked, reading.seen)
-    parts = [
-        (name, w * term) for name, w, term in zip(discovery.groups, weights, terms, strict=False)
-    ]
+    terms = torch.stack(list(discovery.terms(recent, crowd, asked, reading.seen)), 1)
+    weights = discovery.term_weights(reading.state)
+    shares = (weights @ terms[..., :1]).softmax(1)  # of each sum in the item's score
+    weighted = (shares * weights).sum(1).unsqueeze(2) * terms
+    parts = list(zip(discovery.groups, weighted.unbind(1), strict=True))
     if scorer.dot is not None:
         parts.append(("sequence", scorer.dots(scorer.dot, asked)))
     lifts: list[Counter[str]] = [Counter() for _ in items]

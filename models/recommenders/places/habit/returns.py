@@ -21,7 +21,7 @@ _PAIRS_IN_CACHE = 1 << 16
 _MOST_LOG_WEIGHT = 8.0
 _REACHES_KM = (0.02, 1.0)
 # The measures of an item's last visit that the network sees.
-_OF_LAST_VISIT = ("log steps", "log age", "cosine", "sine")
+_OF_LAST_VISIT = ("log steps", "log age", "cosine", "sine", "other day")
 # The kernels start from these weights, each as a plain idea of what makes a visit like the present.
 _IDEAS = (
     {"cosine": 3, "hours apart": -1.5, "other kind of day": -1},
@@ -45,7 +45,7 @@ class Returns(nn.Module):
         self.kernels.start_at(torch.tensor([idea.get(n, 0.0) for idea in ideas for n in names]))
         of_last = [names.index(name) for name in _OF_LAST_VISIT if name in names]
         self.of_last = nn.Buffer(torch.tensor(of_last), persistent=False)
-        facts = len(of_last) + 4 + len(_REACHES_KM) * parts.distance + context
+        facts = len(of_last) + 5 + len(_REACHES_KM) * parts.distance + context
         self.first = nn.Linear(2 * kernels + facts, hidden)
         self.out = nn.Linear(hidden, 1, bias=False)
         for weights in (*self.first.parameters(), *self.out.parameters()):
@@ -103,8 +103,9 @@ class Returns(nn.Module):
     def _attend(
         self, recent: Recent, slots: Tensor, weights: Tensor, distinct: int
     ) -> tuple[Tensor, Tensor]:
-        """Each item's summed weights [Q, H, D], and some measures of its last visit [Q, ·, D].
+        """Each item's summed weights [Q, H, D], and some facts about it [Q, ·, D].
 
+        The facts are measures of its last visit, and the `log steps` of its first.
         A CPU takes the slots in blocks that stay in its cache, each with memories of like length.
         """
         likeness, events = Likeness(recent, self.parts), recent.events.flatten()[slots]
@@ -114,13 +115,17 @@ class Returns(nn.Module):
             count = count_or_bound(events[block].max(), recent.memory)
             measures = likeness.of(slots[block], count)
             bins = recent.remembered(recent.bin, recent.column(slots[block]), count)
-            each = (theirs @ measures).clamp(-30, _MOST_LOG_WEIGHT).exp()
+            logits = theirs @ measures
+            logits.detach().clamp_(-30, _MOST_LOG_WEIGHT)  # rarely, so the gradient may ignore it
+            each = logits.exp_()
             empty = each.new_zeros(*theirs.shape[:2], distinct + 1)
-            sums.append(empty.scatter_add(2, bins.unsqueeze(1).expand_as(each), each))
+            sums.append(empty.scatter_add_(2, bins.unsqueeze(1).expand_as(each), each))
             places = torch.arange(count, device=bins.device).expand_as(bins)
             last = bins.new_zeros(len(bins), distinct + 1).scatter_reduce_(1, bins, places, "amax")
-            chosen = measures.index_select(1, self.of_last)
-            last_visits.append(chosen.gather(2, last.unsqueeze(1).expand(-1, chosen.shape[1], -1)))
+            cells = (last.unsqueeze(1) + self.of_last.unsqueeze(1) * count).flatten(1)
+            of_last = measures.flatten(1).gather(1, cells).view(len(bins), -1, distinct + 1)
+            first = torch.zeros_like(of_last[:, 0]).scatter_reduce_(1, bins, measures[:, 1], "amax")
+            last_visits.append(torch.cat([of_last, first.unsqueeze(1)], 1))
         back = order.argsort()
         return tuple(
             torch.cat(each).index_select(0, back)[..., :-1] for each in (sums, last_visits)

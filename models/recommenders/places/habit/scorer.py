@@ -24,7 +24,7 @@ from .shortlist import shortlist
 
 CONTEXT = 11
 # The share of the returns at which the new items are scored in training. See `sampled_softmax`.
-_CHECKED_RETURNS = 0.15
+_CHECKED_RETURNS = 0.1
 _ENTRIES_AT_ONCE = 256
 
 

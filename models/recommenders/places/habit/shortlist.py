@@ -20,7 +20,12 @@ def shortlist(recent: Recent, crowd: Crowd, dot: DotScorer | None, slot: Tensor)
     seen, own = recent.seen(slot), recent.distinct[slot // recent.length]
     weight = (seen.visits.log1p() + seen.recent)[0]
     anchors = own[0, weight.topk(min(_ANCHORS, int(weight.count_nonzero()))).indices]
-    found = [own[seen.visits > 0], crowd.neighbour[anchors], crowd.in_demand]
+    found = [
+        own[seen.visits > 0],
+        crowd.neighbour[anchors],
+        crowd.companion[anchors],
+        crowd.in_demand,
+    ]
     if atlas := recent.atlas:
         found += [
             atlas.nearest(recent.here(slot), _NEAR_HERE),
