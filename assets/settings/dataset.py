@@ -223,4 +223,4 @@ class DatasetSettings(Config):
         """Those of the default experiments that are on the track `time`."""
         if self.held_out != "events" or not self.columns.time:
             return []
-        return ["most-visited-now"] * self.allows_repeats
+        return [*["most-visited-now"] * self.allows_repeats, "habit-now"]

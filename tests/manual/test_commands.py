@@ -1,8 +1,8 @@
 """Every `nextstop` command and Python example of the manual, on simulated stand-ins for its files.
 
 To be quick, models train for one epoch, and a study has two arms and one seed. Only the README's
-runs are kept on disk, and have their page drawn. `ui`, `worker` and `serve`, which never end,
-are only parsed.
+runs are kept on disk, have their page drawn, and have the track `time` among their default
+experiments. `ui`, `worker` and `serve`, which never end, are only parsed.
 """
 
 import shlex
@@ -15,6 +15,7 @@ from pages import PAGES, blocks, write_files
 from stand_ins import write_stand_in
 
 from nextstop.assets.adding.presets import Preset
+from nextstop.assets.settings import DatasetSettings
 from nextstop.assets.settings.study import Study
 from nextstop.models.__main__ import main as run_pack
 from nextstop.models.training.trainer import _Loop
@@ -61,6 +62,7 @@ def test_the_pages_commands_succeed(page, hurried, nextstop, monkeypatch, reques
     if page.name != "README.md":
         request.getfixturevalue("history_in_memory")
         monkeypatch.setattr("nextstop.assets.report.page.render", lambda *_: "")
+        monkeypatch.setattr(DatasetSettings, "timed_defaults", lambda _: [])
     write_files(page)
     own, checkins = commands(page), write_stand_in("checkins.csv")
     if not any(words[1] == "add" for words in own):

@@ -17,7 +17,7 @@ _FEED = {"user": "user_id", "item": "video_id", "time": "utc_time", "behaviour":
 _LIBRARY = {"user": "user_id", "item": "article_id"}
 _BASELINES = ["popular", "most-visited"]
 _SAMPLERS = ["sasrec+uniform", "sasrec+dop", "sasrec+dop-revisits"]
-_TIMED = ["most-visited-now"]
+_TIMED = ["most-visited-now", "habit-now"]
 
 DEMO = "demo"
 # Each demo's simulation and settings. A simulation gives its events, and perhaps content too.

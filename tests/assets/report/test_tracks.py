@@ -57,8 +57,8 @@ def test_each_track_has_its_own_leaderboard_baseline_and_verdict(town, without_c
 @pytest.mark.parametrize(
     ("tables", "timed"),
     [
-        ({}, [NOW]),
-        ({"repeats": False}, []),
+        ({}, [NOW, "habit-now"]),
+        ({"repeats": False}, ["habit-now"]),
         ({"split": {"method": "random"}}, []),
         ({"columns": {"user": "user_id", "item": "place_id"}, "row_order": True}, []),
     ],
