@@ -6,7 +6,7 @@ BIN := .venv/bin
 run: install
 	$(BIN)/nextstop run
 
-# The run does nothing once the demo is trained.
+# The run trains only what is stale.
 serve: install
 	$(BIN)/nextstop run demo
 	$(BIN)/nextstop serve demo

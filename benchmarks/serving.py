@@ -33,7 +33,7 @@ from nextstop.models import best_items
 RIVAL = Path(__file__).parent.absolute() / "rivals/serving_rectools.py"
 LISTS = "/v1/data/recommendations"
 CLIENTS, K = 32, 10
-ASKED, COMPARED, COMMANDS = 5000, 200, 5
+ASKED, COMPARED, COMMANDS = 5000, 200, 3
 # Commands run as they do by default: on SQLite, and with compiled modules.
 ENVIRONMENT = {
     name: value
