@@ -28,7 +28,7 @@ def test_an_item_without_a_position_leaves_the_others_theirs(town):
     folder = stages.TRAINED_MODEL.fresh(town.task(f"habit{BRIEF}")).folder
     model, whole[3] = Fitted.load(folder / "model").model, np.nan
     np.testing.assert_array_equal(model.catalogue.coordinates, whole)
-    assert model.term_bias[1:4].all()  # the weights of the distances have been learnt
+    assert "distance" in model.discovery.groups
     assert 0.5 * pairs < town.query("SELECT sum(pairs) FROM distances").item() < pairs
     assert f"such as {place!r}, have no position" in town.report()[0].facts["warnings"][-1]
 

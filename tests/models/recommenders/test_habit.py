@@ -175,7 +175,8 @@ def test_others_visits_never_count_against_an_item():
 
 
 @pytest.mark.parametrize("repeats", [True, False])
-def test_the_sampled_loss_is_the_full_softmax_on_average(repeats):
+def test_the_sampled_loss_is_the_full_softmax_on_average(repeats, monkeypatch):
+    monkeypatch.setattr("nextstop.models.recommenders.places.habit.scorer._CHECKED_RETURNS", 0.6)
     events = random_log(items=20, held_out=(0, 0), repeats=repeats)
     targets = whole_histories(events)
     scorer = fitted_at_random("habit", events, memory=9).train().encode(targets.batch)
@@ -268,7 +269,7 @@ def test_the_reasons_by_hand():
         "here 6 times, mostly on weekday mornings; 0 m away",
         "here 5 times, mostly on weekday mornings, 5 times right after the last place; 300 m away",
         "here 5 times, mostly on weekday afternoons; 2.0 km away",
-        "near this user's usual places; chosen by others lately; 1.0 km away",
+        "chosen by others lately; near this user's usual places; 1.0 km away",
         "322 km away",
     ]
 

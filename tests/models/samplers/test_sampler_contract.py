@@ -52,7 +52,7 @@ def draw(config, log, seed=0):
 def test_it_draws_only_what_the_rule_allows(name, exclude):
     log = random_log(items=70).training()
     targets, (items, weight) = draw(replace(CONFIGS[name], exclude=exclude), log)
-    assert name == "familiar" or weight.shape == (*targets.item.shape, 10)
+    assert name.startswith("familiar") or weight.shape == (*targets.item.shape, 10)
     revisits = 0
     for window, slot in targets.mask.nonzero().tolist():
         history = log.item[log.offsets[window] : log.offsets[window + 1]].tolist()
