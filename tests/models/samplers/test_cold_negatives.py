@@ -11,7 +11,7 @@ from nextstop.models import SAMPLERS, DrawConfig, Negatives, Part, Recipe, Sampl
 from nextstop.models.data.noise import with_false_pairs
 
 COLD = np.arange(40) % 4 == 1
-ITEM_TABLES = ("items.weight", "places.weight", "output.weight", "nodes")
+ITEM_TABLES = ("sequence.items.weight", "items.weight", "places.weight", "output.weight", "nodes")
 ONE_DOMAIN = [name for name, config in SAMPLERS.items() if "two domains" not in config().needs()]
 
 
