@@ -45,6 +45,7 @@ def test_its_workspace_opens_whole_and_only_the_rebuilt_habit_trains_again(store
     summary = run(workspace)
     trained = {work.experiment.partition("@")[0] for work in summary.done if work.experiment}
     assert summary.failures == [] and trained <= {"habit"}
+    assert all(report.champion for report in summary.reports.values())
     assert summary.reports["city"].studies["arm"].to_list() == ["Counts", "Mine"]
 
 

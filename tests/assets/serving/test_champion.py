@@ -152,6 +152,33 @@ def test_the_check_ranks_only_the_newest_events_that_neither_has_trained_on(town
         assert sorted(chosen["timestamp"]) == sorted(unseen["timestamp"])[-most:]
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("tables", "experiment"),
+    [
+        ({"repeats": False}, "item-knn"),
+        ({"split": {"method": "random"}}, "item-knn"),
+        ({"split": {"method": "cold-items"}}, "content-knn"),
+        ({"domains": {"by": "category", "target": ["Café", "Restaurant", "Bar"]}}, BEST),
+    ],
+)
+def test_the_check_scores_a_champion_on_every_kind_of_data_with_new_items(town, tables, experiment):
+    town.configure(**tables)
+    town.build(experiment)
+    choose(town)
+    present, new = serving(town), town.events.gather_every(15).with_columns(place_id=pl.lit("a"))
+    pl.concat([town.events, new]).write_csv(town.file)
+    town.build(experiment)
+    task = town.task(experiment)
+    events = guards._newest_unlearnt(SPLITS.require(task), [present.files()], 1000)
+    theirs, ours = (
+        guards._gains(each, events, task)
+        for each in (present.validated(), TRAINED_MODEL.require(task))
+    )
+    assert 0 < theirs["targets"].sum() <= ours["targets"].sum() and theirs["gain"].sum() > 0
+    assert "could not be compared" not in str(choose(town)["notice"])
+
+
 def test_under_refit_the_refitted_model_serves_and_the_validated_one_is_judged(town):
     town.configure(refit=True)
     assert "not been refitted" in choose(town)["notice"] and serving(town) is None
