@@ -60,12 +60,15 @@ def peak_gb() -> float:
 
 
 def epoch_seconds(workspace: Workspace, log: Log, name: str, epochs: int, device: str) -> float:
-    """The median over `epochs` epochs of an experiment, after one that is not counted."""
+    """The median over `epochs` epochs of an experiment, after one that is not counted.
+
+    `earlier:` before the name takes the model's earlier version, as in `earlier:habit`.
+    """
+    earlier, name = name.startswith("earlier:"), name.removeprefix("earlier:")
     two_domains = "two domains" in log.offers()
     name += f"@epochs={epochs + 1}@patience=0"
     # An epoch costs the same however long its encoders were trained.
     name += "@pretrain_epochs=1@warmup_epochs=1" * two_domains
-    recipe = workspace.experiment(
-        name, shape_of(two_domains=two_domains, ordered=log.ordered, places=bool(log.facets.places))
-    ).recipe
+    shape = shape_of(two_domains=two_domains, ordered=log.ordered, places=bool(log.facets.places))
+    recipe = workspace.experiment(name, shape, earlier=earlier).recipe
     return median(epoch.seconds for epoch in train(recipe, log, device=device).epochs[1:])
