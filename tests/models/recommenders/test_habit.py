@@ -305,3 +305,12 @@ def test_a_shortlist_is_short(wide):
     model, timeline = wide
     scorer = model.eval().encode(timeline.batch(torch.tensor([[0, 29, 1]]), 1))
     assert 300 < len(scorer.shortlist(torch.tensor([0]))) < 1500
+
+
+def test_a_users_own_training_rows_do_not_vouch_for_an_item_that_they_had_long_ago():
+    """Only the first user has had item 5, which is before the two events that are remembered."""
+    events = make_log([[5, 0, 1, 2], [2, 3]], 8)
+    terms = terms_at(fitted_at_random("habit", events, memory=2), events, 3)
+    assert terms["earlier"][0, [3, 5]].tolist() == [0, 1]
+    for name in ("neighbours", "outings"):
+        assert terms[name][0, 3] > 0 and not terms[name][:, 5].any()

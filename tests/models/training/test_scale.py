@@ -118,7 +118,9 @@ def test_a_table_past_the_limit_is_refused(name):
 
 def test_a_full_softmax_that_holds_all_its_logits_is_refused_past_the_limit(monkeypatch):
     monkeypatch.setattr("nextstop.models.core.limits.MAX_CELLS", 1000)
-    recipe = Recipe(small("habit", neighbours=0), SAMPLERS["full"](), "softmax", Training(min_steps=1))
+    recipe = Recipe(
+        small("habit", neighbours=0), SAMPLERS["full"](), "softmax", Training(min_steps=1)
+    )
     with pytest.raises(SettingError, match="use a sampler such as familiar"):
         train(recipe, random_log())
 

@@ -107,6 +107,10 @@ class Discovery(nn.Module):
         first_row = batch.timeline.visits.first_row(batch.sequence[windows, None], items)
         theirs = (first_row < batch.timeline.visits.events) * float(self.training)
         visitors = (crowd.visitors[items] - theirs).clamp_(min=1)
+        earlier = (first_row.index_select(0, group) <= batch.rows.flatten()[slots, None]).float()
+        # Only training can take the user's own part out of what two items share. So elsewhere, an
+        # item that they had before their remembered events shares nothing.
+        others = torch.ones_like(earlier) if self.training else 1 - earlier
         mixer = _Mixer(seen, group, len(windows), recent.length)
         if used["popularity"]:
             yield (visitors + 1).log_().div_(2).index_select(0, group)
@@ -124,13 +128,14 @@ class Discovery(nn.Module):
             vote = crowd.vote[batch.user[windows], None] * theirs if self.training else theirs
             shared = crowd.shared_visitors(own, asked.items).sub_(vote.unsqueeze(1)).clamp_(min=0)
             shared *= crowd.visitors[own].clamp_(min=1).rsqrt_().unsqueeze(2)
-            scale = (visitors + 1).rsqrt_().mul_(300).index_select(0, group)
+            scale = (visitors + 1).rsqrt_().mul_(300).index_select(0, group).mul_(others)
             yield from (each.mul_(scale).add_(1).log_() for each in mixer(shared))
             rows = batch.rows.flatten()[slots, None] - torch.arange(_LATEST, device=slots.device)
             start = batch.timeline.starts[batch.sequence[windows][group], None]
             latest = batch.timeline.columns["item"][rows.maximum(start.minimum(rows[:, :1]))]
             among = asked.items if isinstance(asked.items, slice) else items.index_select(0, group)
             outings = crowd.shared_outings(batch.user[windows][group], latest, among)
+            outings = outings * others.unsqueeze(1)
             yield from (outings[:, 0].add(1).log_(), outings[:, 1:].sum(1).add_(1).log_())
         if used["trends"] and crowd.has_trends:
             trends = crowd.trends_before(recent.now.select(slots), items.index_select(0, group))
@@ -145,7 +150,7 @@ class Discovery(nn.Module):
             lift = (share / self.category_share).log_().div_(2)
             yield lift.gather(1, self.category[items].index_select(0, group))
         if used["earlier"]:
-            yield (first_row.index_select(0, group) <= batch.rows.flatten()[slots, None]).float()
+            yield earlier
         yield visitors.new_ones(1, 1).expand(len(slots), items.shape[1])
 
 
