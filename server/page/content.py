@@ -23,7 +23,7 @@ def overview(loaded: Loaded) -> dict[str, Any]:
     engine, histories = loaded.engine, loaded.follower.histories
     table, degrees = engine.items.table, engine.items.degrees
     places = np.zeros((0, 2)) if degrees is None else degrees[np.isfinite(degrees).all(1)]
-    users = [user for user in list(histories) if len(histories.get(user, NO_EVENTS))]
+    users = sorted(user for user in list(histories) if len(histories.get(user, NO_EVENTS)))
     categories = []
     if "category" in table:
         categories = table["category"].drop_nulls().unique().sort().head(MOST_CATEGORIES).to_list()
