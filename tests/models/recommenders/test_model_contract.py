@@ -180,7 +180,8 @@ def hit_rate(variant, histories):
     training = Training(epochs=18, patience=0, min_steps=8, learning_rate=0.02)
     keep_all = {"category_share": 1.0} if variant == "catdm-filter" else {}
     no_dropout = {"dropout": 0.0} if hasattr(small(variant), "dropout") else {}
-    config = small(variant, window=4, **no_dropout, **keep_all)
+    whole_ring = {"memory": 64} if hasattr(small(variant), "memory") else {}
+    config = small(variant, window=4, **no_dropout, **keep_all, **whole_ring)
     recipe = Recipe(config, SAMPLERS["uniform"](exclude="none"), training=training)
     model = train(recipe, log, device="cpu").model
     return (rank_events(model, Timeline(log), log.rows(Part.TEST)).rank <= 2).mean()
