@@ -44,6 +44,12 @@ def flags():
     return sets.with_columns(follow=0, position=place, split=split)
 
 
+def ready_split():
+    left = (pl.len() - pl.int_range(pl.len())).over("user_id")
+    split = left.cut([2, 4], labels=["test", "valid", "train"]).cast(str)
+    return city().sort("utc_time").with_columns(split=split)
+
+
 def eating_out():
     """With a category for each of the manual's patterns."""
     kinds = "Thai Restaurant,Burger Joint,Pizza Place,Café,Coffee Shop,Bakery,Deli,Diner,Food Truck"
@@ -85,6 +91,7 @@ _MAKERS = {
     "checkins.csv": city,
     "checkins/*.csv.gz": city,
     "foursquare-nyc.csv.gz": eating_out,
+    "nyc-sthgcn.csv.gz": ready_split,
     "today.csv": today,
     "reviews.csv": lambda: reviews("food", "kitchen"),
     "food.csv": lambda: reviews("food", "kitchen").filter(domain="food"),
