@@ -7,7 +7,7 @@ import pytest
 import tzfpy
 
 from nextstop.assets import add_dataset
-from nextstop.assets.serving.history import read_history
+from nextstop.assets.serving.supplied import read_history
 from nextstop.assets.settings.toml import read_toml
 from nextstop.assets.sources.events import read_events
 from nextstop.assets.stages.raw_events import RAW_EVENTS

@@ -187,7 +187,10 @@ def hit_rate(variant, histories):
     return (rank_events(model, Timeline(log), log.rows(Part.TEST)).rank <= 2).mean()
 
 
-@every_network
+@pytest.mark.parametrize(
+    "variant",
+    [pytest.param(v, marks=[] if v in ("sasrec", "habit") else pytest.mark.slow) for v in NETWORKS],
+)
 def test_a_planted_pattern_is_learnt(variant):
     """Everyone walks one ring of 24 places, so neither popularity nor habit tells what is next."""
     assert hit_rate(variant, [(start + 5 * np.arange(56)) % 24 for start in range(24)]) > 0.8
