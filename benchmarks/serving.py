@@ -106,6 +106,9 @@ def in_python(folder: Path, requests: list[dict], seconds: float) -> list[list[s
     def with_history(request: dict) -> object:
         return model.recommend(request["user"], at=request["at"], history=request["history"])
 
+    def answer(request: dict) -> object:
+        return engine.answer([ask(request)])
+
     def scoring(request: dict) -> object:
         return best_items(engine.model, request["query"], K, shortlist=True)
 
@@ -116,7 +119,8 @@ def in_python(folder: Path, requests: list[dict], seconds: float) -> list[list[s
         request["history"] = [{"item_id": item, "timestamp": time} for item, time in visits]
         request["query"] = engine.query([ask(request)])
     calls = {
-        "The model's own scoring": scoring,
+        "The server's list, without HTTP": answer,
+        "The same by `best_items`, which is made for batches": scoring,
         "`Recommender.recommend`, which is exact": lambda r: model.recommend(r["user"], at=r["at"]),
         "The same, with a history of up to 100 events": with_history,
     }

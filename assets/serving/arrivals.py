@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from ...models import UNKNOWN_USER, Catalogue, Fitted, Log, Model, Part, SettingError
-from ...models.data import Features
+from ...models.data import Clock, Features, SingleQuery
 from ..settings import DatasetSettings
 from ..sources import PLACE, read_table
 from ..stages import Content
@@ -82,6 +82,13 @@ class Arrivals:
             ordered=self._settings.is_ordered,
             user_content=None if content is None else content[[numbers.get(u, 0) for u in users]],
         )
+
+    def single(self, events: Events) -> SingleQuery:
+        """What follows one user's `events`, of which a `log` would say the same."""
+        time, clock = events["time"], None
+        if (time != NO_TIME).all():
+            clock = Clock(time // SECOND, events["hour"].astype(np.int64))
+        return SingleQuery(events["item"].astype(np.int64), clock, self._repeats)
 
     def model(self, fitted: Fitted, everyone: Mapping[str, Events]) -> Model:
         """The model with the new items too. Anyone's events at a new item are its first ones."""

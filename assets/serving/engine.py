@@ -23,8 +23,8 @@ from ...models import (
     similar_items,
 )
 from ...models.core import Need
-from ...models.data import Floats, Ints
-from ...models.evaluation import require_length
+from ...models.data import Floats, Ints, SingleQuery
+from ...models.evaluation import SingleLists, require_length
 from ..settings import DatasetSettings
 from .arrivals import Arrivals
 from .errors import RequestError, in_field
@@ -149,19 +149,42 @@ class Engine:
         return (placed[-1, 0], placed[-1, 1]) if len(placed) else None
 
     def _rank(self, requests: list[_Request]) -> list[Answer]:
-        query, options = self._query(requests), requests[0].ask.options
-        lists = best_items(self.model, query, options.k, shortlist=self.shortlist)
-        why = reasons(self.model, query, lists) if options.explain else None
+        options, query = requests[0].ask.options, None
+        if single := self._single:
+            queries = [self._single_query(request) for request in requests]
+            lists = single.best_items(queries, options.k, shortlist=self.shortlist)
+            unread = [not len(single.readable(each).item) for each in queries]
+        else:
+            query = self._query(requests)
+            lists = best_items(self.model, query, options.k, shortlist=self.shortlist)
+            unread = _unreadable(query.timeline.log, self.model).tolist()
+        why = None
+        if options.explain:
+            why = reasons(self.model, query or self._query(requests), lists)
         ends = np.searchsorted(lists.sequence, np.arange(len(requests) + 1)).tolist()
-        unread = _unreadable(query.timeline.log, self.model).tolist()
         return [
             Answer(lists.item[a:b], lists.score[a:b], fallback, why and why[a:b], request.is_lost)
             for request, fallback, a, b in zip(requests, unread, ends, ends[1:], strict=False)
         ]
 
+    @cached_property
+    def _single(self) -> SingleLists | None:
+        return SingleLists.of(self.model)
+
+    def _single_query(self, request: _Request) -> SingleQuery:
+        query, options = self.known.single(request.events), request.ask.options
+        _require_facets(self.config, self.settings.is_ordered, query.clock is not None, False)
+        time = request.time if self.config.track == "time" else None
+        return query._replace(
+            time=None if time is None else time // SECOND,
+            position=options.near,
+            candidates=request.allowed,
+            new_only=options.new_only,
+        )
+
     def _query(self, requests: list[_Request]) -> Query:
         log = self.known.log([r.ask.user for r in requests], [r.events for r in requests])
-        _require_facets(self.config, log)
+        _require_facets(self.config, log.ordered, log.time is not None, log.behaviour is not None)
         options = [request.ask.options for request in requests]
         first, masks = options[0], [request.allowed for request in requests]
         told = first.at is not None and self.config.track == "time"
@@ -178,13 +201,9 @@ class Engine:
         )
 
 
-def _require_facets(model: ModelConfig, log: Log) -> None:
+def _require_facets(model: ModelConfig, ordered: bool, timed: bool, behaviours: bool) -> None:
     """The last good model may be older than the stored events."""
-    has: dict[Need, bool] = {
-        "an order": log.ordered,
-        "times": log.time is not None,
-        "behaviours": log.behaviour is not None,
-    }
+    has: dict[Need, bool] = {"an order": ordered, "times": timed, "behaviours": behaviours}
     if lost := " and ".join(sorted(need for need in model.needs() if not has.get(need, True))):
         raise SettingError(f"{model.name} was trained with {lost}, which the events now lack.")
 

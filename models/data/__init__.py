@@ -6,7 +6,7 @@ from .facets import DAY, HOUR, WEEK, Clock, Features, Floats, Ints, required, zo
 from .geo import EARTH_RADIUS_KM, distance_km, farthest_km, pairwise_km
 from .log import MAX_BEHAVIOURS, UNKNOWN_USER, Arrays, Catalogue, HeldOut, Log, Part
 from .noise import with_false_pairs
-from .query import Query
+from .query import Query, SingleQuery
 from .timeline import Batch, Targets, Timeline
 from .visits import Visited
 from .windows import earlier_equals, pair_windows, query_windows, training_windows, with_targets

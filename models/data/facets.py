@@ -18,6 +18,7 @@ Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
 Features = NDArray[np.float32]
 Facet = TypeVar("Facet")
+_Numbers = TypeVar("_Numbers", Tensor, Ints)
 
 HOUR, DAY, WEEK = 3600, 24 * 3600, 7 * 24 * 3600  # in seconds
 
@@ -62,7 +63,7 @@ class Clock(NamedTuple):
         return self.hour >= 5 * 24
 
 
-def zone_shift(time: Tensor, hour: Tensor) -> Tensor:
+def zone_shift(time: _Numbers, hour: _Numbers) -> _Numbers:
     """The seconds to add to each `time` for its local time since a Monday's start, to the hour.
 
     A request takes the shift of the event before it. The next event's would tell where that is.

@@ -1,13 +1,13 @@
 """What a model is asked: after this history, and given what is known of the request, what next?"""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ..core import NextstopError
-from .facets import Floats, Ints
+from .facets import Clock, Floats, Ints
 from .log import Log
 from .timeline import Timeline
 
@@ -103,6 +103,26 @@ class Query:
         """What a model is told of each request, by its name in `Batch.request`."""
         told = {"behaviour": self.behaviour, "time": self.time, "position": self.position}
         return {name: values for name, values in told.items() if values is not None}
+
+
+class SingleQuery(NamedTuple):
+    """One request with its own history, which needs no `Timeline`. Nothing in it is checked.
+
+    `time`, `position`, `candidates` and `new_only` are those of one request of a `Query`.
+
+    Attributes:
+        item: [N] the items of the user's events, in order.
+        clock: When those events were.
+        repeats: Whether a visited item may be recommended again.
+    """
+
+    item: Ints
+    clock: Clock | None
+    repeats: bool
+    time: int | None = None
+    position: tuple[float, float] | None = None
+    candidates: NDArray[np.bool_] | None = None
+    new_only: bool = False
 
 
 def _rows_of(log: Log, sequence: Ints) -> tuple[Ints, Ints]:

@@ -25,3 +25,4 @@ from .outputs import load_lists, load_ranks, save_outputs
 from .queries import item_vectors, query_vectors, score_blocks
 from .ranks import Ranks
 from .sets import COLD_SLICES, FIRST_SLICES, SET_SLICES
+from .single import SingleLists

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from ..core import SettingError
@@ -55,7 +56,7 @@ def best_items(model: Model, query: Query, k: int, *, shortlist: bool = False) -
     k = min(k, size)
     items = torch.zeros(len(query.end), k, dtype=torch.int64, device=device)
     values = torch.zeros(len(query.end), k, dtype=torch.float64, device=device)
-    shortlists = _shortlists if shortlist and size >= SHORTLIST_FROM else _whole_catalogue
+    shortlists = _shortlists if shortlist and uses_shortlists(size) else _whole_catalogue
     for numbers, among, scores in shortlists(model, query, k):
         best = _largest(scores, k)
         items[numbers] = best if among is None else among[best]
@@ -110,19 +111,36 @@ def _shortlists(model: Model, query: Query, k: int) -> Iterator[_Scored]:
 
 
 def _shortlist(ranker: Ranker, slot: Tensor, query: Query, number: int, k: int) -> Tensor | None:
-    """The items to score for a request. A filter that leaves few is the list itself."""
-    if (among := ranker.shortlist(slot)) is None:
+    if (offered := ranker.shortlist(slot)) is None:
         return None
-    least, size = _SPARE * k, query.timeline.catalogue.target_items
-    if (allowed := query.candidates) is not None:
-        allowed = allowed if allowed.ndim == 1 else allowed[number]
-        if np.count_nonzero(allowed) <= SHORTLIST_FROM:
-            among, least = torch.tensor(np.flatnonzero(allowed), device=slot.device), k
-        else:
-            among = among[torch.tensor(allowed[among.cpu().numpy()], device=slot.device)]
-    if visited := _left_out(query, np.array([number])):
-        among = among[~torch.isin(among, visited.item)]
-    among = among[among < size]
+    if (allowed := query.candidates) is not None and allowed.ndim == 2:
+        allowed = allowed[number]
+    visited = _left_out(query, np.array([number]))
+    left_out = visited.item if visited else offered[:0]
+    size = query.timeline.catalogue.target_items
+    among = narrowed(offered.cpu().numpy(), allowed, left_out.cpu().numpy(), size, k)
+    return None if among is None else torch.tensor(among, device=slot.device)
+
+
+def uses_shortlists(size: int) -> bool:
+    return size >= SHORTLIST_FROM
+
+
+def narrowed(
+    offered: Ints | None, allowed: NDArray[np.bool_] | None, left_out: Ints, size: int, k: int
+) -> Ints | None:
+    """The items to score for a request, or None if too few of those `offered` may be listed.
+
+    A filter that leaves few is the list itself. `size` is the number of the target domain's items.
+    """
+    if offered is None:
+        return None
+    among, least = offered, _SPARE * k
+    if allowed is not None and np.count_nonzero(allowed) <= SHORTLIST_FROM:
+        among, least = np.flatnonzero(allowed), k
+    elif allowed is not None:
+        among = among[allowed[among]]
+    among = among[(among < size) & ~np.isin(among, left_out)]
     return among if len(among) >= least else None
 
 

@@ -70,8 +70,12 @@ def score_blocks(
             else:
                 scores = ranker.among(pair[:, 1], items)
             if not scores.sum().isfinite():
-                raise NextstopError("The model gave a score that is NaN or infinite.")
+                raise not_finite()
             yield pair[:, 0], scores
+
+
+def not_finite() -> NextstopError:
+    return NextstopError("The model gave a score that is NaN or infinite.")
 
 
 def _without_history(model: Model, query: Query, numbers: Tensor) -> Tensor:

@@ -11,3 +11,4 @@ from .scorers import (
     Vectors,
     per_slot,
 )
+from .single import SingleRanker, SingleReader

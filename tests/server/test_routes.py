@@ -38,8 +38,9 @@ def test_a_list_is_the_one_that_python_gives(reader, shared_town, user, query):
     assert posted == {"model": found.pop("model"), "results": [{"user": user, **found}]}
 
 
-@pytest.mark.parametrize("experiment", [NOW, TINY])
+@pytest.mark.parametrize("experiment", [NOW, "habit-now@epochs=1@min_steps=2", TINY])
 def test_the_list_puts_each_held_out_event_where_the_evaluator_did(town, experiment):
+    town.build(experiment)
     promote(town.workspace, "town", experiment)
     events = town.query(
         "SELECT user_id, item_id, epoch(timestamp) AS time, rank FROM ranks JOIN splits "

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from ...core import Component, Domain, Need, bounded
 from ...data import Atlas, Batch, Catalogue, Log, Targets, Timeline
-from ...scoring import Ranker, Scorer, Shifted, Vectors
+from ...scoring import Ranker, Scorer, Shifted, SingleReader, Vectors
 from .released import reconcile
 from .ways import ClosedForm, GradientDescent, NextEvents, Way
 
@@ -164,6 +164,14 @@ class Model(nn.Module, ABC):
     @abstractmethod
     def encode(self, batch: Batch) -> Ranker:
         """Read a batch once. A slot's scores must not depend on later slots or other windows."""
+
+    def single_reader(self) -> SingleReader | None:
+        """If it has one, a quicker way than `encode` to score one request on a CPU.
+
+        It may keep copies of the present weights. A model that offers one reads neither behaviours
+        nor a user's id or content, and keeps the usual `without_history`.
+        """
+        return None
 
     def without_history(self, timeline: Timeline, sequence: Tensor) -> Tensor:
         """[Q, V] the scores for Q histories, `sequence`, that hold no event which it reads."""

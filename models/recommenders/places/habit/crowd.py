@@ -22,8 +22,8 @@ from .recent import Moment
 
 TREND_HOURS = (3.0, 24.0, 336.0)  # a visit counts exp(−hours since / each of these)
 _TREND_EVENTS = 1 << 22  # the most events that are kept for trends: the latest
-_TIME_BITS = 38  # a key is the item, followed by these bits of its time
-_EPOCH = 1 << (_TIME_BITS - 1)  # makes times before 1970 positive
+TIME_BITS = 38  # a key is the item, followed by these bits of its time
+EPOCH = 1 << (TIME_BITS - 1)  # makes times before 1970 positive
 _MOST_PAIRS = 1 << 27  # of items that share a user; users with the longest histories go first
 _USUAL_CELLS = 1 << 23
 _IN_DEMAND = 96
@@ -133,7 +133,7 @@ class Crowd(nn.Module):
         total = decayed_sums(item, never, weight)
         for wave in (np.cos(angle), np.sin(angle)):
             columns.append((decayed_sums(item, never, weight * (wave + 1)) - total) / (total + 2))
-        self.keys = torch.tensor(np.append(-1, (item << _TIME_BITS) + time + _EPOCH))
+        self.keys = torch.tensor(np.append(-1, (item << TIME_BITS) + time + EPOCH))
         self.trends = torch.tensor(np.pad(np.stack(columns), ((0, 0), (1, 0))))
         self.last_time.fill_(int(time.max()))
 
@@ -156,10 +156,10 @@ class Crowd(nn.Module):
 
     def trends_before(self, now: Moment, items: Tensor) -> Trends:
         """For each slot's `items` [Q, K], from the training events strictly before `now` [Q]."""
-        keys = (items << _TIME_BITS).add_(now.seconds[:, None] + _EPOCH)
+        keys = (items << TIME_BITS).add_(now.seconds[:, None] + EPOCH)
         entry = torch.searchsorted(self.keys, keys).sub_(1).flatten()
         found = self.keys.index_select(0, entry).view_as(keys)
-        known = ((found >> _TIME_BITS) == items).float()
+        known = ((found >> TIME_BITS) == items).float()
         hours = keys.sub_(found).float().div_(HOUR)
         columns = [each.index_select(0, entry).view_as(keys).mul_(known) for each in self.trends]
         # The slowest count stops fading when the training rows end: it is still the best guide.

@@ -20,12 +20,12 @@ from .crowd import Crowd
 from .layers import GAIN, FastLinear
 from .recent import Recent, Seen
 
-_LAST_KM, _OWN_KM = (0.02, 1.0), (0.05, 0.5)  # the scales of the distances
-_LATEST = 3  # of the user's events, whose companions count
-_PRIOR_ITEMS = 3.0  # a user's share of a category is shrunk towards everyone's by so many items
+LAST_KM, OWN_KM = (0.02, 1.0), (0.05, 0.5)  # the scales of the distances
+LATEST = 3  # of the user's events, whose companions count
+PRIOR_ITEMS = 3.0  # a user's share of a category is shrunk towards everyone's by so many items
 # Each group's terms, with their first weights in each of the sums. Two terms in a row of `haunts`
 # and `neighbours` are over all of the user's items, and then over the recent ones.
-_SUMS = 3
+SUMS = 3
 _TERMS = {
     "popularity": [(0.7, 1.2, 1.0)],
     "distance": [(-2.0, 0.0, -0.5), (-1.0, 0.0, -0.5)],
@@ -88,7 +88,7 @@ class Discovery(nn.Module):
 
     def term_weights(self, state: Tensor) -> Tensor:
         """[Q, sums, terms] each slot's weights."""
-        weights = self.weights(state).view(len(state), _SUMS, -1)
+        weights = self.weights(state).view(len(state), SUMS, -1)
         return F.softplus(weights).where(self.positive, weights)
 
     def forward(
@@ -117,9 +117,9 @@ class Discovery(nn.Module):
         if atlas and used["distance"]:
             points = atlas.points[items].mT.contiguous()
             squares = _squared_km(recent.here(slots).unsqueeze(1), points.index_select(0, group))
-            yield from ((squares[:, 0] / km**2).add_(1).log_().div_(4) for km in _LAST_KM)
+            yield from ((squares[:, 0] / km**2).add_(1).log_().div_(4) for km in LAST_KM)
             squares = _squared_km(atlas.origins[own], points)
-            for km in _OWN_KM:
+            for km in OWN_KM:
                 near = (squares + km**2).reciprocal_()
                 yield from (
                     each.mul_(km**2).add_(1e-6).log_().div_(4).add_(1) for each in mixer(near)
@@ -130,7 +130,7 @@ class Discovery(nn.Module):
             shared *= crowd.visitors[own].clamp_(min=1).rsqrt_().unsqueeze(2)
             scale = (visitors + 1).rsqrt_().mul_(300).index_select(0, group).mul_(others)
             yield from (each.mul_(scale).add_(1).log_() for each in mixer(shared))
-            rows = batch.rows.flatten()[slots, None] - torch.arange(_LATEST, device=slots.device)
+            rows = batch.rows.flatten()[slots, None] - torch.arange(LATEST, device=slots.device)
             start = batch.timeline.starts[batch.sequence[windows][group], None]
             latest = batch.timeline.columns["item"][rows.maximum(start.minimum(rows[:, :1]))]
             among = asked.items if isinstance(asked.items, slice) else items.index_select(0, group)
@@ -145,8 +145,8 @@ class Discovery(nn.Module):
             yield from [visitors.new_zeros(1, 1).expand(len(slots), items.shape[1])] * 4
         if used["category"]:
             kinds, had = self.category[own].index_select(0, group), seen.visits.sign()
-            counts = (_PRIOR_ITEMS * self.category_share).repeat(len(slots), 1)
-            share = counts.scatter_add_(1, kinds, had) / (had.sum(1, keepdim=True) + _PRIOR_ITEMS)
+            counts = (PRIOR_ITEMS * self.category_share).repeat(len(slots), 1)
+            share = counts.scatter_add_(1, kinds, had) / (had.sum(1, keepdim=True) + PRIOR_ITEMS)
             lift = (share / self.category_share).log_().div_(2)
             yield lift.gather(1, self.category[items].index_select(0, group))
         if used["earlier"]:

@@ -14,8 +14,8 @@ from torch import Tensor
 from ....data import EARTH_RADIUS_KM, HOUR
 from .recent import Recent
 
-_NEARBY_KM = 0.5
-_MONTH_HOURS = 720.0
+NEARBY_KM = 0.5
+MONTH_HOURS = 720.0
 
 
 class Parts(NamedTuple):
@@ -80,10 +80,10 @@ class Likeness:
             for axis in (1, 2):
                 step = then(points[axis]).sub_(here[:, axis])
                 squares.addcmul_(step, step)
-            yield squares.mul_((EARTH_RADIUS_KM / _NEARBY_KM) ** 2).add_(1).log_().div_(4)
+            yield squares.mul_((EARTH_RADIUS_KM / NEARBY_KM) ** 2).add_(1).log_().div_(4)
         if parts.clock:
             hours = then(self.seconds).sub_(now.seconds[:, None]).float().div_(-HOUR).clamp_(min=0)
-            yield from ((hours + 1).log_().div_(2), (hours / _MONTH_HOURS).clamp_(max=4))
+            yield from ((hours + 1).log_().div_(2), (hours / MONTH_HOURS).clamp_(max=4))
             gap = then(recent.gap)
             yield from ((gap - recent.wait.flatten()[slots, None]).abs_().div_(3), gap / 6)
         if parts.rhythm:

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor, nn
 
-from ....data import Batch, Catalogue, Log
-from ....scoring import DotScorer, Scorer
+from ....data import Atlas, Batch, Catalogue, Log
+from ....scoring import DotScorer, Scorer, SingleReader
 from ...base import Learner, embedding
 from ...sequential import transformer
 from .crowd import Crowd
@@ -19,6 +19,7 @@ from .likeness import Parts
 from .recent import Recent
 from .returns import Returns
 from .scorer import CONTEXT, HabitScorer, Heads
+from .single import HabitReader
 
 if TYPE_CHECKING:
     from .config import HabitConfig
@@ -33,6 +34,7 @@ class Habit(Learner):
     def __init__(self, config: "HabitConfig", catalogue: Catalogue, untimed: float = 0.0) -> None:
         super().__init__(catalogue)
         self.config, self.untimed = config, untimed
+        self.timed = config.clock or config.rhythm
         placed = catalogue.facets.places is not None
         distance = config.distance and placed
         sequential = not placed if config.transformer is None else config.transformer
@@ -64,14 +66,23 @@ class Habit(Learner):
             self.sequence.weight.fill_(self.config.transformer_weight)
 
     def encode(self, batch: Batch) -> Scorer:
-        atlas = self.atlas() if self.discovery.used["distance"] else None
-        recent = Recent(batch, self.config.memory, atlas, self.untimed * self.training)
+        recent = Recent(batch, self.config.memory, self._used_atlas(), self.untimed * self.training)
         # Where nothing is recommended twice, the user's own items need no scores of their own.
         returns = self.returns if batch.timeline.log.repeats else None
         heads = Heads(self.crowd, self.state, returns, self.discovery)
-        timed = self.config.clock or self.config.rhythm
         dot = self.sequence(recent) if self.sequence else None
-        return HabitScorer(heads, recent, dot, timed, self.config.blend)
+        return HabitScorer(heads, recent, dot, self.timed, self.config.blend)
+
+    def single_reader(self) -> SingleReader | None:
+        if self.sequence:
+            return None
+        heads, config = Heads(self.crowd, self.state, self.returns, self.discovery), self.config
+        return HabitReader(
+            heads, self._used_atlas(), memory=config.memory, timed=self.timed, blend=config.blend
+        )
+
+    def _used_atlas(self) -> Atlas | None:
+        return self.atlas() if self.discovery.used["distance"] else None
 
 
 class _Sequence(nn.Module):

@@ -14,8 +14,8 @@ from torch import Tensor
 from ....data import DAY, HOUR, WEEK, Atlas, Batch, zone_shift
 from ....kernels import count_or_bound
 
-_DAWN = 4 * HOUR  # the small hours belong to the day before
-_RECENT_EVENTS = 8  # in `Seen.recent`, a visit counts exp(−events since / this)
+DAWN = 4 * HOUR  # the small hours belong to the day before
+RECENT_EVENTS = 8  # in `Seen.recent`, a visit counts exp(−events since / this)
 
 
 class Moment(NamedTuple):
@@ -28,7 +28,7 @@ class Moment(NamedTuple):
     @classmethod
     def at(cls, seconds: Tensor, shift: Tensor) -> "Moment":
         local = seconds + shift
-        return cls(seconds, (local % DAY).float() / HOUR, ((local - _DAWN) % WEEK // DAY).float())
+        return cls(seconds, (local % DAY).float() / HOUR, ((local - DAWN) % WEEK // DAY).float())
 
     @property
     def weekend(self) -> Tensor:
@@ -126,7 +126,7 @@ class Recent:
     def seen(self, slots: Tensor) -> Seen:
         bins = self.remembered(self.bin, self.column(slots), self.memory)
         steps = torch.arange(1.0 - self.memory, 1, device=slots.device)
-        weights = torch.ones_like(steps), (steps / _RECENT_EVENTS).clamp_(min=-30).exp_()
+        weights = torch.ones_like(steps), (steps / RECENT_EVENTS).clamp_(min=-30).exp_()
         shape = len(slots), self.distinct.shape[1] + 1
         sums = (steps.new_zeros(shape).scatter_add_(1, bins, w.expand_as(bins)) for w in weights)
         return Seen(*(each[:, :-1] for each in sums))

@@ -18,8 +18,8 @@ from .recent import Recent, Seen
 
 ABSENT = -1e4  # the score of a cell that holds no item
 _PAIRS_IN_CACHE = 1 << 16
-_MOST_LOG_WEIGHT = 8.0
-_REACHES_KM = (0.02, 1.0)
+MOST_LOG_WEIGHT = 8.0
+REACHES_KM = (0.02, 1.0)
 # The measures of an item's last visit that the network sees.
 _OF_LAST_VISIT = ("log steps", "log age", "cosine", "sine", "other day")
 # The kernels start from these weights, each as a plain idea of what makes a visit like the present.
@@ -45,7 +45,7 @@ class Returns(nn.Module):
         self.kernels.start_at(torch.tensor([idea.get(n, 0.0) for idea in ideas for n in names]))
         of_last = [names.index(name) for name in _OF_LAST_VISIT if name in names]
         self.of_last = nn.Buffer(torch.tensor(of_last), persistent=False)
-        facts = len(of_last) + 5 + len(_REACHES_KM) * parts.distance + context
+        facts = len(of_last) + 5 + len(REACHES_KM) * parts.distance + context
         self.first = nn.Linear(2 * kernels + facts, hidden)
         self.out = nn.Linear(hidden, 1, bias=False)
         for weights in (*self.first.parameters(), *self.out.parameters()):
@@ -98,7 +98,7 @@ class Returns(nn.Module):
             0, query
         )
         squares = steps.square_().sum(1)
-        return [(squares * (EARTH_RADIUS_KM / km) ** 2).add_(1).log_() / 8 for km in _REACHES_KM]
+        return [(squares * (EARTH_RADIUS_KM / km) ** 2).add_(1).log_() / 8 for km in REACHES_KM]
 
     def _attend(
         self, recent: Recent, slots: Tensor, weights: Tensor, distinct: int
@@ -116,7 +116,7 @@ class Returns(nn.Module):
             measures = likeness.of(slots[block], count)
             bins = recent.remembered(recent.bin, recent.column(slots[block]), count)
             logits = theirs @ measures
-            logits.detach().clamp_(-30, _MOST_LOG_WEIGHT)  # rarely, so the gradient may ignore it
+            logits.detach().clamp_(-30, MOST_LOG_WEIGHT)  # rarely, so the gradient may ignore it
             each = logits.exp_()
             empty = each.new_zeros(*theirs.shape[:2], distinct + 1)
             sums.append(empty.scatter_add_(2, bins.unsqueeze(1).expand_as(each), each))

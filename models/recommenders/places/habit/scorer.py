@@ -26,6 +26,7 @@ CONTEXT = 11
 # The share of the returns at which the new items are scored in training. See `sampled_softmax`.
 _CHECKED_RETURNS = 0.1
 _ENTRIES_AT_ONCE = 256
+_BY_VECTOR = 512  # items that the Transformer adds to a shortlist
 
 
 class Heads(NamedTuple):
@@ -163,7 +164,14 @@ class HabitScorer(Scorer):
             yield part, Asked(part.slots, some, group, items), ranges
 
     def shortlist(self, slot: Tensor) -> Tensor:
-        return shortlist(self.recent, self.parts.crowd, self.dot, slot)
+        recent, seen = self.recent, self.recent.seen(slot)
+        had, here = seen.visits > 0, recent.here(slot) if recent.atlas else None
+        own, weight = recent.distinct[slot // recent.length], seen.visits.log1p() + seen.recent
+        found = shortlist(own[had], weight[had], here, self.parts.crowd, recent.atlas)
+        if self.dot is not None:
+            nearest = self.dot.catalogue(slot)[0].topk(min(_BY_VECTOR, len(self.dot.table)))
+            found = torch.cat([found, nearest.indices]).unique()
+        return found
 
     def chosen(self, slot: Tensor, items: Tensor) -> Tensor:
         asked = Asked(slot, slot // self.recent.length, torch.zeros_like(slot), items[None])

@@ -6,32 +6,26 @@ Every term of its score is high for few items, and an index finds those.
 import torch
 from torch import Tensor
 
-from ....scoring import DotScorer
+from ....data import Atlas
 from .crowd import Crowd
-from .recent import Recent
 
 _ANCHORS = 48  # of the user's items, those with most weight
 _NEAR_HERE, _NEAR_EACH = 384, 12
-_BY_VECTOR = 512
 
 
-def shortlist(recent: Recent, crowd: Crowd, dot: DotScorer | None, slot: Tensor) -> Tensor:
-    """The sorted candidates for one `slot` [1]."""
-    seen, own = recent.seen(slot), recent.distinct[slot // recent.length]
-    weight = (seen.visits.log1p() + seen.recent)[0]
-    anchors = own[0, weight.topk(min(_ANCHORS, int(weight.count_nonzero()))).indices]
-    found = [
-        own[seen.visits > 0],
-        crowd.neighbour[anchors],
-        crowd.companion[anchors],
-        crowd.in_demand,
-    ]
-    if atlas := recent.atlas:
+def shortlist(
+    own: Tensor, weight: Tensor, here: Tensor | None, crowd: Crowd, atlas: Atlas | None
+) -> Tensor:
+    """The sorted candidates for a request that is made `here` [1, 3].
+
+    `own` [D] are the items in the user's memory, and `weight` [D] is how much each of them counts.
+    """
+    anchors = own[weight.topk(min(_ANCHORS, len(own))).indices]
+    found = [own, crowd.neighbour[anchors], crowd.companion[anchors], crowd.in_demand]
+    if atlas and here is not None:
         found += [
-            atlas.nearest(recent.here(slot), _NEAR_HERE),
+            atlas.nearest(here, _NEAR_HERE),
             atlas.nearest(atlas.points[anchors], _NEAR_EACH),
         ]
-    if dot is not None:
-        found.append(dot.catalogue(slot).topk(min(_BY_VECTOR, len(dot.table))).indices)
     different: Tensor = torch.cat([each.flatten().long() for each in found]).unique()
     return different
