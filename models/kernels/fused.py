@@ -31,18 +31,12 @@ class _Weighted(torch.autograd.Function):
         return grad, weights, *(None for _ in ctx.columns)
 
 
-def small_network(
-    inputs: Tensor, weight: Tensor, out: Tensor, learnt: Tensor | None = None
-) -> Tensor:
-    """[E] `out` [H] · relu(`weight` [H, C] · x), for each row x of [E, C].
-
-    A row is that of `learnt`, which gets a gradient, and then that of `inputs`, which gets none.
-    """
-    learnt = inputs[:, :0] if learnt is None else learnt
+def small_network(inputs: Tensor, weight: Tensor, out: Tensor) -> Tensor:
+    """[E] `out` [H] · relu(`weight` [H, C] · x), for each row x of the fixed `inputs` [E, C]."""
     if not inputs.is_cpu:  # the plain version
-        return ((torch.cat([learnt, inputs], 1) @ weight.T).relu() @ out).float()
+        return ((inputs @ weight.T).relu() @ out).float()
     with torch.autocast("cpu", enabled=False):
-        return _OneOutput.apply(inputs, weight, out, learnt)  # type: ignore[no-untyped-call, no-any-return]
+        return _OneOutput.apply(inputs, weight, out)  # type: ignore[no-untyped-call, no-any-return]
 
 
 class _OneOutput(torch.autograd.Function):
@@ -52,27 +46,22 @@ class _OneOutput(torch.autograd.Function):
     """
 
     @staticmethod
-    def forward(ctx: Any, inputs: Tensor, weight: Tensor, out: Tensor, learnt: Tensor) -> Tensor:
-        if learnt.shape[1]:
-            inputs = torch.cat([learnt.T, inputs.T]).T
+    def forward(ctx: Any, inputs: Tensor, weight: Tensor, out: Tensor) -> Tensor:
         scores, kept = [], []
         for block in inputs.split(_IN_CACHE):
             hidden = (block @ weight.T).relu_()
             scores.append(hidden @ out)
             if any(ctx.needs_input_grad):
                 kept.append(hidden)
-        ctx.learnt = learnt.shape[1]
         ctx.save_for_backward(inputs, weight, out, *kept)
         return torch.cat(scores)
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
         inputs, weight, out, *kept = ctx.saved_tensors
-        summed, of_learnt = torch.zeros_like(weight), []
-        through = (out.unsqueeze(1) * weight[:, : ctx.learnt]).T
+        summed = torch.zeros_like(weight)
         blocks = inputs.split(_IN_CACHE), grads[0].split(_IN_CACHE), kept
         for block, grad, hidden in zip(*blocks, strict=True):
             active = hidden.sign().mul_(grad.unsqueeze(1)).T
             summed.addmm_(active, block)
-            of_learnt.append(through @ active)
-        return None, out.unsqueeze(1) * summed, (weight * summed).sum(1), torch.cat(of_learnt, 1).T
+        return None, out.unsqueeze(1) * summed, (weight * summed).sum(1)

@@ -96,8 +96,9 @@ def test_they_agree_on_a_model_that_reads_both_domains():
 @pytest.mark.parametrize(
     "asked", ["untold", "too early", "after training", "position", "candidates", "new only"]
 )
-def test_they_agree_whatever_is_known_of_the_request(asked, monkeypatch):
-    monkeypatch.setattr(ranker, "_ITEMS_AT_ONCE", 17)
+@pytest.mark.parametrize("items_at_once", [17, 40])
+def test_they_agree_whatever_is_known_of_the_request(asked, items_at_once, monkeypatch):
+    monkeypatch.setattr(ranker, "_ITEMS_AT_ONCE", items_at_once)
     monkeypatch.setattr(discovery, "_CELLS_IN_CACHE", 50)
     log, random = random_log(), np.random.default_rng(0)
     count = len(log.item)
@@ -120,6 +121,20 @@ def test_they_agree_on_a_shortlist(share, new_only, monkeypatch):
     allowed = share and np.random.default_rng(0).random((len(log.user), 6000)) < share
     query = Query.latest(Timeline(log), candidates=allowed, new_only=new_only)
     assert_same_lists(fitted_at_random("habit-now", log), query, k=10, shortlist=True)
+
+
+@pytest.mark.parametrize("kept_bytes", [0, 1 << 14, 1 << 20])
+def test_a_users_kept_state_changes_no_score_and_its_memory_is_bounded(kept_bytes, monkeypatch):
+    """Of the 18 histories, two end like others, but for an item that is no longer remembered."""
+    monkeypatch.setattr(ranker, "_KEPT_BYTES", kept_bytes)
+    log = make_log([[5, 0, 0, 1, 2, 3, 4], [6, 0, 0, 1, 2, 3, 7], [1, 1, 1, 2, 3], [1, 2, 3]], 9)
+    model = fitted_at_random("habit-now", log, memory=3)
+    query, lists = before_every_event(log), SingleLists.of(model)
+    assert_same_lists(model, query)
+    first, again = (lists.best_items(list(singles(query)), 9).score for _ in range(2))
+    np.testing.assert_array_equal(first, again)
+    kept = lists.read.users.cache_info()
+    assert kept.currsize * 4096 <= kept_bytes and (kept.misses == 16) == (kept_bytes == 1 << 20)
 
 
 def test_only_the_shortlist_of_a_large_catalogue_is_scored(monkeypatch):

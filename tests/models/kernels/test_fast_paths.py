@@ -173,10 +173,6 @@ def test_the_small_network_equals_its_layers(rows, monkeypatch):
     weight, out = (torch.randn(size, requires_grad=True) for size in ((7, 5), (7,)))
     fast, plain = fused.small_network(inputs, weight, out), (inputs @ weight.T).relu() @ out
     assert_close(gradients(fast, weight, out), gradients(plain, weight, out))
-    learnt = inputs[:, :2].clone().requires_grad_()
-    fast = fused.small_network(inputs[:, 2:], weight, out, learnt)
-    plain = (torch.cat([learnt, inputs[:, 2:]], 1) @ weight.T).relu() @ out
-    assert_close(gradients(fast, weight, out, learnt), gradients(plain, weight, out, learnt))
 
 
 def test_weighted_columns_equal_their_plain_sum():

@@ -48,7 +48,7 @@ class HabitConfig(ReleasedHabitConfig):
     training_defaults = {"averaging": 0.8, "learning_rate": 0.004, "patience": 4}
     # Without the Transformer, it has too few weights to overfit, and no use for early stopping.
     training_on_places = {
-        "epochs": 6,
+        "epochs": 10,
         "schedule": "linear",
         "learning_rate": 0.004,
         "min_steps": 100,

@@ -21,8 +21,9 @@ from .layers import GAIN, FastLinear
 from .recent import Recent, Seen
 
 LAST_KM, OWN_KM = (0.02, 1.0), (0.05, 0.5)  # the scales of the distances
-LATEST = 3  # of the user's events, whose companions count
+_LATEST = 3  # of the user's events, whose companions count
 PRIOR_ITEMS = 3.0  # a user's share of a category is shrunk towards everyone's by so many items
+_WISHES = 8  # the width of the vectors by which a state prefers some categories
 # Each group's terms, with their first weights in each of the sums. Two terms in a row of `haunts`
 # and `neighbours` are over all of the user's items, and then over the recent ones.
 SUMS = 3
@@ -79,6 +80,8 @@ class Discovery(nn.Module):
         if used["category"]:
             self.category = nn.Buffer(torch.tensor(catalogue.category), persistent=False)
             self.category_share = nn.Buffer(torch.ones(int(self.category.max()) + 1))
+            self.wish = FastLinear(state, _WISHES, std=0.1)
+            self.kinds = nn.Parameter(torch.zeros(len(self.category_share), _WISHES))
 
     def fit(self, train: Log) -> None:
         if self.used["category"]:
@@ -97,7 +100,14 @@ class Discovery(nn.Module):
         """[Q, K] the scores."""
         terms = torch.stack(list(self.terms(recent, crowd, asked, seen)), 1)
         first, *others = (self.term_weights(state) @ terms).unbind(1)
-        return reduce(torch.logaddexp, others, first)
+        scores = reduce(torch.logaddexp, others, first)
+        return scores + self.wished(asked, state) if self.used["category"] else scores
+
+    def wished(self, asked: Asked, state: Tensor) -> Tensor:
+        """[Q, K] how well each candidate's category suits the moment and the last place."""
+        items = _numbers(asked.items, len(asked.windows), state.device)
+        liking: Tensor = self.wish(state) @ self.kinds.T
+        return liking.gather(1, self.category[items].index_select(0, asked.group))
 
     def terms(self, recent: Recent, crowd: Crowd, asked: Asked, seen: Seen) -> Iterator[Tensor]:
         """Each term [Q, K], in the order of `groups`."""
@@ -130,7 +140,7 @@ class Discovery(nn.Module):
             shared *= crowd.visitors[own].clamp_(min=1).rsqrt_().unsqueeze(2)
             scale = (visitors + 1).rsqrt_().mul_(300).index_select(0, group).mul_(others)
             yield from (each.mul_(scale).add_(1).log_() for each in mixer(shared))
-            rows = batch.rows.flatten()[slots, None] - torch.arange(LATEST, device=slots.device)
+            rows = batch.rows.flatten()[slots, None] - torch.arange(_LATEST, device=slots.device)
             start = batch.timeline.starts[batch.sequence[windows][group], None]
             latest = batch.timeline.columns["item"][rows.maximum(start.minimum(rows[:, :1]))]
             among = asked.items if isinstance(asked.items, slice) else items.index_select(0, group)

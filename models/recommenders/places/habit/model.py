@@ -14,17 +14,16 @@ from ...base import Learner, embedding
 from ...sequential import transformer
 from .crowd import Crowd
 from .discovery import Discovery
-from .layers import FastLinear
 from .likeness import Parts
 from .recent import Recent
 from .returns import Returns
-from .scorer import CONTEXT, HabitScorer, Heads
+from .scorer import HabitScorer, Heads
 from .single import HabitReader
+from .state import CONTEXT, STATE, State
 
 if TYPE_CHECKING:
     from .config import HabitConfig
 
-_STATE = 32
 # Without a Transformer, a window only lets slots share work. Short ones mix more users in a step.
 _SHORT_WINDOW = 32
 _HOURS, _DAYS, _GAPS = 24, 7, 16
@@ -40,9 +39,9 @@ class Habit(Learner):
         sequential = not placed if config.transformer is None else config.transformer
         self.window = config.window if sequential else min(config.window, _SHORT_WINDOW)
         self.crowd = Crowd(catalogue, config.neighbours, trends=config.trends)
-        self.state = nn.Sequential(FastLinear(CONTEXT, _STATE, std=0.3), nn.ReLU())
+        self.state = State(catalogue.category if config.categories else None)
         parts = Parts(config.transitions, config.clock, config.rhythm, distance)
-        sizes = config.kernels, config.hidden, CONTEXT, _STATE
+        sizes = config.kernels, config.hidden, CONTEXT, STATE
         self.returns = Returns(parts, *sizes) if config.visits else None
         used = {
             "popularity": config.popularity,
@@ -55,7 +54,7 @@ class Habit(Learner):
             "category": config.categories and catalogue.category is not None,
             "earlier": config.visits,
         }
-        self.discovery = Discovery(catalogue, used, _STATE)
+        self.discovery = Discovery(catalogue, used, STATE)
         self.sequence = _Sequence(config, catalogue) if sequential else None
 
     def fit(self, train: Log) -> None:
@@ -78,7 +77,12 @@ class Habit(Learner):
             return None
         heads, config = Heads(self.crowd, self.state, self.returns, self.discovery), self.config
         return HabitReader(
-            heads, self._used_atlas(), memory=config.memory, timed=self.timed, blend=config.blend
+            heads,
+            self._used_atlas(),
+            targets=self.catalogue.target_items,
+            memory=config.memory,
+            timed=self.timed,
+            blend=config.blend,
         )
 
     def _used_atlas(self) -> Atlas | None:

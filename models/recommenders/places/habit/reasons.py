@@ -28,6 +28,7 @@ _TERMS = {
     "trends": "chosen by others lately",
     "hours": "chosen by others at this time of day",
     "category": "of a kind that this user often chooses",
+    "wish": "of a kind that people often choose next",
     "sequence": "tends to follow this user's latest items",
 }
 
@@ -111,6 +112,8 @@ def _of_first_visits(scorer: "HabitScorer", reading: "Reading", items: Tensor) -
     shares = (weights @ terms[..., :1]).softmax(1)  # of each sum in the item's score
     weighted = (shares * weights).sum(1).unsqueeze(2) * terms
     parts = list(zip(discovery.groups, weighted.unbind(1), strict=True))
+    if discovery.used["category"]:
+        parts.append(("wish", discovery.wished(asked, reading.state)))
     if scorer.dot is not None:
         parts.append(("sequence", scorer.dots(scorer.dot, asked)))
     lifts: list[Counter[str]] = [Counter() for _ in items]

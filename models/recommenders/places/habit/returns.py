@@ -10,14 +10,14 @@ import torch
 from torch import Tensor, nn
 
 from ....data import EARTH_RADIUS_KM
-from ....kernels import Cells, count_or_bound, needs_fixed_shapes, small_network
+from ....kernels import Cells, count_or_bound, needs_fixed_shapes
 from .crowd import Crowd
 from .layers import GAIN, FastLinear
 from .likeness import Likeness, Parts, measure_names
 from .recent import Recent, Seen
 
 ABSENT = -1e4  # the score of a cell that holds no item
-_PAIRS_IN_CACHE = 1 << 16
+_PAIRS_IN_CACHE, _CELLS_IN_CACHE = 1 << 16, 1 << 12
 MOST_LOG_WEIGHT = 8.0
 REACHES_KM = (0.02, 1.0)
 # The measures of an item's last visit that the network sees.
@@ -47,7 +47,8 @@ class Returns(nn.Module):
         self.of_last = nn.Buffer(torch.tensor(of_last), persistent=False)
         facts = len(of_last) + 5 + len(REACHES_KM) * parts.distance + context
         self.first = nn.Linear(2 * kernels + facts, hidden)
-        self.out = nn.Linear(hidden, 1, bias=False)
+        self.second = nn.Linear(hidden, -(-hidden // 2))
+        self.out = nn.Linear(hidden + self.second.out_features, 1, bias=False)
         for weights in (*self.first.parameters(), *self.out.parameters()):
             weights.data /= GAIN
 
@@ -82,12 +83,20 @@ class Returns(nn.Module):
             *context.T.index_select(1, query),
             torch.ones_like(totals[0]),
         ]
-        first = torch.cat([self.first.weight, self.first.bias.unsqueeze(1)], 1)
-        scores = small_network(
-            torch.stack(facts).T, GAIN * first, GAIN * self.out.weight[0], learnt.T
-        )
+        scores = self._network(learnt, torch.stack(facts))
         absent = torch.full_like(seen.visits, ABSENT).flatten()
         return cells.scatter(absent, cell, scores).view_as(seen.visits)
+
+    def _network(self, learnt: Tensor, facts: Tensor) -> Tensor:
+        """[E] scores from the inputs [·, E]. The output reads both of the hidden layers."""
+        first = GAIN * torch.cat([self.first.weight, self.first.bias.unsqueeze(1)], 1)
+        of_learnt, of_facts = first.split([len(learnt), len(facts)], 1)
+        near, far = (GAIN * self.out.weight[0]).split([len(first), self.second.out_features])
+        size, scores = learnt.shape[1] if needs_fixed_shapes(facts.device) else _CELLS_IN_CACHE, []
+        for some, theirs in zip(learnt.T.split(size), facts.T.split(size), strict=True):
+            hidden = (theirs @ of_facts.T).addmm_(some, of_learnt.T).relu_()
+            scores.append((hidden @ near).addmv_(self.second(hidden).relu_(), far))
+        return torch.cat(scores)
 
     def _distances(
         self, recent: Recent, slots: Tensor, query: Tensor, item: Tensor

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 
 from ....data import Targets
 from ....kernels import Cells, block_cells, needs_fixed_shapes
@@ -21,8 +21,8 @@ from .reasons import reasons
 from .recent import Recent, Seen
 from .returns import ABSENT, Returns
 from .shortlist import shortlist
+from .state import State
 
-CONTEXT = 11
 # The share of the returns at which the new items are scored in training. See `sampled_softmax`.
 _CHECKED_RETURNS = 0.1
 _ENTRIES_AT_ONCE = 256
@@ -31,13 +31,16 @@ _BY_VECTOR = 512  # items that the Transformer adds to a shortlist
 
 class Heads(NamedTuple):
     crowd: Crowd
-    state: nn.Module
+    state: State
     returns: Returns | None
     discovery: Discovery
 
 
 class Reading(NamedTuple):
-    """What is known at Q slots. `own` [Q, D] are the scores of the window's distinct items."""
+    """What is known at Q slots.
+
+    `state` is that for first visits, and `own` [Q, D] are the scores of the window's distinct items.
+    """
 
     slots: Tensor
     seen: Seen
@@ -74,9 +77,10 @@ class HabitScorer(Scorer):
         recent, (crowd, encode, returns, _) = self.recent, self.parts
         seen = recent.seen(slots)
         context = self._context(slots, seen)
-        state, own = encode(context), torch.full_like(seen.visits, ABSENT)
+        plain, state = encode(context, recent.batch.item.flatten()[slots])
+        own = torch.full_like(seen.visits, ABSENT)
         if returns:
-            own = returns(recent, crowd, slots, seen, context, state)
+            own = returns(recent, crowd, slots, seen, context, plain)
         return Reading(slots, seen, state, own)
 
     def _context(self, slots: Tensor, seen: Seen) -> Tensor:

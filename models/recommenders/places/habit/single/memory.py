@@ -1,10 +1,9 @@
-"""What one request knows: the user's remembered events, and its own moment and position.
+"""What one request knows: the user's remembered events, and its own moment.
 
 Shapes: M remembered events, the latest last, and D distinct items among them.
 """
 
 from math import cos, log, log1p, sin, tau
-from typing import NamedTuple
 
 import numpy as np
 
@@ -12,70 +11,77 @@ from .....data import DAY, HOUR, WEEK, Features, Ints, SingleQuery, zone_shift
 from ..recent import DAWN, RECENT_EVENTS
 
 
-class Moments(NamedTuple):
-    """Some times, in UTC `seconds`, and as the local `hour` of the day and `day` of the week."""
-
-    seconds: Ints
-    hour: Features
-    day: Ints
+def remembered_rows(events: int, memory: int) -> Ints:
+    """[2 + M] the remembered rows of a history, after two more. Its first fills in for those."""
+    return np.maximum(np.arange(max(events - memory, 0) - 2, events), 0)
 
 
-class Memory:
-    """The counterpart of `Recent`, and of its `Seen`.
+class Visits:
+    """All that follows from the items of those rows, so it holds until the user's next event.
 
     Attributes:
-        item: [M], as are `previous`, `second_previous`, `steps`, `gap`, `then` and `previous_hour`.
+        item: [M], as are `previous`, `second_previous` and `steps`, the events since.
         opens: Whether the first of these events is the first of the history.
         distinct: [D] their items, sorted. `visits` and `recent` are those of `Seen`.
-        number: [M] each event's item as an index into `distinct`.
-        now: When the request is made, in seconds. `hour` and `day` are its local ones.
+        by_item: [M] the events in the order of their items. Each item's run has its place in
+            `starts` [D], and its `first` and `last` events are [D].
+        summary: How long and how varied the history is, as the first values of a context.
     """
 
-    def __init__(self, query: SingleQuery, size: int) -> None:
-        self.query, self.opens = query, len(query.item) <= size
-        # Two more events precede the remembered ones. A history's first stands in for absent ones.
-        rows = np.arange(max(len(query.item) - size, 0) - 2, len(query.item)).clip(0)
-        items = query.item[rows]
+    def __init__(self, items: Ints, *, opens: bool) -> None:
         self.item, self.previous, self.second_previous = items[2:], items[1:-1], items[:-2]
-        self.steps = np.arange(len(self.item) - 1, -1, -1, dtype=np.float32)
-        self.distinct, self.number = np.unique(self.item, return_inverse=True)
-        self.visits = np.bincount(self.number).astype(np.float32)
+        self.opens, events = opens, len(self.item)
+        self.steps = np.arange(events - 1, -1, -1, dtype=np.float32)
+        self.by_item = self.item.argsort(kind="stable")
+        ordered = self.item[self.by_item]
+        bounds = np.flatnonzero(np.concatenate([[True], ordered[1:] != ordered[:-1], [True]]))
+        self.starts, self.distinct = bounds[:-1], ordered[bounds[:-1]]
+        self.first, self.last = self.by_item[self.starts], self.by_item[bounds[1:] - 1]
+        self.visits = (bounds[1:] - self.starts).astype(np.float32)
         weights = np.exp(np.maximum(self.steps / -RECENT_EVENTS, -30))
-        self.recent = np.bincount(self.number, weights).astype(np.float32)
+        self.recent = np.add.reduceat(weights[self.by_item], self.starts)
+        self.summary = [
+            log(events) / 2 - 2,
+            len(self.distinct) / events,
+            log(self.visits[self.distinct.searchsorted(self.item[-1])]) / 2,
+            float(self.recent @ (self.visits == 1) / self.recent.sum()),
+        ]
 
-        seconds, shift = np.zeros((2, len(rows)), np.int64)
+
+class Times:
+    """When the events of those `rows` were, and when the request is made.
+
+    Attributes:
+        seconds: [M], as are their local `hours` and `days`, `previous_hours` and `gaps`.
+        now: The time of the request, or of the last event if it is not `told`. `hour` and `day`
+            are its local ones, and `wait` is the gap before it.
+    """
+
+    def __init__(self, query: SingleQuery, rows: Ints) -> None:
+        seconds = shift = np.zeros_like(rows)
         if query.clock is not None:
             seconds = query.clock.time[rows]
             shift = zone_shift(seconds, query.clock.hour[rows])
-        self.told = query.clock is not None and query.time is not None
-        self.now = last = int(seconds[-1])
-        if query.clock is not None and query.time is not None:
-            self.now = max(query.time, last)
-        local = np.append(seconds + shift, self.now + shift[-1])
-        hour, day = (local % DAY / HOUR).astype(np.float32), (local - DAWN) % WEEK // DAY
-        self.then, self.previous_hour = Moments(seconds[2:], hour[2:-1], day[2:-1]), hour[1:-2]
-        self.hour, self.day = float(hour[-1]), int(day[-1])
+        asked, last = None if query.clock is None else query.time, int(seconds[-1])
+        self.told, self.now = asked is not None, last if asked is None else max(asked, last)
+        local = np.concatenate([seconds + shift, self.now + shift[-1:]])
+        hours, days = (local % DAY / HOUR).astype(np.float32), (local - DAWN) % WEEK // DAY
+        self.seconds, self.hours, self.days = seconds[2:], hours[2:-1], days[2:-1]
+        self.previous_hours, self.hour, self.day = hours[1:-2], float(hours[-1]), int(days[-1])
         minutes = np.maximum(seconds[2:] - seconds[1:-1], 0).astype(np.float32) / 60
-        self.gap, self.wait = np.log(minutes + 1), log1p((self.now - last) / 60)
+        self.gaps, self.wait = np.log(minutes + 1), log1p((self.now - last) / 60)
 
     @property
     def angle(self) -> float:
         return self.hour * (tau / 24)
 
-    def context(self, freshness: float, *, timed: bool) -> Features:
+    def context(self, visits: Visits, freshness: float, *, timed: bool) -> Features:
         """[CONTEXT] how long and how varied the history is, and what the time is."""
-        events, recent = len(self.item), self.recent
-        history = [
-            log(events) / 2 - 2,
-            len(self.distinct) / events,
-            log(self.visits[self.number[-1]]) / 2,
-            recent @ (self.visits == 1) / recent.sum(),
-        ]
         clock = [
             self.told,
             self.wait / 4,
-            self.gap[-1] / 4 - 1,
+            float(self.gaps[-1]) / 4 - 1,
             *(cos(self.angle), sin(self.angle), self.day > 4),
             freshness - 1,
         ]
-        return np.array([*history, *(each * timed for each in clock)], np.float32)
+        return np.array([*visits.summary, *(each * timed for each in clock)], np.float32)
