@@ -64,6 +64,9 @@ def run(
     seeds: Seeds = None,
     retrain: Retrain = False,
     device: Device = "auto",
+    jobs: Annotated[
+        int | None, Option(metavar="N", help="Experiments at once. Default: up to 4 on a CPU.")
+    ] = None,
     home: Home = None,
 ) -> None:
     """Materialize what is stale, and print the leaderboard. An empty workspace gets the demo."""
@@ -75,7 +78,9 @@ def run(
     workspace = workspace_of(context, home)
     request = Request(experiments or (), study, models or (), overrides or (), seeds, retrain)
     with ProgressBars() as bars:
-        summary = commands.run(workspace, datasets or (), request, device=device, observer=bars)
+        summary = commands.run(
+            workspace, datasets or (), request, device=device, observer=bars, jobs=jobs
+        )
     print_summary(summary)
     fail_on(summary.failures)
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +17,7 @@ from ...models import EpochLog, NextstopError, Recipe
 from ..cluster import Cluster, queue_of, require_services
 from ..plan import Work, by_seed, data_work, experiment_work, repairs, report_work
 from ..request import Request, ask_to_retrain, listed
+from .sharing import share_of_threads, usual_jobs
 
 if TYPE_CHECKING:
     from dagster import DagsterInstance
@@ -52,7 +54,11 @@ class Summary:
 
 @dataclass
 class Runner:
-    """Executes work through Dagster. One failure stops only what depends on it."""
+    """Executes work through Dagster. One failure stops only what depends on it.
+
+    Attributes:
+        jobs: How many experiments are built at once on this machine. None: as many as pay.
+    """
 
     workspace: Workspace
     observer: Observer = field(default_factory=Observer)
@@ -60,6 +66,7 @@ class Runner:
     inbox: Path | None = None
     instance: "DagsterInstance | None" = None
     summary: Summary = field(default_factory=Summary)
+    jobs: int | None = 1
 
     def run(self, datasets: Sequence[str], request: Request) -> Summary:
         for dataset, experiments in self.resolve(datasets, request):
@@ -82,6 +89,9 @@ class Runner:
             if Cluster.configured():
                 seeds = by_seed(experiments)
                 self._execute_together([w for e in seeds if (w := experiment_work(dataset, e))])
+            elif (jobs := self.jobs or usual_jobs(dataset, experiments, self.device)) > 1:
+                with share_of_threads(jobs):
+                    self._execute_side_by_side(dataset, experiments, jobs)
             else:
                 for experiment in experiments:
                     self.execute(experiment_work(dataset, experiment))
@@ -96,10 +106,7 @@ class Runner:
             return True
         from ..orchestration import execute  # Dagster is slow to load, and often not needed
 
-        def on_epoch(key: Key, recipe: Recipe, epoch: EpochLog) -> None:
-            self.observer.epoch(work, key.seed or 0, recipe, epoch)
-
-        instance = self.dagster()
+        instance, on_epoch = self.dagster(), partial(self._on_epoch, work)
         self.observer.started(work)
         return self._note(work, execute(work, instance, on_epoch, **self._options()))
 
@@ -120,6 +127,30 @@ class Runner:
                 self.observer.started(work)
             for work, failure in execute_together(works, instance, self._options()):
                 self._note(work, failure)
+
+    def _execute_side_by_side(
+        self, dataset: Dataset, experiments: list[Experiment], jobs: int
+    ) -> None:
+        """The quick ones go last, where they fill the gaps."""
+        seeds = sorted(by_seed(experiments), key=lambda each: not each.recipe.trains)
+        works = [work for each in seeds if (work := experiment_work(dataset, each))]
+        if len(works) < 2:
+            self.execute(next(iter(works), None))
+            return
+        from ..orchestration import execute_side_by_side
+
+        for work, failure in execute_side_by_side(
+            works,
+            self.dagster(),
+            self._options(),
+            jobs=jobs,
+            on_start=self.observer.started,
+            on_epoch=self._on_epoch,
+        ):
+            self._note(work, failure)
+
+    def _on_epoch(self, work: Work, key: Key, recipe: Recipe, epoch: EpochLog) -> None:
+        self.observer.epoch(work, key.seed or 0, recipe, epoch)
 
     def _options(self) -> dict[str, Any]:
         inbox = str(self.inbox.resolve()) if self.inbox else None

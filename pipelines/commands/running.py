@@ -7,7 +7,7 @@ from pathlib import Path
 from ...assets import Workspace
 from ...assets.stages import inspect_pack, pack_tasks
 from ...assets.store import Task
-from ...models import NextstopError
+from ...models import NextstopError, SettingError
 from ...models.kernels import choose_device
 from ..cluster import Cluster
 from ..plan import data_work
@@ -22,11 +22,21 @@ def run(
     *,
     device: str = "auto",
     observer: Observer | None = None,
+    jobs: int | None = 1,
 ) -> Summary:
-    """Materialize what is stale in `datasets`, by default all. Failures are in the summary."""
+    """Materialize what is stale in `datasets`, by default all. Failures are in the summary.
+
+    Args:
+        jobs: How many experiments are built at once, or None for as many as the command line
+            would choose. Several are built in new processes, which import the calling script and
+            know only the plug-ins that are installed.
+    """
+    if jobs is not None and jobs < 1:
+        raise SettingError(f"jobs must be at least 1, not {jobs}.")
     if not Cluster.configured():  # there, the devices are the workers'
         choose_device(device)
-    return Runner(workspace, observer or Observer(), device).run(datasets, request or Request())
+    runner = Runner(workspace, observer or Observer(), device, jobs=jobs)
+    return runner.run(datasets, request or Request())
 
 
 def pack(

@@ -39,7 +39,7 @@ class Heads(NamedTuple):
 class Reading(NamedTuple):
     """What is known at Q slots.
 
-    `state` is that for first visits, and `own` [Q, D] are the scores of the window's distinct items.
+    `state` is that for first visits. `own` [Q, D] are the scores of the window's distinct items.
     """
 
     slots: Tensor

@@ -1,0 +1,156 @@
+"""Doing several pieces of `Work` at once on this machine, each in a process that is kept for more.
+
+A process ends as soon as the one that started it has, however that came about.
+"""
+
+import gc
+import os
+import signal
+import warnings
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from multiprocessing import get_context, parent_process
+from multiprocessing.connection import Connection, wait
+from multiprocessing.process import BaseProcess
+from threading import Thread
+from typing import Any, Literal
+
+import dagster as dg
+import torch
+
+from ...assets import Workspace
+from ...assets.store import Key
+from ...models import EpochLog, NextstopError, Recipe
+from ..history import open_instance
+from ..plan import Work
+from .executing import execute
+from .partitions import add_partitions
+
+_LEAVING_SECONDS = 5  # for a process to note Ctrl-C in its run's history
+_LOST = "Its process was killed, perhaps for lack of memory. Run it again with --jobs 1."
+
+# What a process sends back. `finished` comes with why the work failed, or None.
+_Message = tuple[Literal["epoch", "warning", "error", "finished"], Any]
+
+
+@dataclass
+class _Process:
+    process: BaseProcess
+    pipe: Connection
+    work: Work | None = None
+
+
+def execute_side_by_side(
+    works: Sequence[Work],
+    instance: dg.DagsterInstance,
+    options: dict[str, Any],
+    *,
+    jobs: int,
+    on_start: Callable[[Work], None],
+    on_epoch: Callable[[Work, Key, Recipe, EpochLog], None],
+) -> Iterator[tuple[Work, str | None]]:
+    """`execute` each, `jobs` at a time, and yield it with any failure as it ends.
+
+    Each process has as many threads as torch has here.
+    """
+    add_partitions(instance, [w.dataset for w in works], [str(w.experiment) for w in works])
+    waiting, processes = deque(works), list[_Process]()
+    try:
+        while waiting or any(each.work for each in processes):
+            while waiting and (idle := _idle(processes, jobs, options)):
+                idle.work = waiting.popleft()
+                on_start(idle.work)
+                with suppress(OSError):  # it has died, as reading from it will show
+                    idle.pipe.send(idle.work)
+            ready = wait([each.pipe for each in processes if each.work])
+            for each in [each for each in processes if each.pipe in ready]:
+                work = each.work
+                assert work is not None
+                try:
+                    kind, content = each.pipe.recv()
+                except (EOFError, OSError):
+                    processes.remove(each)
+                    _end([each])
+                    kind, content = "finished", _LOST
+                if kind == "epoch":
+                    on_epoch(work, *content)
+                elif kind == "warning":
+                    warnings.warn(content, RuntimeWarning, stacklevel=2)
+                elif kind == "error":
+                    raise NextstopError(content)
+                else:
+                    each.work = None
+                    yield work, content
+    finally:
+        _end(processes)
+
+
+def _idle(processes: list[_Process], jobs: int, options: dict[str, Any]) -> _Process | None:
+    """One without work, which is started if there is room for another."""
+    idle = next((each for each in processes if each.work is None), None)
+    if idle is None and len(processes) < jobs:
+        context = get_context("spawn")
+        ours, theirs = context.Pipe()
+        process = context.Process(target=_serve, args=(theirs, torch.get_num_threads(), options))
+        with theirs, _ignoring_ctrl_c():
+            process.start()
+        processes.append(idle := _Process(process, ours))
+    return idle
+
+
+@contextmanager
+def _ignoring_ctrl_c() -> Iterator[None]:
+    """A new process inherits this, or Ctrl-C during its imports would print a stack trace."""
+    try:
+        before = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    except ValueError:  # only the main thread may do so
+        yield
+        return
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, before)
+
+
+def _end(processes: list[_Process]) -> None:
+    for each in processes:
+        each.pipe.close()
+    for each in processes:
+        each.process.join(_LEAVING_SECONDS)
+        each.process.kill()
+        each.process.join()
+
+
+def _serve(pipe: Connection, threads: int, options: dict[str, Any]) -> None:
+    """The life of one process: it does the work that it is sent, until its pipe is closed."""
+
+    def tell(message: _Message) -> None:
+        with suppress(OSError):  # the command is ending, and no longer listens
+            pipe.send(message)
+
+    def on_epoch(*told: Any) -> None:
+        tell(("epoch", told))
+
+    Thread(target=_end_with_parent, daemon=True).start()
+    torch.set_num_threads(threads)
+    gc.freeze()  # or every full collection would walk through all that has been imported
+    warnings.showwarning = lambda message, *_, **__: tell(("warning", str(message)))
+    with suppress(EOFError, ConnectionError, KeyboardInterrupt):
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        while True:
+            work = pipe.recv()
+            try:
+                with open_instance(Workspace.open(options["home"])) as instance:
+                    tell(("finished", execute(work, instance, on_epoch, **options)))
+            except (NextstopError, OSError) as error:
+                tell(("error", str(error)))
+    os._exit(0)  # unloading torch and Dagster would take seconds
+
+
+def _end_with_parent() -> None:
+    parent = parent_process()
+    assert parent is not None
+    parent.join()
+    os._exit(1)
