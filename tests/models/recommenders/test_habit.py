@@ -22,7 +22,7 @@ from nextstop.models import (
 from nextstop.models.data import distance_km
 from nextstop.models.evaluation.events import rank_events
 from nextstop.models.recommenders.places.habit import returns
-from nextstop.models.recommenders.places.habit.crowd import _spread
+from nextstop.models.recommenders.places.habit.crowd import TIME_BITS, _search_rising, _spread
 from nextstop.models.recommenders.places.habit.discovery import Asked
 from nextstop.models.recommenders.places.habit.likeness import measure_names
 
@@ -75,7 +75,8 @@ def test_the_attention_equals_a_plain_sum_over_the_remembered_visits(memory, mon
     recent, slots = model.encode(batch).recent, batch.mask.flatten().nonzero()[:, 0]
     names = measure_names(model.returns.parts)
     weights = torch.randn(len(slots), 2, len(names)) * 0.3
-    sums, _ = model.returns._attend(recent, slots, weights, recent.distinct.shape[1])
+    sums, _, rows = model.returns._attend(recent, slots, weights, recent.distinct.shape[1])
+    sums = sums.transpose(0, 1)[rows]
     plain = torch.zeros_like(sums)
     for number, slot in enumerate(slots.tolist()):
         row, own = int(batch.rows.flatten()[slot]), recent.distinct[slot // 12].tolist()
@@ -114,6 +115,14 @@ def test_trends_equal_a_plain_count_of_the_earlier_training_events():
         fit = 2 * np.dot(weights, np.cos(hours * tau / 24)) / (sum(weights) + 2)
         assert terms["trends"][:, item] == pytest.approx(np.log1p(3 * np.array(counts)), abs=1e-4)
         assert terms["hours"][0, item] == pytest.approx(fit, abs=1e-4)
+
+
+@pytest.mark.parametrize("span", [1, 8, 60])
+def test_counting_the_keys_between_two_searches_equals_searching_for_all(span):
+    items = torch.arange(3, 12) << TIME_BITS
+    keys = ((torch.randint(14, (300,)) << TIME_BITS) + torch.randint(60, (300,))).sort().values
+    wanted = items + 60 - torch.randint(span, (12, 1))
+    assert_close(_search_rising(keys, wanted), torch.searchsorted(keys, wanted))
 
 
 @pytest.mark.parametrize("neighbours", [6, 40])

@@ -55,7 +55,7 @@ class HabitConfig(ReleasedHabitConfig):
         "averaging": 0.0,
         "patience": 0,
         "keep": "last",
-        "valid_queries": 1000,
+        "valid_queries": 300,
     }
 
     trends: bool = True

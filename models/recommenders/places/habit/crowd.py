@@ -155,9 +155,10 @@ class Crowd(nn.Module):
         return ((now.seconds - self.last_time).float() / -DAY).clamp_(-30, 0).exp_()
 
     def trends_before(self, now: Moment, items: Tensor) -> Trends:
-        """For each slot's `items` [Q, K], from the training events strictly before `now` [Q]."""
-        keys = (items << TIME_BITS).add_(now.seconds[:, None] + EPOCH)
-        entry = torch.searchsorted(self.keys, keys).sub_(1).flatten()
+        """From the training events strictly before `now` [Q], for `items` [Q, K] or [K]."""
+        keys = (items << TIME_BITS) + (now.seconds[:, None] + EPOCH)
+        search = _search_rising if items.dim() == 1 else torch.searchsorted
+        entry = search(self.keys, keys).sub_(1).flatten()
         found = self.keys.index_select(0, entry).view_as(keys)
         known = ((found >> TIME_BITS) == items).float()
         hours = keys.sub_(found).float().div_(HOUR)
@@ -188,6 +189,24 @@ class Crowd(nn.Module):
         return _spread(companion, outings, items, size)
 
 
+def _search_rising(keys: Tensor, wanted: Tensor) -> Tensor:
+    """`searchsorted` for `wanted` [Q, K], whose rows differ only in their time.
+
+    Only the earliest and the latest are searched for, and the few keys between them are counted.
+    """
+    times, order = (wanted[:, 0] % (1 << TIME_BITS)).sort()
+    first, last = torch.searchsorted(keys, wanted[order[[0, -1]]])
+    counts = last - first
+    if int(counts.sum()) > wanted.numel() // 2:
+        return torch.searchsorted(keys, wanted)
+    column = torch.repeat_interleave(counts)
+    between = torch.arange(len(column), device=keys.device) + (last - counts.cumsum(0))[column]
+    row = torch.searchsorted(times, keys[between] % (1 << TIME_BITS), right=True)
+    steps = torch.bincount(row * len(first) + column, minlength=wanted.numel()).view_as(wanted)
+    steps[0] += first
+    return steps.cumsum_(0).index_select(0, order.argsort())
+
+
 def _spread(neighbour: Tensor, shared: Tensor, items: Tensor | slice, size: int) -> Tensor:
     """[G, D, K] the value in `shared` [G, D, n] of each of `items` that is a `neighbour`, else 0.
 
@@ -199,8 +218,8 @@ def _spread(neighbour: Tensor, shared: Tensor, items: Tensor | slice, size: int)
     else:
         count = items.shape[1]
         column, place = _columns(items, neighbour.flatten(1), size)
-    empty = shared.new_zeros(*shared.shape[:2], count + 1)  # the last column takes all other items
-    table = torch.scatter_add(empty, 2, column.view_as(shared), shared)
+    table = shared.new_zeros(*shared.shape[:2], count + 1)  # the last column takes all other items
+    table.scatter_add_(2, column.view_as(shared), shared)
     if isinstance(items, slice):
         return table[..., :count]
     return table.gather(2, place.unsqueeze(1).expand(-1, table.shape[1], -1))
@@ -210,9 +229,10 @@ def _columns(items: Tensor, wanted: Tensor, size: int) -> tuple[Tensor, Tensor]:
     """A column for each distinct one of `items` [G, K]: that of `wanted` (or K), and their own."""
     count = items.shape[1]
     if size <= 4 * wanted.shape[1]:  # a table of the catalogue is quicker than so many searches
-        numbers = torch.arange(count, device=items.device).expand_as(items)
-        table = items.new_full((len(items), size), count).scatter_reduce_(1, items, numbers, "amin")
-        return table.gather(1, wanted), table.gather(1, items)
+        numbers = torch.arange(count, dtype=torch.int32, device=items.device).expand_as(items)
+        table = numbers.new_full((len(items), size), count)
+        table.scatter_reduce_(1, items, numbers, "amin")
+        return table.gather(1, wanted).long(), table.gather(1, items).long()
     ordered = items.sort(1).values
     column = torch.searchsorted(ordered, wanted)
     found = ordered.gather(1, column.clamp(max=count - 1)) == wanted

@@ -148,7 +148,8 @@ class Discovery(nn.Module):
             outings = outings * others.unsqueeze(1)
             yield from (outings[:, 0].add(1).log_(), outings[:, 1:].sum(1).add_(1).log_())
         if used["trends"] and crowd.has_trends:
-            trends = crowd.trends_before(recent.now.select(slots), items.index_select(0, group))
+            among = items[0] if isinstance(asked.items, slice) else items.index_select(0, group)
+            trends = crowd.trends_before(recent.now.select(slots), among)
             yield from (count.mul_(3).add_(1).log_() for count in trends.visits)
             yield trends.fit * 2
         elif used["trends"]:

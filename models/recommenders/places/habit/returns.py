@@ -63,18 +63,19 @@ class Returns(nn.Module):
     ) -> Tensor:
         """[Q, D] the score of each of the window's distinct items, or `ABSENT` if not yet seen."""
         weights = self.kernels(state).view(len(slots), -1, len(measure_names(self.parts)))
-        sums, last_visit = self._attend(recent, slots, weights, seen.visits.shape[1])
+        sums, last_visit, row = self._attend(recent, slots, weights, seen.visits.shape[1])
         cells = Cells.of(seen.visits > 0, "habit")
         query, number = cells.axes
         cell = query * seen.visits.shape[1] + number
-        totals = sums.sum(2).T.index_select(1, query)
-        sums = sums.transpose(0, 1).flatten(1).index_select(1, cell)
+        attended = row[query] * sums.shape[2] + number
+        totals = sums.sum(2).index_select(1, row[query])
+        sums = sums.flatten(1).index_select(1, attended)
         learnt = torch.cat([(10 * sums + 1).log() / 2, 3 * sums / (totals + 0.1)])
         item = recent.distinct.flatten()[
             slots[query] // recent.length * len(seen.visits[0]) + number
         ]
         facts = [
-            *last_visit.transpose(0, 1).flatten(1).index_select(1, cell),
+            *last_visit.flatten(1).index_select(1, attended),
             seen.visits.flatten()[cell].log1p_(),
             seen.recent.flatten()[cell].log1p_(),
             (item == recent.batch.item.flatten()[slots][query]).float(),
@@ -111,8 +112,8 @@ class Returns(nn.Module):
 
     def _attend(
         self, recent: Recent, slots: Tensor, weights: Tensor, distinct: int
-    ) -> tuple[Tensor, Tensor]:
-        """Each item's summed weights [Q, H, D], and some facts about it [Q, ·, D].
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Each item's summed weights [H, Q, D], some facts about it [·, Q, D], and each slot's row.
 
         The facts are measures of its last visit, and the `log steps` of its first.
         A CPU takes the slots in blocks that stay in its cache, each with memories of like length.
@@ -135,7 +136,9 @@ class Returns(nn.Module):
             of_last = measures.flatten(1).gather(1, cells).view(len(bins), -1, distinct + 1)
             first = torch.zeros_like(of_last[:, 0]).scatter_reduce_(1, bins, measures[:, 1], "amax")
             last_visits.append(torch.cat([of_last, first.unsqueeze(1)], 1))
-        back = order.argsort()
-        return tuple(
-            torch.cat(each).index_select(0, back)[..., :-1] for each in (sums, last_visits)
-        )  # type: ignore[return-value]
+        return _joined(sums), _joined(last_visits), order.argsort()
+
+
+def _joined(blocks: list[Tensor]) -> Tensor:
+    """[C, Q, D] from blocks [q, C, D + 1], whose last column has taken the padding."""
+    return torch.cat([block[..., :-1].transpose(0, 1) for block in blocks], 1)

@@ -25,6 +25,7 @@ from .state import State
 
 # The share of the returns at which the new items are scored in training. See `sampled_softmax`.
 _CHECKED_RETURNS = 0.1
+_NEGLIGIBLE = 40.0
 _ENTRIES_AT_ONCE = 256
 _BY_VECTOR = 512  # items that the Transformer adds to a shortlist
 
@@ -224,7 +225,8 @@ class HabitScorer(Scorer):
         competes = (distinct >= targets.among.start) & (distinct < targets.among.stop)
         own = reading.own.where(competes, ABSENT)
         hit = own.where(distinct == targets.item.flatten()[real, None], ABSENT).amax(1)
-        returned, all_own = hit > ABSENT, own.logsumexp(1)
+        floor = own.detach().amax(1, keepdim=True) - _NEGLIGIBLE  # a CPU's exp is slow below it
+        returned, all_own = hit > ABSENT, own.clamp(min=floor).logsumexp(1)
         total = ((all_own - hit) * (returned & mask)).sum()
 
         chance = torch.where(returned, _CHECKED_RETURNS, 1.0)

@@ -57,7 +57,7 @@ class SingleDiscovery:
             yield items.popularity
         if here is not None:
             squares = squared_km(here, items.points)
-            yield from (np.log(squares / km**2 + 1, dtype=np.float32) / 4 for km in LAST_KM)
+            yield np.concatenate([np.log(squares / km**2 + 1) / 4 for km in LAST_KM])
             yield own["haunts"]
         if self.used["neighbours"]:
             yield own["neighbours"] * (1 - earlier[:, :-1])
