@@ -12,6 +12,7 @@ import sys
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import cycle, takewhile
+from math import nan
 from pathlib import Path
 from statistics import mean, median
 from tempfile import TemporaryDirectory
@@ -64,10 +65,12 @@ def requests_of(folder: Path) -> list[dict]:
     ]
 
 
+def list_request(request: dict) -> bytes:
+    return get(f"{LISTS}?{urlencode({'user': request['user'], 'at': request['at'], 'k': K})}")
+
+
 def over_http(server: Server, requests: list[dict], seconds: float) -> None:
-    plain = [
-        get(f"{LISTS}?{urlencode({'user': r['user'], 'at': r['at'], 'k': K})}") for r in requests
-    ]
+    plain = list(map(list_request, requests))
     for clients in (1, CLIENTS):
         who = f"{clients} client{'s' * (clients > 1)}"
         show(f"A list, {who}", *load(server, plain, clients, seconds).cells())
@@ -79,6 +82,21 @@ def over_http(server: Server, requests: list[dict], seconds: float) -> None:
         )
         filtered = [get(f"{LISTS}?{urlencode(query)}") for query in queries]
         show("A list within 2 km, 1 client", *load(server, filtered, 1, seconds / 2).cells())
+
+
+def event_request(request: dict) -> bytes:
+    time = request["at"] - 1
+    visit = {"user_id": request["user"], "item_id": request["item"], "timestamp": time}
+    return post("/v1/data/events", {"events": [visit]})
+
+
+def with_events(server: Server, requests: list[dict], seconds: float) -> None:
+    """A list that follows a new event of its user can use nothing that was kept of them."""
+    in_turn = [each for r in requests for each in (event_request(r), list_request(r))]
+    both = load(server, in_turn, 1, seconds, warm_up=False)
+    for first, name in enumerate(["Storing an event, 1 client", "A list after a new event"]):
+        theirs = both.seconds[first::2]
+        show(name, *Timings(theirs, both.errors, sum(theirs), nan).cells())
 
 
 def timed(call: Callable[[dict], object], requests: list[dict], seconds: float) -> Timings:
@@ -154,11 +172,7 @@ def measure(title: str, folder: Path, given: argparse.Namespace) -> None:
         with httpx2.Client(base_url=f"http://127.0.0.1:{server.port}", trust_env=False) as client:
             queries = ({"user": r["user"], "at": r["at"], "k": K} for r in requests[:COMPARED])
             lists = [client.get(LISTS, params=query).json()["items"] for query in queries]
-        visits = (
-            {"user_id": r["user"], "item_id": r["item"], "timestamp": r["at"]} for r in requests
-        )
-        events = [post("/v1/data/events", {"events": [visit]}) for visit in visits]
-        show("Storing an event, 1 client", *load(server, events, 1, given.seconds / 4).cells())
+        with_events(server, requests, given.seconds)
         peak = server.peak_gb()
     exact = alone(in_python, folder, requests, given.seconds)
     if given.rectools:

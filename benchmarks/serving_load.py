@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import cycle
+from math import isnan
 from pathlib import Path
 from time import perf_counter
 
@@ -63,7 +64,7 @@ class Timings:
             f"{median:.2f}",
             f"{p99:.2f}",
             f"{count / self.elapsed:,.0f}",
-            f"{cost:.2f}",
+            "" if isnan(cost) else f"{cost:.2f}",
             f"{count:,}",
             str(self.errors),
         ]
@@ -112,8 +113,10 @@ def post(path: str, content: object) -> bytes:
     return f"POST {path} HTTP/1.1\r\n{head}\r\n\r\n{body}".encode()
 
 
-def load(server: Server, requests: Sequence[bytes], clients: int, seconds: float) -> Timings:
-    """Keep `clients` connections busy, after a tenth as long that is not counted."""
+def load(
+    server: Server, requests: Sequence[bytes], clients: int, seconds: float, *, warm_up: bool = True
+) -> Timings:
+    """Keep `clients` connections busy. A `warm_up` takes a tenth as long, and is not counted."""
 
     async def run(seconds: float) -> Timings:
         timings, loop = Timings(), asyncio.get_running_loop()
@@ -132,5 +135,6 @@ def load(server: Server, requests: Sequence[bytes], clients: int, seconds: float
         return timings
 
     queue = cycle(requests)
-    uvloop.run(run(seconds / 10))
+    if warm_up:
+        uvloop.run(run(seconds / 10))
     return uvloop.run(run(seconds))

@@ -30,7 +30,8 @@ class Work:
 
     def __str__(self) -> str:
         what = {"prepare_data": "data", "write_report": "report"}.get(self.job, self.experiment)
-        return f"{self.dataset}: {what}"
+        later_seed = f", seed {self.seeds[0]}" if len(self.seeds) == 1 and self.seeds[0] else ""
+        return f"{self.dataset}: {what}{later_seed}"
 
 
 def data_work(dataset: Dataset) -> Work | None:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import torch
 import uvicorn
+from threadpoolctl import threadpool_limits
 
 from ..assets import Workspace
 from ..assets.serving import champion
@@ -49,6 +50,7 @@ def run_server(
     with _bound(host, port) as listener:
         if "OMP_NUM_THREADS" not in os.environ:
             torch.set_num_threads(1)  # a request is too small to be worth waking others for
+            threadpool_limits(1, "blas")
         gc.freeze()  # or every full collection would walk through all that has been imported
         config = uvicorn.Config(
             create_app(origins, token),

@@ -43,7 +43,8 @@ class ProgressBars(Observer):
         self.running[work] = self.bars.add_task(str(work), total=None), monotonic()
 
     def epoch(self, work: Work, seed: int, recipe: Recipe, epoch: EpochLog) -> None:
-        text, most = f"{work}, seed {seed}, {epoch}", recipe.training.epochs
+        name, most = f"{work.dataset}: {work.experiment}", recipe.training.epochs
+        text = f"{name}, seed {seed}, {epoch}"
         self.bars.update(self.running[work][0], description=text, completed=epoch.epoch, total=most)
         if self.bars.disable and epoch.epoch % 10 == 0:
             say(text)

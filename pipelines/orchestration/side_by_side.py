@@ -15,6 +15,7 @@ from multiprocessing import get_context, parent_process
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from threading import Thread
+from time import monotonic
 from typing import Any, Literal
 
 import dagster as dg
@@ -29,10 +30,9 @@ from .executing import execute
 from .partitions import add_partitions
 
 _LEAVING_SECONDS = 5  # for a process to note Ctrl-C in its run's history
-_LOST = "Its process was killed, perhaps for lack of memory. Run it again with --jobs 1."
 
 # What a process sends back. `finished` comes with why the work failed, or None.
-_Message = tuple[Literal["epoch", "warning", "error", "finished"], Any]
+_Message = tuple[Literal["ready", "epoch", "warning", "finished"], Any]
 
 
 @dataclass
@@ -40,6 +40,13 @@ class _Process:
     process: BaseProcess
     pipe: Connection
     work: Work | None = None
+    is_ready: bool = False
+
+    def send_work(self) -> None:
+        """Not before it is ready: until then it ignores Ctrl-C, and must not begin anything."""
+        if self.is_ready:
+            with suppress(OSError):  # it has died, as reading from it will show
+                self.pipe.send(self.work)
 
 
 def execute_side_by_side(
@@ -62,8 +69,7 @@ def execute_side_by_side(
             while waiting and (idle := _idle(processes, jobs, options)):
                 idle.work = waiting.popleft()
                 on_start(idle.work)
-                with suppress(OSError):  # it has died, as reading from it will show
-                    idle.pipe.send(idle.work)
+                idle.send_work()
             ready = wait([each.pipe for each in processes if each.work])
             for each in [each for each in processes if each.pipe in ready]:
                 work = each.work
@@ -71,15 +77,17 @@ def execute_side_by_side(
                 try:
                     kind, content = each.pipe.recv()
                 except (EOFError, OSError):
-                    processes.remove(each)
+                    each.process.join(_LEAVING_SECONDS)
                     _end([each])
-                    kind, content = "finished", _LOST
-                if kind == "epoch":
+                    processes.remove(each)
+                    kind, content = "finished", _why_lost(each.process.exitcode)
+                if kind == "ready":
+                    each.is_ready = True
+                    each.send_work()
+                elif kind == "epoch":
                     on_epoch(work, *content)
                 elif kind == "warning":
                     warnings.warn(content, RuntimeWarning, stacklevel=2)
-                elif kind == "error":
-                    raise NextstopError(content)
                 else:
                     each.work = None
                     yield work, content
@@ -115,12 +123,26 @@ def _ignoring_ctrl_c() -> Iterator[None]:
 
 
 def _end(processes: list[_Process]) -> None:
-    for each in processes:
-        each.pipe.close()
-    for each in processes:
-        each.process.join(_LEAVING_SECONDS)
-        each.process.kill()
-        each.process.join()
+    deadline = monotonic() + _LEAVING_SECONDS
+    try:
+        for each in processes:
+            each.pipe.close()
+        for each in processes:
+            each.process.join(max(deadline - monotonic(), 0) * each.is_ready)
+    finally:  # also after a second Ctrl-C
+        for each in processes:
+            each.process.kill()
+        for each in processes:
+            each.process.join()
+
+
+def _why_lost(exit_code: int | None) -> str:
+    if exit_code == -9:
+        return "Its process was killed, perhaps for lack of memory. Run it again with --jobs 1."
+    return (
+        "Its process ended without finishing it, and any cause is on standard error. Run it again "
+        "with --jobs 1."
+    )
 
 
 def _serve(pipe: Connection, threads: int, options: dict[str, Any]) -> None:
@@ -139,13 +161,14 @@ def _serve(pipe: Connection, threads: int, options: dict[str, Any]) -> None:
     warnings.showwarning = lambda message, *_, **__: tell(("warning", str(message)))
     with suppress(EOFError, ConnectionError, KeyboardInterrupt):
         signal.signal(signal.SIGINT, signal.default_int_handler)
+        tell(("ready", None))
         while True:
             work = pipe.recv()
             try:
                 with open_instance(Workspace.open(options["home"])) as instance:
                     tell(("finished", execute(work, instance, on_epoch, **options)))
             except (NextstopError, OSError) as error:
-                tell(("error", str(error)))
+                tell(("finished", str(error)))
     os._exit(0)  # unloading torch and Dagster would take seconds
 
 

@@ -5,6 +5,7 @@ import signal
 import subprocess
 from multiprocessing import active_children
 from pathlib import Path
+from time import sleep
 
 import pytest
 import torch
@@ -16,6 +17,7 @@ from nextstop.assets.stages import TRAINED_MODEL
 from nextstop.pipelines import Observer, Request, run
 from nextstop.pipelines.commands import sharing
 from nextstop.pipelines.history.instance import open_instance
+from nextstop.pipelines.plan import by_seed, experiment_work
 
 ENDLESS = "tiny@epochs=100000@patience=0"
 
@@ -53,6 +55,12 @@ def test_one_core_or_a_large_dataset_gets_one_process(town, monkeypatch, request
     request.getfixturevalue("eight_threads")
     monkeypatch.setattr(sharing, "_MOST_EVENTS", 10)
     assert sharing.usual_jobs(town.dataset, experiments, "cpu") == 1
+
+
+def test_the_seeds_of_an_experiment_can_be_told_apart(town):
+    experiments, _ = Request(["tiny"], seeds=2).resolve(town.dataset)
+    names = [str(experiment_work(town.dataset, each)) for each in by_seed(experiments)]
+    assert names == ["town: tiny", "town: tiny, seed 1"]
 
 
 def test_fewer_than_one_job_is_refused(town, nextstop):
@@ -94,7 +102,7 @@ def test_the_weights_are_those_of_one_process_and_a_killed_one_stops_no_other(
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("stop", ["Ctrl-C at once", "Ctrl-C", "SIGKILL"])
+@pytest.mark.parametrize("stop", ["Ctrl-C at once", "Ctrl-C twice", "Ctrl-C", "SIGKILL"])
 def test_no_process_outlives_the_command(town, stop):
     command = [*NEXTSTOP, "run", "-e", ENDLESS, "--seeds", "2", "--jobs", "2"]
     with running(command, stderr=subprocess.PIPE, text=True) as process:
@@ -105,7 +113,9 @@ def test_no_process_outlives_the_command(town, stop):
         if stop == "SIGKILL":
             process.kill()
         else:
-            os.killpg(process.pid, signal.SIGINT)
+            for _ in range(1 + (stop == "Ctrl-C twice")):
+                os.killpg(process.pid, signal.SIGINT)
+                sleep(0.2)
         errors = process.communicate(timeout=20)[1]  # it ends once no process holds that pipe
         assert "Traceback" not in errors and process.returncode != 0
     if stop == "Ctrl-C":

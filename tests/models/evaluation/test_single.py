@@ -11,7 +11,9 @@ from nextstop.models import NextstopError, Query, SettingError, Timeline, best_i
 from nextstop.models.data import Clock, SingleQuery
 from nextstop.models.evaluation import SingleLists
 from nextstop.models.evaluation.single import _largest
+from nextstop.models.recommenders.places.habit.model import Habit
 from nextstop.models.recommenders.places.habit.single import discovery, ranker
+from nextstop.models.scoring import Shifted
 
 SWITCHES = ["visits", "transitions", "clock", "rhythm", "distance", "popularity", "categories"]
 SETTINGS = [{}, {"memory": 5}, {"memory": 1}, {"blend": 0.5}, {"neighbours": 0}, {"trends": False}]
@@ -94,7 +96,8 @@ def test_they_agree_on_a_model_that_reads_both_domains():
 
 
 @pytest.mark.parametrize(
-    "asked", ["untold", "too early", "after training", "position", "candidates", "new only"]
+    "asked",
+    ["untold", "too early", "after training", "far ahead", "position", "candidates", "new only"],
 )
 @pytest.mark.parametrize("items_at_once", [17, 40])
 def test_they_agree_whatever_is_known_of_the_request(asked, items_at_once, monkeypatch):
@@ -106,6 +109,7 @@ def test_they_agree_whatever_is_known_of_the_request(asked, items_at_once, monke
         "untold": {"time": None},
         "too early": {"time": log.time - 10**6},
         "after training": {"time": log.time.max() + random.integers(-9, 10**5, count) ** 2 // 999},
+        "far ahead": {"time": log.time + 6 * 10**9},
         "position": {"position": random.normal([40.7, -74.0], 0.03, (count, 2))},
         "candidates": {"candidates": random.random((count, 40)) < 0.08},
         "new only": {"new_only": True},
@@ -161,6 +165,12 @@ def test_a_model_without_such_a_way_says_so():
     log = make_log([[0, 1, 2]])
     for config in (small("sasrec"), small("habit-now-transformer")):
         assert SingleLists.of(config.build(log.catalogue)) is None
+
+    class Changed(Habit):
+        def encode(self, batch):
+            return Shifted(super().encode(batch), torch.tensor(1.0))
+
+    assert SingleLists.of(Changed(small("habit"), log.catalogue)) is None
 
 
 def test_a_bad_length_and_a_score_that_is_no_number_are_refused():

@@ -161,13 +161,13 @@ class Crowd(nn.Module):
         entry = search(self.keys, keys).sub_(1).flatten()
         found = self.keys.index_select(0, entry).view_as(keys)
         known = ((found >> TIME_BITS) == items).float()
-        hours = keys.sub_(found).float().div_(HOUR)
+        seconds = keys.sub_(found)
         columns = [each.index_select(0, entry).view_as(keys).mul_(known) for each in self.trends]
         # The slowest count stops fading when the training rows end: it is still the best guide.
-        since_end = (now.seconds - self.last_time).clamp_(min=0)[:, None] / HOUR
-        ages = [hours] * (len(TREND_HOURS) - 1) + [hours - since_end]
+        since_end = (now.seconds - self.last_time).clamp_(min=0)[:, None]
+        ages = [seconds.float()] * (len(TREND_HOURS) - 1) + [seconds.sub_(since_end).float()]
         visits = [
-            (age / -span).clamp_(-30, 0).exp_().mul_(count)
+            (age / (-span * HOUR)).clamp_(-30, 0).exp_().mul_(count)
             for age, span, count in zip(ages, TREND_HOURS, columns, strict=False)
         ]
         angle = now.angle[:, None]

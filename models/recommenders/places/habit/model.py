@@ -73,7 +73,7 @@ class Habit(Learner):
         return HabitScorer(heads, recent, dot, self.timed, self.config.blend)
 
     def single_reader(self) -> SingleReader | None:
-        if self.sequence:
+        if self.sequence or type(self).encode is not Habit.encode:  # as a subclass may score
             return None
         heads, config = Heads(self.crowd, self.state, self.returns, self.discovery), self.config
         return HabitReader(
