@@ -9,12 +9,12 @@ import signal
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from multiprocessing import get_context, parent_process
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
-from threading import Thread
+from threading import Thread, current_thread, main_thread
 from time import monotonic
 from typing import Any, Literal
 
@@ -64,7 +64,15 @@ def execute_side_by_side(
     """
     add_partitions(instance, [w.dataset for w in works], [str(w.experiment) for w in works])
     waiting, processes = deque(works), list[_Process]()
-    try:
+
+    def pass_on(*_: object) -> None:
+        """Ctrl-C reaches every process by itself, but SIGTERM is sent to this one alone."""
+        for each in processes:
+            each.process.terminate()
+        raise KeyboardInterrupt
+
+    with _handling(signal.SIGTERM, pass_on), ExitStack() as leaving:
+        leaving.callback(_end, processes)
         while waiting or any(each.work for each in processes):
             while waiting and (idle := _idle(processes, jobs, options)):
                 idle.work = waiting.popleft()
@@ -91,8 +99,6 @@ def execute_side_by_side(
                 else:
                     each.work = None
                     yield work, content
-    finally:
-        _end(processes)
 
 
 def _idle(processes: list[_Process], jobs: int, options: dict[str, Any]) -> _Process | None:
@@ -102,24 +108,19 @@ def _idle(processes: list[_Process], jobs: int, options: dict[str, Any]) -> _Pro
         context = get_context("spawn")
         ours, theirs = context.Pipe()
         process = context.Process(target=_serve, args=(theirs, torch.get_num_threads(), options))
-        with theirs, _ignoring_ctrl_c():
+        # It inherits this, or Ctrl-C during its imports would print a stack trace.
+        with theirs, _handling(signal.SIGINT, signal.SIG_IGN):
             process.start()
         processes.append(idle := _Process(process, ours))
     return idle
 
 
 @contextmanager
-def _ignoring_ctrl_c() -> Iterator[None]:
-    """A new process inherits this, or Ctrl-C during its imports would print a stack trace."""
-    try:
-        before = signal.signal(signal.SIGINT, signal.SIG_IGN)
-    except ValueError:  # only the main thread may do so
+def _handling(number: int, handler: Callable[..., None] | signal.Handlers) -> Iterator[None]:
+    with ExitStack() as leaving:
+        if current_thread() is main_thread():  # no other may handle signals
+            leaving.callback(signal.signal, number, signal.signal(number, handler))
         yield
-        return
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, before)
 
 
 def _end(processes: list[_Process]) -> None:

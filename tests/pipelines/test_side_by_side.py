@@ -102,22 +102,24 @@ def test_the_weights_are_those_of_one_process_and_a_killed_one_stops_no_other(
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("stop", ["Ctrl-C at once", "Ctrl-C twice", "Ctrl-C", "SIGKILL"])
+@pytest.mark.parametrize("stop", ["Ctrl-C at once", "Ctrl-C twice", "Ctrl-C", "SIGTERM", "SIGKILL"])
 def test_no_process_outlives_the_command(town, stop):
     command = [*NEXTSTOP, "run", "-e", ENDLESS, "--seeds", "2", "--jobs", "2"]
+    if stop == "SIGTERM":  # a script's background job ignores Ctrl-C, and Dagster copies that
+        command = ["sh", "-c", 'trap "" INT; exec "$@"', "sh", *command]
     with running(command, stderr=subprocess.PIPE, text=True) as process:
         children = Path(f"/proc/{process.pid}/task/{process.pid}/children")
         wait_for(lambda: len(children.read_text().split()) == 3)  # one is multiprocessing's own
         for seed in () if stop == "Ctrl-C at once" else (0, 1):
             next(line for line in process.stderr if f"seed {seed}" in line)
-        if stop == "SIGKILL":
-            process.kill()
+        if stop.startswith("SIG"):
+            process.send_signal(getattr(signal, stop))
         else:
             for _ in range(1 + (stop == "Ctrl-C twice")):
                 os.killpg(process.pid, signal.SIGINT)
                 sleep(0.2)
         errors = process.communicate(timeout=20)[1]  # it ends once no process holds that pipe
         assert "Traceback" not in errors and process.returncode != 0
-    if stop == "Ctrl-C":
+    if stop in ("Ctrl-C", "SIGTERM"):
         runs = open_instance(town.workspace).get_runs()
         assert sum("nextstop/interrupted" in each.tags for each in runs) == 2
