@@ -115,7 +115,8 @@ def test_every_model_trains_with_every_sampler(variant, name):
     model, sampler = small(variant), SAMPLERS[name]()
     loss, sources = "softmax" if name == "full" else "bce", sources_for(model, sampler)
     first = {"warmup_epochs": int(sampler.guided), "pretrain_epochs": int(sources > 0)}
-    training = Training(epochs=3, min_steps=2, learning_rate=0.01, **first)
+    rate = model.training_defaults.get("learning_rate", 0.01)  # habit's first steps overshoot that
+    training = Training(epochs=3, min_steps=2, learning_rate=rate, **first)
     if sampler.reads_vectors and not model.has_vectors:
         with pytest.raises(SettingError, match="needs dot-product scores"):
             Recipe(model, sampler, loss, training)
