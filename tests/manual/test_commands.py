@@ -24,6 +24,7 @@ from nextstop.models.training.trainer import _Loop
 WITH_COMMANDS = [
     p for p in PAGES if blocks(p, "sh") + blocks(p, "python") and p.stem != "extending"
 ]
+LONGEST = ("results", "cold-start")
 BEFORE = {"recommending": "nextstop run nyc -e habit"}
 NOT_OURS = ("make", "export", "python -m venv", "python benchmarks/", "rectools/", "recbole/")
 NOT_OURS += ("curl",)
@@ -57,7 +58,11 @@ def _joined(text):
             pending = ""
 
 
-@pytest.mark.parametrize("page", WITH_COMMANDS, ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page",
+    [pytest.param(p, marks=[pytest.mark.slow] * (p.stem in LONGEST)) for p in WITH_COMMANDS],
+    ids=lambda page: page.name,
+)
 def test_the_pages_commands_succeed(page, hurried, nextstop, monkeypatch, request):
     if page.name != "README.md":
         request.getfixturevalue("history_in_memory")
