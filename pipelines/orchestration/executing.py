@@ -74,15 +74,16 @@ def execute_together(
     (context := get_context("forkserver")).set_forkserver_preload([__name__])
     with ProcessPoolExecutor(_RUNS_AT_ONCE, context) as pool:
         try:
-            sent = {pool.submit(_execute_apart, work, options): work for work in works}
+            sent = {pool.submit(execute_apart, work, None, options): work for work in works}
             yield from ((sent[done], done.result()) for done in as_completed(sent))
         finally:
             pool.shutdown(cancel_futures=True)
 
 
-def _execute_apart(work: Work, options: dict[str, Any]) -> str | None:
+def execute_apart(work: Work, on_epoch: OnEpoch | None, options: dict[str, Any]) -> str | None:
+    """`execute`, in a process that has no instance of its own yet."""
     with open_instance(Workspace.open(options["home"])) as instance:
-        return execute(work, instance, None, **options)
+        return execute(work, instance, on_epoch, **options)
 
 
 def record_failed_checks(instance: dg.DagsterInstance, outcomes: dict[Key, list[Outcome]]) -> None:

@@ -21,12 +21,10 @@ from typing import Any, Literal
 import dagster as dg
 import torch
 
-from ...assets import Workspace
 from ...assets.store import Key
 from ...models import EpochLog, NextstopError, Recipe
-from ..history import open_instance
 from ..plan import Work
-from .executing import execute
+from .executing import execute_apart
 from .partitions import add_partitions
 
 _LEAVING_SECONDS = 5  # for a process to note Ctrl-C in its run's history
@@ -166,8 +164,7 @@ def _serve(pipe: Connection, threads: int, options: dict[str, Any]) -> None:
         while True:
             work = pipe.recv()
             try:
-                with open_instance(Workspace.open(options["home"])) as instance:
-                    tell(("finished", execute(work, instance, on_epoch, **options)))
+                tell(("finished", execute_apart(work, on_epoch, options)))
             except (NextstopError, OSError) as error:
                 tell(("finished", str(error)))
     os._exit(0)  # unloading torch and Dagster would take seconds
