@@ -11,6 +11,9 @@ from typing import IO, Any
 
 # Its input closes when this process is gone, even by SIGKILL. It then kills the group.
 _GUARD = 'trap "" HUP INT TERM; read -r group; read -r _; kill -s KILL -- "-$group"'
+# The child names itself to the guard before it becomes the command. Until then it holds the
+# guard's input open, so there is no moment at which the command runs unguarded.
+_REPORT_AND_START = 'echo $$ >&0 && exec "$@" </dev/null'
 _LEAVING_SECONDS = 10
 
 
@@ -22,9 +25,8 @@ def process_group(command: list[str], **options: Any) -> Iterator[subprocess.Pop
         ["/bin/sh", "-c", _GUARD], 0, stdin=subprocess.PIPE, stderr=quiet, start_new_session=True
     )
     with guard:
-        assert guard.stdin is not None
-        leader = subprocess.Popen(command, stdin=quiet, start_new_session=True, **options)
-        guard.stdin.write(b"%d\n" % leader.pid)
+        guarded = ["/bin/sh", "-c", _REPORT_AND_START, "sh", *command]
+        leader = subprocess.Popen(guarded, stdin=guard.stdin, start_new_session=True, **options)
         yield leader
     leader.wait()
     _await_end(leader)

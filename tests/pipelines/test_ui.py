@@ -25,6 +25,15 @@ from nextstop.pipelines.ui.processes import process_group
 with process_group(["sh", "-c", "sleep 600 & echo started; wait"]) as leader:
     leader.wait()
 """
+# Makes the parent stall as soon as the command has started, before it can do anything more.
+STALLING = """
+import subprocess, time
+class Popen(subprocess.Popen):
+    def __init__(self, command, *arguments, **options):
+        super().__init__(command, *arguments, **options)
+        time.sleep(600 * ("echo started" in command[-1]))
+subprocess.Popen = Popen
+"""
 
 
 def test_a_childs_errors_are_shown_until_it_is_asked_to_stop(capsys):
@@ -40,8 +49,9 @@ def test_a_childs_errors_are_shown_until_it_is_asked_to_stop(capsys):
     assert capsys.readouterr().err == "A real error\n"
 
 
-def test_a_killed_parent_takes_its_children_and_theirs_along():
-    with running([sys.executable, "-P", "-c", PARENT], stdout=subprocess.PIPE) as parent:
+@pytest.mark.parametrize("prelude", ["", STALLING], ids=["later", "at once"])
+def test_a_killed_parent_takes_its_children_and_theirs_along(prelude):
+    with running([sys.executable, "-P", "-c", prelude + PARENT], stdout=subprocess.PIPE) as parent:
         assert parent.stdout.readline() == b"started\n"
         parent.kill()
         # The pipe ends only once every process that has inherited it is gone.
