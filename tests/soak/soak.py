@@ -32,6 +32,7 @@ SIZE = "@width=8@feed_forward=8@window=16@min_steps=2@patience=0"
 EXPERIMENTS = [f"sasrec+srns{SIZE}@warmup_epochs=4@epochs=16", f"habit{SIZE}@epochs=8", "popular"]
 FAULTS = {"kill_run": 30, "kill_unpack": 10, "kill_ui": 10, "fill_disk": 15, "damage_file": 35}
 SIGNALS = (signal.SIGKILL, signal.SIGKILL, signal.SIGINT, signal.SIGTERM)
+SIDE_BY_SIDE = 0.25  # the share of the runs under a fault that have `--jobs 2`
 UI_SECONDS = 50  # long enough for its sensor to have started a run
 
 
@@ -72,7 +73,9 @@ class Soak:
             self.weights.append(weights(unbroken))
         self.town = new_town(disk / "work [1]", scratch)
         write_version(self.town, self.version)
-        self.succeed("run")
+        started = monotonic()
+        self.succeed("run", "--jobs", 2)
+        self.side_by_side_seconds = monotonic() - started
 
     def start(self, *arguments, town=None):
         return Command((town or self.town).workspace.root, self.scratch / "logs", *arguments)
@@ -100,18 +103,26 @@ class Soak:
         self.version = 1 - self.version
         write_version(self.town, self.version)
 
-    def moment(self, command, seconds=None):
+    def moment(self, command, seconds):
         """Wait for a random moment of its life. False if it has ended before."""
-        return not command.ends_within(self.random.uniform(0.05, seconds or self.run_seconds))
+        return not command.ends_within(self.random.uniform(0.05, seconds))
 
-    def kill(self, command, seconds=None):
+    def kill(self, command, seconds):
         if not self.moment(command, seconds):
             return False
         command.send(self.random.choice(SIGNALS))
         return True
 
+    def start_run(self):
+        """A run for a fault to hit, and about how long it takes."""
+        if self.random.random() < SIDE_BY_SIDE:
+            self.counts["run with --jobs 2", "started"] += 1
+            return self.start("run", "--jobs", 2), self.side_by_side_seconds
+        return self.start("run"), self.run_seconds
+
     def kill_run(self):
-        return self.kill(command := self.start("run")), command
+        command, seconds = self.start_run()
+        return self.kill(command, seconds), command
 
     def kill_unpack(self):
         command = self.start("unpack", self.scratch / f"pack-{self.version}")
@@ -121,7 +132,8 @@ class Soak:
         return self.kill(command := self.start("ui", "--port", free_port()), UI_SECONDS), command
 
     def fill_disk(self):
-        happened, filler = self.moment(command := self.start("run")), self.disk / "filler"
+        command, seconds = self.start_run()
+        happened, filler = self.moment(command, seconds), self.disk / "filler"
         with suppress(OSError), filler.open("wb", buffering=0) as file:
             while True:
                 file.write(bytes(1 << 20))
@@ -132,7 +144,8 @@ class Soak:
 
     def damage_file(self):
         """Any file that nextstop wrote, while a run is under way or just after it."""
-        self.moment(command := self.start("run"), 1.5 * self.run_seconds)
+        command, seconds = self.start_run()
+        self.moment(command, 1.5 * seconds)
         root = self.town.workspace.root
         places = {"store/**/*": 6, "store/**/current/*": 1, "store/**/*checkpoint*": 1}
         places |= {"reports/**/*": 0.3, "dagster/**/*.db": 1.5, "champions/**/*": 1}
