@@ -13,7 +13,7 @@ serve: install
 
 # Each core has a test process, so one with more threads would only wait for the others.
 test: install
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=auto --dist=worksteal
+	OMP_NUM_THREADS=1 POLARS_MAX_THREADS=1 $(BIN)/pytest --numprocesses=auto --dist=worksteal
 
 # Every model on a simulated GPU, a real UI, 50 kills of a server, and the soak test of 100 faults.
 test-slow: install

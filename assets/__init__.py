@@ -4,7 +4,7 @@ Only what `__all__` names is public. The folders' front doors are for the rest o
 """
 
 from .adding import Added, add_dataset
-from .report import Report
+from .report import PaperTable, Report, paper_table, save_charts
 from .serving import (
     Database,
     Recommender,
@@ -26,6 +26,7 @@ __all__ = [
     "Champion",
     "Cleaned",
     "Database",
+    "PaperTable",
     "Recommender",
     "Report",
     "Served",
@@ -35,9 +36,11 @@ __all__ = [
     "clean",
     "export",
     "load_recommender",
+    "paper_table",
     "promote",
     "recommend",
     "rollback",
+    "save_charts",
     "similar",
     "unpin",
 ]

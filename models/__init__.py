@@ -4,7 +4,7 @@ What `__all__` names is public. The folders inside this package are private.
 """
 
 from . import requirements  # noqa: F401 (first, since older versions fail on the imports below)
-from .core import NextstopError, SettingError, bounded
+from .core import Around, NextstopError, SettingError, Span, bounded
 from .data import UNKNOWN_USER, Batch, Catalogue, Log, Part, Query, Targets, Timeline
 from .evaluation import Lists, Metric, best_items, evaluate, reasons, similar_items, top_k
 from .recommenders import (
@@ -30,6 +30,7 @@ __all__ = [
     "MODELS",
     "SAMPLERS",
     "UNKNOWN_USER",
+    "Around",
     "Batch",
     "Catalogue",
     "ClosedForm",
@@ -59,6 +60,7 @@ __all__ = [
     "Sampler",
     "Scorer",
     "SettingError",
+    "Span",
     "Targets",
     "TimedConfig",
     "Timeline",

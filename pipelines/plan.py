@@ -7,8 +7,15 @@ from typing import Literal
 from ..assets.report import REPORT, is_published
 from ..assets.serving import CHAMPION
 from ..assets.settings import Experiment
-from ..assets.stages import DATA_STAGES, EXPERIMENT_STAGES, standings
+from ..assets.stages import (
+    RECOMMENDATIONS,
+    TUNED_SETTINGS,
+    data_stages,
+    experiment_stages,
+    standings,
+)
 from ..assets.store import Dataset, Stage, Task, digest
+from ..models.training import TRIALS_AT_ONCE
 
 JobName = Literal["prepare_data", "run_experiment", "write_report"]
 
@@ -28,7 +35,15 @@ class Work:
     experiment: str | None = None
     seeds: tuple[int, ...] = ()
 
+    @property
+    def is_search(self) -> bool:
+        """Whether it only runs trials. Its seed then tells it from the search's other workers."""
+        return self.assets == (TUNED_SETTINGS.name,)
+
     def __str__(self) -> str:
+        if self.is_search:
+            further = f", worker {self.seeds[0] + 1}" if self.seeds[0] else ""
+            return f"{self.dataset}: the trials of {self.experiment}{further}"
         what = {"prepare_data": "data", "write_report": "report"}.get(self.job, self.experiment)
         later_seed = f", seed {self.seeds[0]}" if len(self.seeds) == 1 and self.seeds[0] else ""
         return f"{self.dataset}: {what}{later_seed}"
@@ -36,27 +51,50 @@ class Work:
 
 def data_work(dataset: Dataset) -> Work | None:
     task = Task(dataset)
-    if not (stale := _stale(DATA_STAGES, [task])):
+    if not (stale := _stale(data_stages(task), [task])):
         return None
-    fingerprint = digest([stage.fingerprint(task) for stage in DATA_STAGES])
+    fingerprint = digest([stage.fingerprint(task) for stage in data_stages(task)])
     return Work("prepare_data", dataset.name, stale, fingerprint)
 
 
 def experiment_work(dataset: Dataset, experiment: Experiment) -> Work | None:
     tasks = [Task(dataset, experiment, seed) for seed in experiment.seeds]
-    tasks = [task for task in tasks if _stale(EXPERIMENT_STAGES, [task])]
-    if not (first := next(iter(_stale(EXPERIMENT_STAGES, tasks)), None)):
+    stages = experiment_stages(Task(dataset, experiment))
+    tasks = [task for task in tasks if _stale(stages, [task])]
+    if not (first := next(iter(_stale(stages, tasks)), None)):
         return None
     # Weights that are rebuilt may differ from the old ones, so all below them is looked at again.
-    names = tuple(stage.name for stage in EXPERIMENT_STAGES)
+    names = tuple(stage.name for stage in stages)
     return Work(
         "run_experiment",
         dataset.name,
         names[names.index(first) :],
-        digest([EXPERIMENT_STAGES[-1].fingerprint(task) for task in tasks]),
+        digest([RECOMMENDATIONS.fingerprint(task) for task in tasks]),
         experiment.name,
         tuple(task.seed for task in tasks),
     )
+
+
+def search_works(dataset: Dataset, experiments: Iterable[Experiment], workers: int) -> list[Work]:
+    """The stale searches, each for up to so many `workers`, who share its trials.
+
+    Every search has its first worker before any has a second.
+    """
+    tasks = (Task(dataset, each) for each in experiments if each.trials)
+    stale = [task for task in tasks if not TUNED_SETTINGS.fresh(task)]
+    return [
+        Work(
+            "run_experiment",
+            dataset.name,
+            (TUNED_SETTINGS.name,),
+            TUNED_SETTINGS.fingerprint(task),
+            task.experiment.name,
+            (worker,),
+        )
+        for worker in range(min(workers, TRIALS_AT_ONCE))
+        for task in stale
+        if task.experiment and worker < task.experiment.trials
+    ]
 
 
 def by_seed(experiments: Iterable[Experiment]) -> list[Experiment]:

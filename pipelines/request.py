@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from ..assets.settings import Experiment
+from ..assets.settings import MOST_TRIALS, Experiment, with_members
 from ..assets.stages import TRAINED_MODEL
 from ..assets.store import Dataset, StudyRun, Task, overridden
 from ..models import SettingError
@@ -25,6 +25,7 @@ class Request:
         overrides: Such as `epochs=40`, for every experiment that trains.
         seeds: How many, from 0. By default each experiment's own.
         retrain: Train them again even if they are fresh, as for a model that lacks its weights.
+        trials: Tune each experiment that has settings to tune, with this many trials.
     """
 
     experiments: Sequence[str] = ()
@@ -33,6 +34,7 @@ class Request:
     overrides: Sequence[str] = ()
     seeds: int | None = None
     retrain: bool = False
+    trials: int | None = None
 
     def __post_init__(self) -> None:
         if isinstance(self.overrides, Mapping):
@@ -41,25 +43,30 @@ class Request:
             object.__setattr__(self, name, listed(getattr(self, name)))
         if self.seeds is not None and not 1 <= self.seeds <= MAX_SEEDS:
             raise SettingError(f"--seeds must be between 1 and {MAX_SEEDS}, not {self.seeds}.")
+        if self.trials is not None and not 1 <= self.trials <= MOST_TRIALS:
+            raise SettingError(f"--trials must be between 1 and {MOST_TRIALS}, not {self.trials}.")
         if self.models and not self.study:
             raise SettingError("--model chooses a study's model. Add --study, or use -e.")
 
     def resolve(self, dataset: Dataset) -> tuple[list[Experiment], StudyRun | None]:
-        """The experiments, each with the seeds to run. One that cannot be served is refused."""
-        workspace, study = dataset.workspace, None
+        """The experiments, each with the seeds to run. One that cannot be served is refused.
+
+        A blend brings its members along.
+        """
+        study = None
         asked = (
             self.experiments
             if self.experiments or self.study
             else dataset.settings.experiment_names()
         )
-        names = [overridden(workspace, name, self.overrides) for name in asked]
+        names = [overridden(dataset, name, self.overrides, self.trials) for name in asked]
         if self.study:
-            study = StudyRun.of(workspace, self.study, self.models, self.overrides)
+            study = StudyRun.of(dataset, self.study, self.models, self.overrides, self.trials)
             names += [arm.experiment for arm in study.arms]
         experiments = [dataset.experiment(name) for name in dict.fromkeys(names)]
         if self.seeds:
             experiments = [replace(each, seeds=tuple(range(self.seeds))) for each in experiments]
-        return experiments, study
+        return with_members(experiments), study
 
 
 def ask_to_retrain(dataset: Dataset, experiments: list[Experiment]) -> None:

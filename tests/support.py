@@ -21,7 +21,7 @@ from nextstop.models import (
     Targets,
     Timeline,
 )
-from nextstop.models.recommenders.base.ways import GradientDescent
+from nextstop.models.recommenders.base.ways import GradientDescent, Mixing
 from nextstop.models.scoring.scorers import Vectors
 
 REAL_DATA = Path(os.environ.get("NEXTSTOP_TEST_DATA", Path(__file__).parents[2] / "shared/data"))
@@ -29,8 +29,9 @@ REAL_DATA = Path(os.environ.get("NEXTSTOP_TEST_DATA", Path(__file__).parents[2] 
 _SMALL = {"window": 12, "hidden": 16, "feed_forward": 16, "width": 16}
 _SMALL |= {"place_width": 16, "category_width": 8, "user_width": 8}
 
-# Every registered model, and the options that change an architecture.
-VARIANTS = {name: (name, {}) for name in MODELS} | {
+# Every registered model, and the options that change an architecture. A blend, which is nothing
+# without its members, has tests of its own.
+VARIANTS = {name: (name, {}) for name in MODELS if not isinstance(MODELS[name].way, Mixing)} | {
     "catdm-filter": ("catdm", {"filter": True, "radius_km": 50.0}),
     "habit-blend": ("habit", {"blend": 0.5, "memory": 7}),
     "habit-now-transformer": ("habit-now", {"transformer": True}),

@@ -97,11 +97,35 @@ _GETNEXT_SPLIT = {
     "split.method": "sessions",
 }
 
+_SNAP_CITATION = (
+    'Cho, Myers and Leskovec, "Friendship and Mobility: User Movement in Location-Based Social '
+    'Networks", KDD 2011.'
+)
+_MOVIELENS = Preset(
+    'Harper and Konstan, "The MovieLens Datasets: History and Context", ACM TiiS 2015.',
+    "For research. It may not be redistributed or used commercially without GroupLens's "
+    "permission; see the README in the archive.",
+    "https://files.grouplens.org/datasets/movielens/ml-1m.zip",
+    "md5:c4d9eecfca2ab87c1945afe126590906",
+    {"member": "*ratings.dat"},
+)
+# The protocol of HSTU's paper: every rating is an event, and each user's last two are held out.
+_LEAVE_ONE_OUT = {
+    "filter.core": 0,
+    "split.method": "leave-one-out",
+    "experiments": [
+        "popular",
+        "item-knn",
+        "sasrec+familiar@log_q=true@negatives=256",
+        "esasrec",
+        "hstu@negatives=256",
+    ],
+}
+
 
 def _snap(name: str, settings: dict[str, Any]) -> Preset:
     return Preset(
-        'Cho, Myers and Leskovec, "Friendship and Mobility: User Movement in Location-Based Social '
-        'Networks", KDD 2011.',
+        _SNAP_CITATION,
         "No open licence is stated. See its page at https://snap.stanford.edu/data.",
         f"https://snap.stanford.edu/data/loc-{name}_totalCheckins.txt.gz",
         settings={"bad_rows": "reject", **settings},
@@ -129,13 +153,16 @@ PRESETS = {
         "brightkite", {"filter.ignore_items": ["0" * 32, "ede07eeea22411dda0ef53e233ec57ca"]}
     ),
     "gowalla": _snap("gowalla", {}),
-    "movielens-1m": Preset(
-        'Harper and Konstan, "The MovieLens Datasets: History and Context", ACM TiiS 2015.',
-        "For research. It may not be redistributed or used commercially without GroupLens's "
-        "permission; see the README in the archive.",
-        "https://files.grouplens.org/datasets/movielens/ml-1m.zip",
-        "md5:c4d9eecfca2ab87c1945afe126590906",
-        {"member": "*ratings.dat"},
+    "movielens-1m": _MOVIELENS,
+    "movielens-1m-leave-one-out": replace(
+        _MOVIELENS, settings=_MOVIELENS.settings | _LEAVE_ONE_OUT
+    ),
+    "gowalla-lightgcn": Preset(
+        f'{_SNAP_CITATION} For the split: He et al., "LightGCN: Simplifying and Powering Graph '
+        'Convolution Network for Recommendation", SIGIR 2020.',
+        "No open licence is stated.",
+        # The published split has no validation part, so a small one is taken from training.
+        settings={"filter.core": 0, "split.method": "column", "split.ratios": [98, 2, 1]},
     ),
     "eidp-video": Preset(
         'Yuan et al., "Tenrec: A Large-scale Multipurpose Benchmark Dataset for Recommender '

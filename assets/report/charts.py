@@ -1,8 +1,9 @@
 """The report's charts. Each is a `data:` address, so the page needs no other file."""
 
 from base64 import b64encode
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from io import BytesIO
 from textwrap import fill
@@ -28,6 +29,7 @@ _STYLE: dict[Any, Any] = {
     "font.size": 9,
     "font.sans-serif": ["Inter", "Helvetica", "Arial", "DejaVu Sans"],
     "text.parse_math": False,  # names are text, whatever signs they hold
+    "pdf.fonttype": 42,  # TrueType, since many publishers refuse the default, Type 3
     "svg.fonttype": "none",
     "svg.hashsalt": "nextstop",
     "axes.spines.top": False,
@@ -42,6 +44,18 @@ _STYLE: dict[Any, Any] = {
     "legend.fontsize": 8.5,
 }
 
+_KEEP: ContextVar[Callable[[str, Figure], None] | None] = ContextVar("keep", default=None)
+
+
+@contextmanager
+def keeping(keep: Callable[[str, Figure], None]) -> Iterator[None]:
+    """Inside the block, `keep` is given the kind and the figure of each chart that is drawn."""
+    token = _KEEP.set(keep)
+    try:
+        yield
+    finally:
+        _KEEP.reset(token)
+
 
 @dataclass
 class _Chart:
@@ -50,7 +64,7 @@ class _Chart:
 
 
 @contextmanager
-def _chart(count: int, columns: int, height: float, **share: Any) -> Iterator[_Chart]:
+def _chart(name: str, count: int, columns: int, height: float, **share: Any) -> Iterator[_Chart]:
     """Yield `count` panels to draw in. The chart has its `address` once the block has ended."""
     rows = -(-count // columns)
     with matplotlib.rc_context(_STYLE):
@@ -60,6 +74,8 @@ def _chart(count: int, columns: int, height: float, **share: Any) -> Iterator[_C
             spare.set_visible(False)
         yield (chart := _Chart(panels[:count]))
         figure.savefig(svg := BytesIO(), format="svg", dpi=150, metadata={"Date": None})
+        if keep := _KEEP.get():
+            keep(name, figure)
     chart.address = f"data:image/svg+xml;base64,{b64encode(svg.getvalue()).decode()}"
 
 
@@ -69,7 +85,7 @@ def learning_curves(
     measure: str,
 ) -> str:
     """Plot validation by epoch, a panel for each group and its baselines. Dots mark kept epochs."""
-    with _chart(len(groups), min(len(groups), 2), 3.1, sharey=True) as chart:
+    with _chart("learning-curves", len(groups), min(len(groups), 2), 3.1, sharey=True) as chart:
         for panel, (title, lines) in zip(chart.panels, groups.items(), strict=True):
             for number, (label, entry) in enumerate(lines.items()):
                 _curves(panel, entry, label, number)
@@ -102,10 +118,32 @@ def _curves(panel: Axes, entry: Entry, label: str, number: int) -> None:
         )
 
 
+def searches(trials: Mapping[str, pl.DataFrame], measure: str) -> str:
+    """Plot each search's trials in their order, and the best so far."""
+    with _chart("searches", len(trials), min(len(trials), 3), 2.4) as chart:
+        for panel, (name, table) in zip(chart.panels, trials.items(), strict=True):
+            complete, pruned = (table.filter(state=state) for state in ("complete", "pruned"))
+            best = table.select(pl.when(state="complete").then("value").cum_max().forward_fill())
+            panel.step(
+                table["trial"], best, where="post", color=LINES[1], lw=1, label="best so far"
+            )
+            panel.scatter(complete["trial"], complete["value"], 16, LINES[0], label="complete")
+            panel.scatter(
+                pruned["trial"], pruned["value"], 16, "#8a94a3", marker="x", label="pruned"
+            )
+            panel.set(xlabel="trial", ylabel=f"validation {measure}")
+            panel.set_title(fill(name.replace("@", " @"), 44), fontsize=8.5)
+            panel.xaxis.set_major_locator(MaxNLocator(integer=True))
+        chart.panels[0].figure.legend(
+            *panel.get_legend_handles_labels(), loc="outside upper right", ncols=3
+        )
+    return chart.address
+
+
 def score_buckets(shares: Mapping[str, Floats]) -> str:
     """Stack five shares of scores by epoch for each experiment, the hardest at the bottom."""
     top = min(1.1 * max(table[:, 1:].sum(1).max() for table in shares.values()) + 0.01, 1)
-    with _chart(len(shares), 4, 1.75, sharey=True) as chart:
+    with _chart("negatives", len(shares), 4, 1.75, sharey=True) as chart:
         for panel, (name, table) in zip(chart.panels, shares.items(), strict=True):
             # Each epoch is a step, so that a single one shows too.
             edges, steps = np.arange(len(table) + 1), np.vstack([table, table[-1:]])
@@ -118,7 +156,7 @@ def score_buckets(shares: Mapping[str, Floats]) -> str:
 
 
 def curricula(epsilons: Mapping[str, Floats]) -> str:
-    with _chart(1, 1, 2.6) as chart:
+    with _chart("curricula", 1, 1, 2.6) as chart:
         panel = chart.panels[0]
         for number, (name, values) in enumerate(epsilons.items()):
             epochs = np.arange(len(values)) + 1
@@ -130,7 +168,7 @@ def curricula(epsilons: Mapping[str, Floats]) -> str:
 
 
 def first_events(recalls: Mapping[str, list[float]]) -> str:
-    with _chart(1, 1, 3.2) as chart:
+    with _chart("first-events", 1, 1, 3.2) as chart:
         panel = chart.panels[0]
         for number, (name, values) in enumerate(recalls.items()):
             panel.plot(values, marker="o", markersize=4, label=name, **_line(number))
@@ -142,7 +180,7 @@ def first_events(recalls: Mapping[str, list[float]]) -> str:
 def attention(maps: Mapping[str, Floats], sets: list[str], names: list[str]) -> str:
     """Draw one user's attention maps. Each row is an event, labelled with its behaviours."""
     ratios = [{"events": 3, "behaviours": 1}[kind] for kind in maps]
-    with _chart(len(maps), len(maps), 5, sharey=True, width_ratios=ratios) as chart:
+    with _chart("attention", len(maps), len(maps), 5, sharey=True, width_ratios=ratios) as chart:
         for panel, (kind, weights) in zip(chart.panels, maps.items(), strict=True):
             if kind == "events":  # against a row's even share, or the first rows would outshine all
                 ratio = weights * np.arange(1, len(sets) + 1)[:, None]
@@ -159,7 +197,7 @@ def attention(maps: Mapping[str, Floats], sets: list[str], names: list[str]) -> 
 
 
 def distances(table: pl.DataFrame) -> str:
-    with _chart(1, 1, 2.4) as chart:
+    with _chart("distances", 1, 1, 2.4) as chart:
         bars = chart.panels[0].bar(table["km"], table["share"], color=LINES[0], width=0.7)
         chart.panels[0].bar_label(bars, fmt="{:.1%}", padding=2)
         chart.panels[0].set(xlabel="km from the user's check-in before", yticks=[])
@@ -177,7 +215,7 @@ def map_of(places: pl.DataFrame) -> str:
         hub = places.sort(pl.sum("events").over(cell), "events", "item_id").row(-1, named=True)
         away = pl.max_horizontal((north - hub["latitude"]).abs(), (east - hub["longitude"]).abs())
         views["The busiest area"] = places.filter(away < _CITY_DEGREES / 2)
-    with _chart(len(views), len(views), 5.2 if len(views) == 1 else 4) as chart:
+    with _chart("map", len(views), len(views), 5.2 if len(views) == 1 else 4) as chart:
         for panel, (title, view) in zip(chart.panels, views.items(), strict=True):
             x, y, events = view.select(east, north, "events").to_numpy().T
             sizes = 3 + 90 * np.sqrt(events / events.max()) ** 1.5

@@ -121,7 +121,7 @@ class Comparison:
         self.entries, self.measure = {entry.name: entry for entry in entries}, measure
         self.means = {e.name: fmean(seeds) for e in entries if (seeds := e.measured(measure))}
         tested = [self.entries[name] for name in self.means]
-        self.users, self._samples = _resample(tested, measure.slices)
+        self.users, self._samples = _resample(tested, measure)
         valid = {e.name: fmean(seeds) for e in tested if (seeds := e.measured(measure, "valid"))}
         self.valid = valid
         self.boards = {
@@ -202,11 +202,11 @@ class Comparison:
         return row
 
 
-def _resample(entries: list[Entry], slices: tuple[str, ...]) -> tuple[int, dict[str, Floats]]:
+def _resample(entries: list[Entry], measure: Measure) -> tuple[int, dict[str, Floats]]:
     """Return the number of users, and each experiment's metric in each resample of them."""
     if not entries:
         return 0, {}
-    tables = [entry.user_gains().filter(pl.col("slice").is_in(slices)) for entry in entries]
+    tables = [entry.user_gains(measure) for entry in entries]
     gains = np.column_stack([table["gain"].to_numpy() for table in tables])
     user, side = (tables[0][name].rank("dense").to_numpy() - 1 for name in ("user_id", "slice"))
     sums = np.zeros((side.max() + 1, user.max() + 1, len(entries)))

@@ -5,19 +5,33 @@ from functools import cached_property
 from itertools import groupby
 from statistics import fmean
 
+import numpy as np
 import polars as pl
 
 from ...models import NextstopError, Recipe
 from ...models.data import Floats
-from ...models.evaluation import Measure
-from ..stages import EVALUATION, SOURCE_ENCODER, TARGET_ENCODER, TRAINED_MODEL, Standing, measured
+from ...models.evaluation import Measure, Ranked, criterion, terms
+from ..stages import (
+    EVALUATION,
+    SOURCE_ENCODER,
+    TARGET_ENCODER,
+    TRAINED_MODEL,
+    TUNED_SETTINGS,
+    Standing,
+    measured,
+    recipe_of,
+)
 from ..store import Result, Stage
 from .tracks import Track
 
 
 @dataclass(frozen=True)
 class Entry:
-    """One experiment's results. Each list has one element for each seed, the lowest first."""
+    """One experiment's results. Each list has one element for each seed, the lowest first.
+
+    Attributes:
+        recipe: If it is tuned, with the best settings of its `search`.
+    """
 
     name: str
     recipe: Recipe
@@ -26,6 +40,7 @@ class Entry:
     target_encoders: list[Result]
     trained: list[Result]
     evaluations: list[Result]
+    search: Result | None = None
 
     @property
     def title(self) -> str:
@@ -80,10 +95,34 @@ class Entry:
         """Each seed's mean over those of the measure's slices that have targets."""
         return measured(self._metrics, measure, part)
 
-    def user_gains(self) -> pl.DataFrame:
+    def knows_users(self, measure: Measure) -> bool:
+        """Whether it has stored enough for `user_gains`."""
+        return self._is_main(measure) or measure.slices == (self.headline,)
+
+    def user_gains(self, measure: Measure) -> pl.DataFrame:
         """For each `slice` and `user_id`, their test `terms` and those terms' summed `gain`."""
-        users = self.stacked("gains").group_by("slice", "user_id")
+        if self._is_main(measure):
+            table = self.stacked("gains").filter(pl.col("slice").is_in(measure.slices))
+        else:
+            table = pl.concat(self._gains_of_ranks(each, measure) for each in self.evaluations)
+        users = table.group_by("slice", "user_id")
         return users.agg(pl.mean("gain"), pl.first("terms")).sort("slice", "user_id")
+
+    def _is_main(self, measure: Measure) -> bool:
+        """Whether the evaluation has stored each user's gains in it."""
+        main = criterion(self.headline == "all", self.evaluations[0].facts["held_out"])
+        return measure[:2] == main[:2] and {*measure.slices} <= {*main.slices, self.headline}
+
+    def _gains_of_ranks(self, evaluation: Result, measure: Measure) -> pl.DataFrame:
+        ranks, unseen = evaluation.table("ranks"), self.headline != "all"
+        ranks = ranks.filter(~pl.col("is_repeat")) if unseen else ranks
+        rows = np.arange(len(ranks))
+        query = rows if self.of_events else ranks["user_id"].rle_id().to_numpy().astype(np.int64)
+        rank = ranks["unseen_rank" if unseen else "rank"].to_numpy()
+        row, value = terms(Ranked(rows, query, rank), measure.metric, measure.k)
+        table = pl.DataFrame({"user_id": ranks["user_id"].gather(row), "gain": value})
+        sums = table.group_by("user_id").agg(pl.sum("gain"), terms=pl.len().cast(pl.Int64))
+        return sums.with_columns(slice=pl.lit(self.headline))
 
     def cost(self) -> dict[str, float]:
         """Means over the seeds. The time to the best epoch includes that of any encoders."""
@@ -135,7 +174,10 @@ def entries(standings: list[Standing], measure: Measure) -> list[Entry]:
             [_stored(standing, stage) for standing in seeds]
             for stage in (SOURCE_ENCODER, TARGET_ENCODER, TRAINED_MODEL, EVALUATION)
         )
-        found.append(Entry(name, seeds[0].task.recipe, [each.seed for each in seeds], *results))
+        search = _stored(seeds[0], TUNED_SETTINGS) if seeds[0].needs(TUNED_SETTINGS) else None
+        source, target, trained, evaluations = results
+        recipe, numbers = recipe_of(seeds[0].task), [each.seed for each in seeds]
+        found.append(Entry(name, recipe, numbers, source, target, trained, evaluations, search))
     return sorted(found, key=lambda entry: _sort_key(entry, measure))
 
 

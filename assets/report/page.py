@@ -8,7 +8,7 @@ import jinja2
 import polars as pl
 import tomli_w
 
-from ...models.evaluation import EVENT_SLICES, POPULARITY_SLICES, headline
+from ...models.evaluation import EVENT_SLICES, NEGATIVES, POPULARITY_SLICES, SAMPLED, headline
 from ..stages import CONTENT_FEATURES, DATASET_PROFILE, FILTERED_SEQUENCES, SPLITS, Standing
 from ..store import Facts, StudyRun, Task
 from . import charts
@@ -16,6 +16,7 @@ from .behaviours import behaviour_section
 from .cold import cold_section
 from .comparison import Comparison
 from .entries import Entry
+from .searches import search_section
 
 _MISSING = "–"
 
@@ -57,6 +58,9 @@ def render(
         buckets={kind: _buckets(trained, kind) for kind in ("drawn", "nearby")},
         curricula=_curricula(trained),
         behaviours=behaviour_section(task, entries),
+        searches=search_section(entries, str(comparison.measure)),
+        sampled=[entry for entry in entries if entry.events(SAMPLED)],
+        negatives=NEGATIVES,
         cold=cold_section(task, by_slice),
         colours=charts.BUCKETS,
     )

@@ -14,6 +14,7 @@ from ..stages import (
     DATASET_PROFILE,
     EVALUATION,
     TRAINED_MODEL,
+    TUNED_SETTINGS,
     Standing,
     clean_after_grace,
     standings,
@@ -63,13 +64,16 @@ def read_report(task: Task, result: Result) -> Report:
     )
 
 
-def _standings(dataset: Dataset) -> list[Standing]:
+def verified_standings(dataset: Dataset) -> list[Standing]:
     return [standing.verified() for standing in standings(dataset)]
 
 
 def _files_of(standing: Standing) -> list[object]:
     """The digests of a seed's files, since weights that are retrained keep their fingerprint."""
-    stages = (TRAINED_MODEL, EVALUATION) if standing.state == "fresh" else ()
+    stages = filter(
+        standing.needs,
+        (TUNED_SETTINGS, TRAINED_MODEL, EVALUATION) if standing.state == "fresh" else (),
+    )
     return [[r.fingerprint, r.digests] for stage in stages if (r := standing.result(stage))]
 
 
@@ -77,7 +81,7 @@ def _inputs(task: Task) -> object:
     dataset = task.dataset
     results = [
         [each.experiment, each.seed, each.state, each.reason, _files_of(each)]
-        for each in _standings(dataset)
+        for each in verified_standings(dataset)
     ]
     studies = [[study.name, study.question, study.arms] for study in StudyRun.remembered(dataset)]
     settings = dataset.settings.without_folders() | {"files": [p.name for p in dataset.files]}
@@ -91,10 +95,19 @@ def _champion(dataset: Dataset) -> Facts:
 
 
 def _build(task: Task, folder: Path) -> Facts:
+    facts, tables, page = compose(task)
+    for name, table in tables.items():
+        table.write_parquet(folder / f"{name}.parquet")
+    (folder / _PAGE).write_text(page, encoding="utf-8")
+    return facts
+
+
+def compose(task: Task) -> tuple[Facts, dict[str, pl.DataFrame], str]:
+    """The report's facts, its tables and its page."""
     from .page import render
 
     dataset, settings = task.dataset, task.dataset.settings
-    known, studies = _standings(dataset), StudyRun.remembered(dataset)
+    known, studies = verified_standings(dataset), StudyRun.remembered(dataset)
     measure = criterion(settings.allows_repeats, settings.held_out)
     found = entries(known, measure)
     comparison, slices = Comparison(found, measure), COLD_SLICES * (len(measure.slices) > 1)
@@ -104,8 +117,6 @@ def _build(task: Task, folder: Path) -> Facts:
         "leaderboard": comparison.leaderboard(),
         "studies": pl.concat(each.study_tables(studies) for each in studied),
     }
-    for name, table in tables.items():
-        table.write_parquet(folder / f"{name}.parquet")
     label = " (simulated data)" if settings.simulated else ""
     champion = _champion(dataset)
     facts = {
@@ -119,9 +130,7 @@ def _build(task: Task, folder: Path) -> Facts:
         + [champion["notice"]] * bool(champion["notice"]),
         "stale": [f"{s.experiment}, seed {s.seed}" for s in known if s.state == "stale"],
     }
-    page = render(task, comparison, by_slice, known, studies, tables, facts)
-    (folder / _PAGE).write_text(page, encoding="utf-8")
-    return facts
+    return facts, tables, render(task, comparison, by_slice, known, studies, tables, facts)
 
 
 def _publish(task: Task, result: Result) -> None:

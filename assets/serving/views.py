@@ -19,8 +19,10 @@ from ..stages import (
     FILTERED_SEQUENCES,
     RAW_EVENTS,
     RECOMMENDATIONS,
+    SAMPLED_NEGATIVES,
     SPLITS,
     TRAINED_MODEL,
+    TUNED_SETTINGS,
     attempted,
     standings,
 )
@@ -28,12 +30,13 @@ from ..store import Dataset, Facts, Key, Result, Stage, Task, Workspace
 
 _TYPES = {
     "VARCHAR": "dataset experiment user_id item_id domain category part slice metric name km step "
-    "side column kind file problem track",
-    "BIGINT": "seed position epoch targets k n pairs fifth events users items terms line",
+    "side column kind file problem track state settings reason",
+    "BIGINT": "seed position epoch targets k n pairs fifth events users items terms line "
+    "trial epochs",
     "DOUBLE": "order latitude longitude loss valid_ndcg valid_recall seconds score share "
     "unseen_rank filled rating",
     "TIMESTAMPTZ": "timestamp",
-    "BOOLEAN": "is_repeat is_target oracle",
+    "BOOLEAN": "is_repeat is_target oracle is_best",
     "VARCHAR[]": "behaviours",
 }
 _FAULT = "Stored result: "  # marks the error that a view raises for a damaged result
@@ -105,6 +108,13 @@ VIEWS = {
     "items": View(SPLITS, "items", "item_id latitude longitude category domain is_target"),
     "distances": View(DATASET_PROFILE, "distances", "km pairs share"),
     "content": View(CONTENT_FEATURES, "content_columns", "side column kind terms filled"),
+    "sampled_negatives": View(SAMPLED_NEGATIVES, "negatives", "user_id item_id domain"),
+    "trials": View(
+        TUNED_SETTINGS,
+        "trials",
+        "trial state value epochs seconds is_best settings reason",
+        lowest_seed=True,
+    ),
     "epochs": View(
         TRAINED_MODEL, "epochs", "epoch loss valid_ndcg seconds targets oracle valid_recall track"
     ),
@@ -261,7 +271,7 @@ class Database:
                 key = Key(dataset.name, view.stage.name, experiment, seed)
                 last = [origin.key for origin in self._sources[name][-1:]]
                 has_lower_seed = [replace(each, seed=seed) for each in last] == [key]
-                if not (view.lowest_seed and has_lower_seed):
+                if standing.needs(view.stage) and not (view.lowest_seed and has_lower_seed):
                     self._add(name, key, partial(standing.result, view.stage), standing.track)
 
 

@@ -1,7 +1,7 @@
 """The TOML files of a workspace: datasets, experiments and studies."""
 
 from .dataset import DatasetSettings
-from .experiment import Experiment, load_experiment
+from .experiment import MOST_TRIALS, Experiment, load_experiment, with_members, with_trials
 from .sections import (
     FLAG,
     RANDOM_SPLITS,

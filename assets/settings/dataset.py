@@ -52,6 +52,7 @@ class DatasetSettings(Config):
     refit: bool = False
     warm_start: bool = False
     row_order: bool = False
+    sampled_metrics: Literal["uniform", "popularity"] | None = None
     columns: Columns
     domains: Domains | None = None
     behaviours: Behaviours | None = None
@@ -86,6 +87,8 @@ class DatasetSettings(Config):
                 f"the split {self.split.method} is for one domain without behaviours here. Those "
                 "need an order, and a split that keeps it."
             )
+        if self.sampled_metrics and self.held_out != "events":
+            raise ValueError("sampled_metrics needs an order, and a split that keeps it.")
         if self.filter.min_rating is not None and not columns.rating:
             raise ValueError("filter.min_rating needs columns.rating.")
         if self.content and self.domains:

@@ -31,6 +31,7 @@ class Study(Config):
         arms: Maps each arm's label to its experiment.
         reference: The label of the arm that the others are compared with.
         against: Maps an arm's label to that of another reference, if it has one.
+        overrides: Settings such as `epochs=40` for every arm that trains, as `--set` gives them.
     """
 
     question: str = ""
@@ -38,6 +39,7 @@ class Study(Config):
     arms: dict[str, str]
     reference: str
     against: dict[str, str] = field(default_factory=dict)
+    overrides: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         super().__post_init__()

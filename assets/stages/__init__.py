@@ -8,10 +8,12 @@ from .evaluation import EVALUATION, measured
 from .filtered_sequences import FILTERED_SEQUENCES, apply_filters
 from .freshness import Standing, attempted, standings
 from .learnt import LEARNT, event_keys, is_learnt, learnt_keys
-from .order import DATA_STAGES, EXPERIMENT_STAGES
+from .order import DATA_STAGES, EXPERIMENT_STAGES, data_stages, experiment_stages
 from .ordering import as_sets, in_order, rated_well
 from .packing import inspect_pack, pack_tasks
 from .raw_events import RAW_EVENTS, counts
 from .recommendations import RECOMMENDATIONS
+from .sampled_negatives import SAMPLED_NEGATIVES
 from .splits import SPLITS
 from .training import SOURCE_ENCODER, TARGET_ENCODER, TRAINED_MODEL
+from .tuning import TRIAL, TUNED_SETTINGS, recipe_of

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from ...models import NextstopError
 from ..store import Dataset, Workspace
 from .freshness import standings
-from .order import EXPERIMENT_STAGES
+from .order import experiment_stages
+from .tuning import TRIAL, trial_tasks
 
 # A superseded result is left this long for whoever is still reading it, unless `clean` is called.
 GRACE_SECONDS = 3600
@@ -49,6 +50,7 @@ def clean_after_grace(dataset: Dataset) -> None:
 def _sweep(dataset: Dataset, age: float) -> list[int]:
     store = dataset.workspace.store
     tasks = [standing.task for standing in standings(dataset) if standing.task]
-    wanted = {stage.fingerprint(task) for task in tasks for stage in EXPERIMENT_STAGES}
+    wanted = {stage.fingerprint(task) for task in tasks for stage in experiment_stages(task)}
+    wanted |= {TRIAL.fingerprint(trial) for task in tasks for trial in trial_tasks(task)}
     assets = sorted(path.name for path in (store.root / dataset.name).glob("*"))
     return [size for asset in assets for size in store.sweep(dataset.name, asset, wanted, age)]

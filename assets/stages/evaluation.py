@@ -15,7 +15,9 @@ from ...models.evaluation import (
     LIST_METRICS,
     METRICS,
     POPULARITY_SLICES,
+    SAMPLED,
     SET_SLICES,
+    EventRanks,
     Measure,
     Ranks,
     behaviour_metrics,
@@ -28,16 +30,18 @@ from ...models.evaluation import (
     load_ranks,
     popularity_metrics,
     rank_metrics,
+    sampled_metrics,
     terms,
 )
 from ...models.training import MODEL
 from ..store import Check, Facts, IdMap, Schema, Stage, Task, rule
 from .learnt import LEARNT
+from .sampled_negatives import SAMPLED_NEGATIVES, load_negatives
 from .splits import SPLITS, load_histories
 from .training import TRAINED_MODEL
 from .warm_starts import unscored
 
-_NAMED_SLICES = "|".join(EVENT_SLICES + SET_SLICES + POPULARITY_SLICES)
+_NAMED_SLICES = "|".join(EVENT_SLICES + SET_SLICES + POPULARITY_SLICES + (SAMPLED,))
 
 
 class TestRanks(Schema):
@@ -109,17 +113,22 @@ def _build(task: Task, folder: Path) -> Facts:
     log, user_ids = load_histories(splits, trained)
     if trained.has(LEARNT):
         log = unscored(log, splits, trained.table(LEARNT))
-    stored = trained.folder / MODEL
+    stored, sampled = trained.folder / MODEL, []
     if trained.facts["has_weights"]:
         model = Fitted.load(stored, task.device).model
         ranks, lists = held_out_ranks(model, log), latest_lists(model, log, max(CUTOFFS))
+        if SAMPLED_NEGATIVES.is_needed(task) and isinstance(ranks["test"], EventRanks):
+            negatives = load_negatives(
+                SAMPLED_NEGATIVES.require(task), IdMap.read(splits), user_ids
+            )
+            sampled = list(sampled_metrics(model, log, ranks["test"], negatives))
     else:
         ranks, lists = load_ranks(stored, log), load_lists(stored, max(CUTOFFS))
     names = IdMap.read(splits).behaviour_names()
     rows = [(part, *row) for part in ranks for row in rank_metrics(ranks[part])]
     rows += [(part, *row) for part in ranks for row in behaviour_metrics(ranks[part], log, names)]
     rows += [(part, *row) for part in ranks for row in popularity_metrics(ranks[part], log)]
-    rows += [("test", *row) for row in list_metrics(lists, log)]
+    rows += [("test", *row) for row in (*list_metrics(lists, log), *sampled)]
     metrics = pl.DataFrame(rows, schema=Metrics.dtypes(), orient="row")
     metrics.write_parquet(folder / "metrics.parquet")
     test, name = ranks["test"], headline(log.repeats, log.held_out)
@@ -161,7 +170,7 @@ EVALUATION = Stage(
     description="Each held-out event ranked among all items to recommend, and the metrics.",
     version=1,
     upstream=(TRAINED_MODEL,),
-    inputs=lambda task: None,
+    inputs=lambda task: task.dataset.settings.sampled_metrics,
     build=_build,
     checks=(
         Check("ranks", "ranks", TestRanks),

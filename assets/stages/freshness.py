@@ -14,10 +14,11 @@ from ...models.training import Shape, shape_of
 from ..store import Dataset, Key, Result, Stage, Task
 from .content_features import CONTENT_FEATURES
 from .evaluation import EVALUATION
-from .order import EXPERIMENT_STAGES
+from .order import EXPERIMENT_STAGES, experiment_stages
 from .splits import SPLITS
+from .tuning import TRIAL, TUNED_SETTINGS
 
-_BEHIND_METRICS = {stage.name for stage in EXPERIMENT_STAGES[:-1]}
+_BEHIND_METRICS = {stage.name for stage in experiment_stages()[:-1]}
 _CHANGED = "Its data or settings have changed, or this version corrects how it was computed."
 
 
@@ -40,6 +41,9 @@ class Standing:
         """Whether the views have its rows. A damaged seed still has those that are whole."""
         return self.state in ("fresh", "damaged")
 
+    def needs(self, stage: Stage) -> bool:
+        return self.task is not None and stage.is_needed(self.task)
+
     def result(self, stage: Stage) -> Result | None:
         """The result that `stage` stored for this seed, unless the seed is left out of views."""
         return stage.stored(self.task) if self.task and self.is_shown else None
@@ -52,14 +56,15 @@ class Standing:
         if self.verified().state == "damaged":
             return True
         found = EVALUATION.find(self.task)
-        return found is not None and not all(stage.fresh(self.task) for stage in EXPERIMENT_STAGES)
+        stages = experiment_stages(self.task)
+        return found is not None and not all(stage.fresh(self.task) for stage in stages)
 
     def verified(self) -> "Standing":
         """Check this seed's files, and return a `damaged` copy if one is missing or changed."""
         if self.task is None:
             return self
         try:
-            for stage in EXPERIMENT_STAGES:
+            for stage in experiment_stages(self.task):
                 if result := stage.stored(self.task):
                     result.verify()
                 elif stage.name in _BEHIND_METRICS and self.state == "fresh":
@@ -73,7 +78,12 @@ def attempted(dataset: Dataset) -> list[tuple[str, int]]:
     """The name and seed of every experiment that has a result or a failure, in sorted order."""
     store = dataset.workspace.store
     keys = (key for stage in EXPERIMENT_STAGES for key in store.keys(dataset.name, stage.name))
-    return sorted({(str(key.experiment), key.seed or 0) for key in keys})
+    found = {(str(key.experiment), key.seed or 0) for key in keys}
+    keys = (
+        key for stage in (TRIAL, TUNED_SETTINGS) for key in store.keys(dataset.name, stage.name)
+    )
+    only_searched = {str(key.experiment) for key in keys} - dict(found).keys()
+    return sorted(found | {(name, 0) for name in only_searched})
 
 
 def standings(dataset: Dataset) -> list[Standing]:
@@ -107,8 +117,9 @@ def _as_stored(standing: Standing, shape: Shape) -> Standing:
 
 
 def _standing(task: Task, name: str, seed: int, shape: Shape) -> Standing:
+    workspace, others = task.dataset.workspace, task.dataset.settings.experiment_names()
     try:
-        task = task.of(task.dataset.workspace.experiment(name, shape), seed)
+        task = task.of(workspace.experiment(name, shape, others=others), seed)
     except NextstopError as error:
         return Standing(name, seed, "stale", str(error))
     standing = Standing(name, seed, "fresh", task=task)
@@ -118,7 +129,7 @@ def _standing(task: Task, name: str, seed: int, shape: Shape) -> Standing:
         found = EVALUATION.find(task)
     except DamagedError as error:
         return replace(standing, state="damaged", reason=str(error))
-    for stage in EXPERIMENT_STAGES:
+    for stage in experiment_stages(task):
         if message := stage.failure(task):
             return replace(standing, state="failed", reason=message)
     if found:

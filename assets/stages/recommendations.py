@@ -10,13 +10,15 @@ import polars as pl
 from ...models import Fitted, Log
 from ...models.core import read_manifest
 from ...models.evaluation import latest_lists, load_lists
-from ...models.training import MANIFEST, MODEL, all_training, refit
+from ...models.kernels import choose_device
+from ...models.training import MANIFEST, MODEL, all_training, assembled, refit
 from ..sources import ITEM
-from ..store import Check, Facts, IdMap, Schema, Stage, Task
+from ..store import Check, Facts, IdMap, Schema, Stage, Task, digest
 from .content import Content
 from .evaluation import EVALUATION
 from .splits import SPLITS, load_histories
 from .training import SOURCE_ENCODER, TARGET_ENCODER, TRAINED_MODEL
+from .tuning import recipe_of
 
 
 class Recommendations(Schema):
@@ -68,13 +70,28 @@ def _refitted_before(task: Task) -> Fitted | None:
     return None
 
 
+def _refitted_blend(task: Task, log: Log) -> Fitted:
+    """No validation rows are left to learn a blend on, so refitted members keep their weights."""
+    blend, members = Fitted.load(TRAINED_MODEL.require(task).folder / MODEL), {}
+    tasks = {digest(recipe_of(each).identity()): each for each in task.members()}
+    for name, recipe in blend.recipe.members:
+        for stage in (TRAINED_MODEL, EVALUATION, RECOMMENDATIONS):
+            result = stage.materialize(tasks[digest(recipe.identity())]).result
+        with result.verified():
+            members[name] = Fitted.load(result.folder / MODEL)
+    weights, device = blend.model.get_buffer("weights"), choose_device(task.device)
+    return assembled(blend.recipe, members, weights, all_training(log), task.seed, device)
+
+
 def _refitted(task: Task, log: Log) -> Fitted:
+    if task.recipe.members:
+        return _refitted_blend(task, log)
     stages = SOURCE_ENCODER, TARGET_ENCODER, TRAINED_MODEL
     manifests = (p for stage in stages for p in stage.require(task).folder.glob(f"*/{MANIFEST}"))
     key, trained = RECOMMENDATIONS.key(task), TRAINED_MODEL.require(task)
     start = Fitted.load(trained.folder / MODEL).model if trained.facts.get("warm_start") else None
     return refit(
-        task.recipe,
+        recipe_of(task),
         log,
         {path.parent.name: read_manifest(path)["best_epoch"] for path in manifests},
         seed=task.seed,

@@ -1,117 +1,51 @@
 """`source_encoder`, `target_encoder` and `trained_model`: the stages that store weights."""
 
-from functools import partial
 from pathlib import Path
 
-from ...models import NextstopError, Recipe, train
-from ...models.core import copy_files, read_manifest
-from ...models.training import (
-    MANIFEST,
-    MERGED,
-    MODEL,
-    SOURCE,
-    TARGET,
-    TEACHER,
-    WARMUP,
-    WEIGHTS,
-    finished_result,
-    load_encoders,
-    usable_checkpoint,
-)
+import polars as pl
+
+from ...models import Fitted, NextstopError, Recipe, train
+from ...models.core import read_manifest
+from ...models.training import MANIFEST, MERGED, MODEL, SOURCE, TARGET, TEACHER, WARMUP, WEIGHTS
 from ..store import Facts, IdMap, Result, Stage, Task, digest
 from .content import Content
-from .content_features import CONTENT_FEATURES
-from .corrections import corrections
+from .fitting import (
+    TRAINER_VERSION,
+    content_of,
+    copy_encoder,
+    copy_if_trained,
+    fit,
+    job_id,
+    log_for,
+    made_of,
+    packed_result,
+)
 from .learnt import LEARNT
-from .splits import ID_MAP_CHECKS, SPLITS, load_log
+from .splits import ID_MAP_CHECKS, SPLITS
+from .tuning import TUNED_SETTINGS, best_trials_model, is_searched, recipe_of
 from .warm_starts import Inheritance, inheritance, unscored
 from .weights import WEIGHT_CHECKS, write_tables
 
-# Raised when the trainer gives other weights for the same recipe.
-_TRAINER_VERSION = 1
 
-
-def content_of(task: Task, recipe: Recipe | None = None) -> Result | None:
-    """The stored content features, if `recipe` (by default the task's) reads any."""
-    reads = "content" in (recipe or task.recipe).needs()
-    return CONTENT_FEATURES.require(task) if reads else None
-
-
-def _made_of(task: Task, recipe: Recipe) -> list[object]:
-    """The inputs of a training's fingerprint. Content counts only if the recipe reads it."""
-    content = [CONTENT_FEATURES.fingerprint(task)] if "content" in recipe.needs() else []
-    return [recipe.identity(), task.seed, *content, *corrections(task, recipe)]
-
-
-def job_id(task: Task, recipe: Recipe | None = None) -> str:
-    """The id of the job that trains the task's model, or that trains the encoder `recipe`."""
-    made_of = [_TRAINER_VERSION, SPLITS.fingerprint(task), *_made_of(task, recipe or task.recipe)]
-    return f"{digest(made_of)}-{'encoder' if recipe else MODEL}"
-
-
-def stored_encoder(task: Task, job: str) -> Path | None:
-    """The folder of a trained encoder, whichever experiment it was for and whatever its role."""
-    for stage in (SOURCE_ENCODER, TARGET_ENCODER):
-        for result in task.store.results(task.dataset.name, stage.name):
-            role = result.facts.get("jobs", {}).get(job)
-            if role and result.is_reusable():
-                return result.folder / str(role)
-    return None
-
-
-def _fit(stage: Stage, task: Task, folder: Path, name: str, encoder: Recipe | None = None) -> Facts:
-    """Put the task's model or an `encoder` in `folder / name`, and return its manifest.
-
-    The manifest gains `warm_start`, the champion that the model began from, and a note on that.
-    """
-    key, job, recipe = stage.key(task), job_id(task, encoder), encoder or task.recipe
-
-    def trained_before() -> Path | None:
-        stored = stored_encoder(task, job) if encoder else None
-        return stored or (finished_result(task.inbox, job) if task.inbox else None)
-
-    if done := trained_before():
-        copy_files(done, folder / name)
-        if trained_before() != done:  # this verifies the source again, after the copy
-            raise NextstopError(f"{done} changed while it was copied. Run again.")
-        return read_manifest(folder / name / MANIFEST)
-    splits, work = SPLITS.require(task), task.store.work(key, stage.fingerprint(task))
-    folders = [each.require(task).folder for each in stage.upstream if each is not SPLITS]
-    paths = (at / role for at in (*folders, folder) for role in recipe.encoders())
-    roles = {path.name: path for path in paths if path.exists()}
-    log, found = load_log(splits, content_of(task, recipe)), None if encoder else inheritance(task)
-    warm = found if isinstance(found, Inheritance) else None
-    if warm:
-        warm.learnt.write_parquet(folder / f"{LEARNT}.parquet")
-    # A training must not be resumed from a checkpoint that began from other weights.
-    began = f".{digest(warm.champion)}" if warm else ""
-    train(
-        warm.weights.shortened(recipe) if warm else recipe,
-        unscored(log, splits, warm.learnt) if warm else log,
-        seed=task.seed,
-        device=task.device,
-        pretrained=load_encoders(roles),
-        checkpoint=usable_checkpoint(work / f"{name}{began}.checkpoint.safetensors"),
-        on_epoch=partial(task.on_epoch, key, recipe) if task.on_epoch else None,
-        start=warm.weights if warm else None,
-    ).save(folder / name)
-    manifest = read_manifest(folder / name / MANIFEST)
-    notes = [*manifest["notes"], *filter(None, [warm.note if warm else found])]
-    return manifest | {"warm_start": warm and warm.champion, "notes": notes}
+def model_job_id(task: Task) -> str:
+    return job_id(task, recipe_of(task), MODEL)
 
 
 def _encoder_stage(name: str, description: str, roles: tuple[str, ...], *above: Stage) -> Stage:
     """Make the stage that trains those of an experiment's encoders that have these `roles`."""
 
     def recipes(task: Task) -> dict[str, Recipe]:
-        return {role: recipe for role, recipe in task.recipe.encoders().items() if role in roles}
+        return {role: each for role, each in recipe_of(task).encoders().items() if role in roles}
 
     def inputs(task: Task) -> object:
-        return {role: _made_of(task, recipe) for role, recipe in recipes(task).items()}
+        return {role: made_of(task, recipe) for role, recipe in recipes(task).items()}
 
     def build(task: Task, folder: Path) -> Facts:
         wanted = recipes(task).items()
-        manifests = {role: _fit(stage, task, folder, role, recipe) for role, recipe in wanted}
+        for role, recipe in wanted:
+            if not copy_encoder(task, recipe, folder / role):
+                fit(stage, task, recipe, log_for(task, recipe), folder, role).save(folder / role)
+        manifests = {role: read_manifest(folder / role / MANIFEST) for role, _ in wanted}
         write_tables(folder, manifests)
         held = [f"{role} ({len(m['epochs'])} epochs)" for role, m in manifests.items()]
         return {
@@ -122,7 +56,7 @@ def _encoder_stage(name: str, description: str, roles: tuple[str, ...], *above: 
     stage = Stage(
         name=name,
         description=description,
-        version=_TRAINER_VERSION,
+        version=TRAINER_VERSION,
         upstream=(SPLITS, *above),
         inputs=inputs,
         build=build,
@@ -146,8 +80,76 @@ TARGET_ENCODER = _encoder_stage(
 )
 
 
+def _inputs(task: Task) -> object:
+    """Until a search has ended, its fingerprint stands in for the settings that it will find."""
+    if members := task.members():
+        return [task.recipe.identity()["model"], [*map(TRAINED_MODEL.fingerprint, members)]]
+    searched = is_searched(task)
+    return made_of(task, recipe_of(task)) if searched else TUNED_SETTINGS.fingerprint(task)
+
+
+def _train_members(task: Task) -> None:
+    """A blend needs its members, in whatever order a run has come to them."""
+    for member in task.members():
+        for stage in (TUNED_SETTINGS, SOURCE_ENCODER, TARGET_ENCODER, TRAINED_MODEL):
+            if stage.is_needed(member) and not stage.fresh(member):
+                stage.materialize(member)
+
+
+def _blend(task: Task, folder: Path) -> Facts:
+    """Learn the blend. It has trained on whatever its members have, also before a warm start."""
+    names = (name for name, _ in task.recipe.members)
+    results = dict(zip(names, map(TRAINED_MODEL.require, task.members()), strict=True))
+    members, log = {}, log_for(task, task.recipe)
+    for name, result in results.items():
+        if not result.facts["has_weights"]:
+            raise NextstopError(
+                f"{name} came from a pack without its weights, so it cannot be blended. Run or "
+                "pack it again with --retrain."
+            )
+        with result.verified():
+            members[name] = Fitted.load(result.folder / MODEL)
+    if tables := [each.table(LEARNT) for each in results.values() if each.has(LEARNT)]:
+        (learnt := pl.concat(tables).unique().sort("key")).write_parquet(
+            folder / f"{LEARNT}.parquet"
+        )
+        log = unscored(log, SPLITS.require(task), learnt)
+    fitted = train(task.recipe, log, seed=task.seed, device=task.device, pretrained=members)
+    fitted.save(folder / MODEL)
+    began = (each.facts.get("warm_start") for each in results.values())
+    return read_manifest(folder / MODEL / MANIFEST) | {
+        "warm_start": next(filter(None, began), None)
+    }
+
+
+def _train(task: Task, folder: Path) -> Facts:
+    """Put the task's model in `folder`, and return its manifest.
+
+    The manifest gains `warm_start`, the champion that the model began from, and a note on that.
+    """
+    if TUNED_SETTINGS.is_needed(task):
+        TUNED_SETTINGS.require(task)
+    recipe, job, target = recipe_of(task), model_job_id(task), folder / MODEL
+    if copy_if_trained(lambda: packed_result(task, job) or best_trials_model(task), target):
+        return read_manifest(target / MANIFEST)
+    log, found = log_for(task, recipe), inheritance(task, recipe)
+    if isinstance(found, Inheritance):
+        found.learnt.write_parquet(folder / f"{LEARNT}.parquet")
+        log, start = unscored(log, SPLITS.require(task), found.learnt), found.weights
+        # A training must not be resumed from a checkpoint that began from other weights.
+        name = f"{MODEL}.{digest(found.champion)}"
+        fitted = fit(TRAINED_MODEL, task, start.shortened(recipe), log, folder, name, start=start)
+        champion, notes = found.champion, [found.note]
+    else:
+        fitted = fit(TRAINED_MODEL, task, recipe, log, folder, MODEL)
+        champion, notes = None, [found] if found else []
+    fitted.save(target)
+    manifest = read_manifest(target / MANIFEST)
+    return manifest | {"warm_start": champion, "notes": [*manifest["notes"], *notes]}
+
+
 def _build_model(task: Task, folder: Path) -> Facts:
-    manifest = _fit(TRAINED_MODEL, task, folder, MODEL)
+    manifest = (_blend if task.recipe.members else _train)(task, folder)
     write_tables(folder, {MODEL: manifest})
     splits = SPLITS.require(task)
     IdMap.read(splits).write(folder)
@@ -175,15 +177,16 @@ def _still_holds(task: Task, result: Result) -> bool:
     return task.dataset.settings.warm_start or not result.facts.get("warm_start")
 
 
-TRAINED_MODEL = Stage(
+TRAINED_MODEL: Stage = Stage(
     name="trained_model",
     description="The weights of the best epoch on validation, with the ids that they belong to.",
-    version=_TRAINER_VERSION,
+    version=TRAINER_VERSION,
     upstream=(SPLITS, SOURCE_ENCODER, TARGET_ENCODER),
-    inputs=lambda task: _made_of(task, task.recipe),
+    inputs=_inputs,
     build=_build_model,
     checks=(*WEIGHT_CHECKS, *ID_MAP_CHECKS),
     previews=("epochs", "tensors"),
+    before=_train_members,
     still_holds=_still_holds,
     per_experiment=True,
 )

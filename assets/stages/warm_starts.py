@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from ...models import Fitted, Log, NextstopError, Part
+from ...models import Fitted, Log, NextstopError, Part, Recipe
 from ...models.data import Ints
 from ...models.training import MODEL, WarmStart
 from ..live import FORGOTTEN_ID
@@ -48,9 +48,9 @@ class Inheritance:
         return began + seen * bool(self.seen)
 
 
-def inheritance(task: Task) -> Inheritance | str | None:
+def inheritance(task: Task, recipe: Recipe) -> Inheritance | str | None:
     """What the task's training begins from. Text says why the champion's weights cannot be used."""
-    recipe, champion = task.recipe, task.dataset.champions.readable_history().present
+    champion = task.dataset.champions.readable_history().present
     # A model that reads a teacher or content has no tables, and its inputs are fitted anew.
     has_tables = recipe.trains and not recipe.teacher and "content" not in recipe.needs()
     if not (task.dataset.settings.warm_start and has_tables and champion and task.experiment):
@@ -58,19 +58,19 @@ def inheritance(task: Task) -> Inheritance | str | None:
     if (champion.experiment, champion.seed) != (task.experiment.name, task.seed):
         return None
     try:
-        return _inherit(champion, task)
+        return _inherit(champion, task, recipe)
     except NextstopError as error:
         return f"It was trained from the start, and not from {champion.name}. {error}"
 
 
-def _inherit(champion: Champion, task: Task) -> Inheritance | None:
+def _inherit(champion: Champion, task: Task, recipe: Recipe) -> Inheritance | None:
     """Under `refit`, the weights that serve have seen every row, so the validated ones are used."""
     files, splits = champion.files(), SPLITS.require(task)
     if files.facts["splits"] == splits.fingerprint:  # there is nothing new to learn
         return None
     with (earlier := champion.validated()).verified():
         fitted = Fitted.load(earlier.folder / MODEL)
-    if fitted.recipe.model != task.recipe.model:
+    if fitted.recipe.model != recipe.model:
         raise NextstopError("The model's settings have changed.")
     if earlier.table("users")["user_id"].str.starts_with(FORGOTTEN_ID).any():
         raise NextstopError("That has trained on a user who has been forgotten.")

@@ -3,8 +3,8 @@
 import hashlib
 import json
 import shutil
-from collections.abc import Callable, Mapping
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -18,6 +18,8 @@ from .results import Facts, Failure, Key, Result, Store
 from .workspace import Dataset
 
 OnEpoch = Callable[[Key, Recipe, EpochLog], None]
+
+_OF_A_MODEL = ("source_encoder", "target_encoder", "trained_model", "evaluation", "recommendations")
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,12 @@ class Task:
     def of(self, experiment: Experiment, seed: int) -> Self:
         return replace(self, experiment=experiment, seed=seed)
 
+    def members(self) -> list[Self]:
+        """For a blend, the tasks of its members, which have its seed."""
+        assert self.experiment is not None
+        of_data = {k: v for k, v in self.pinned.items() if k not in _OF_A_MODEL}
+        return [replace(self, experiment=each, pinned=of_data) for each in self.experiment.members]
+
 
 class Materialized(NamedTuple):
     result: Result
@@ -65,6 +73,10 @@ class Stage:
         inputs: Returns, as JSON, the settings that decide the result besides the upstream stages.
         build: Writes the result's files into an empty folder, and returns facts about them.
         previews: The tables that are shown in the UI.
+        per_seed: False if an experiment's seeds share one result, which is kept under the seed 0.
+        is_needed: Whether a task has any use for it. If not, no run plans it or misses it.
+        before: Builds other results that it is made of. This may change its fingerprint, and is
+            done without its lock, so that several processes can share the work.
         publish: Called with each result once it is the current one.
         guards: The names and descriptions of checks that `build` makes before it acts. It records
             each one's fault as a fact of that name. A fault stops that act, but not the run.
@@ -80,6 +92,9 @@ class Stage:
     checks: tuple[Check, ...]
     previews: tuple[str, ...] = ()
     per_experiment: bool = False
+    per_seed: bool = True
+    is_needed: Callable[[Task], bool] = lambda task: True
+    before: Callable[[Task], None] | None = None
     publish: Callable[[Task, Result], None] | None = None
     guards: Mapping[str, str] = field(default_factory=dict)
     still_holds: Callable[[Task, Result], bool] = lambda task, result: True
@@ -88,14 +103,20 @@ class Stage:
         if not self.per_experiment:
             return Key(task.dataset.name, self.name)
         assert task.experiment is not None
-        return Key(task.dataset.name, self.name, task.experiment.name, task.seed)
+        return Key(task.dataset.name, self.name, task.experiment.name, task.seed * self.per_seed)
 
     def fingerprint(self, task: Task) -> str:
         """A digest of all that decides the result, which leaves out the experiment's name."""
+        return self._pinned(task).pinned[self.name]
+
+    def _pinned(self, task: Task) -> Task:
+        """The task with this stage's fingerprint and those above it, each computed only once."""
         if self.name in task.pinned:
-            return task.pinned[self.name]
-        upstream = [stage.fingerprint(task) for stage in self.upstream]
-        return digest([self.name, self.version, self.inputs(task), upstream])
+            return task
+        for stage in self.upstream:
+            task = stage._pinned(task)
+        upstream = [task.pinned[stage.name] for stage in self.upstream]
+        return self._at(task, digest([self.name, self.version, self.inputs(task), upstream]))
 
     def find(self, task: Task) -> Result | None:
         """The result with today's fingerprint, even if it has failed a check."""
@@ -106,7 +127,7 @@ class Stage:
 
         Its files are not read. If its manifest is damaged, `DamagedError` is raised.
         """
-        result = self.find(task)
+        result = self.find(task := self._pinned(task))
         if result is None or result.rejected:
             return None
         upstream = self._upstream_weights(task)
@@ -124,9 +145,9 @@ class Stage:
 
     def fresh(self, task: Task) -> Result | None:
         """The `reusable` result, if it is also the current one. A run then has nothing to do."""
-        fingerprint = self.fingerprint(task)
-        is_current = task.store.pointer(self.key(task)) == fingerprint
-        return self.reusable(self._at(task, fingerprint)) if is_current else None
+        task = self._pinned(task)
+        is_current = task.store.pointer(self.key(task)) == task.pinned[self.name]
+        return self.reusable(task) if is_current else None
 
     def failure(self, task: Task) -> str | None:
         """The error message of the last attempt, if that failed and had today's inputs."""
@@ -151,17 +172,25 @@ class Stage:
         """Make the result fresh. If that fails, the failure is noted and the old result stays."""
         for stage in self._ancestors():
             stage.require(task)
+        if self.before and not self.reusable(task):
+            with self._noting_failure(task):
+                self.before(task)
         key, fingerprint = self.key(task), self.fingerprint(task)
         with task.store.lock(key, fingerprint):
-            try:
-                made = self._reuse(self._at(task, fingerprint)) or self._draft(task, fingerprint)
-            except Exception as error:
-                task.store.fail(key, Failure(fingerprint, str(error)))
-                raise
+            with self._noting_failure(pinned := self._at(task, fingerprint)):
+                made = self._reuse(pinned) or self._draft(task, fingerprint)
             result = task.store.commit(key, fingerprint, made.result)
         if self.publish:
             self.publish(task, result)
         return made._replace(result=result)
+
+    @contextmanager
+    def _noting_failure(self, task: Task) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            task.store.fail(self.key(task), Failure(self.fingerprint(task), str(error)))
+            raise
 
     def _at(self, task: Task, fingerprint: str) -> Task:
         """The task with this stage's `fingerprint` pinned, which saves computing it again."""

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Self
 
 from ...models.core import DamagedError, read_manifest, write_manifest
-from ..settings import Arm
+from ..settings import Arm, with_trials
 from .stage import digest
-from .workspace import Dataset, Workspace
+from .workspace import Dataset
 
 
 @dataclass(frozen=True)
@@ -23,19 +24,22 @@ class StudyRun:
     @classmethod
     def of(
         cls,
-        workspace: Workspace,
+        dataset: Dataset,
         name: str,
         models: Sequence[str] = (),
         overrides: Sequence[str] = (),
+        trials: int | None = None,
     ) -> Self:
-        study = workspace.study(name)
+        study = dataset.workspace.study(name)
         grid = study.grid(models)
-        names = {arm.experiment: overridden(workspace, arm.experiment, overrides) for arm in grid}
+        settings = [*study.overrides, *overrides]
+        names = {a.experiment: overridden(dataset, a.experiment, settings, trials) for a in grid}
         arms = [
             Arm(a.model, a.label, names[a.experiment], a.against and names[a.against]) for a in grid
         ]
         on_models = [f"on {', '.join(models)}"] if models else []
-        title = " ".join([name, *on_models, *(f"@{override}" for override in overrides)])
+        changes = [*overrides, *[f"trials={trials}"] * bool(trials)]
+        title = " ".join([name, *on_models, *(f"@{change}" for change in changes)])
         return cls(title, study.question, arms)
 
     def remember(self, dataset: Dataset) -> None:
@@ -53,10 +57,20 @@ class StudyRun:
         return sorted(runs, key=lambda run: run.name)
 
 
-def overridden(workspace: Workspace, experiment: str, overrides: Sequence[str]) -> str:
-    """Add `overrides` such as `epochs=40` to an experiment's name, if the experiment trains."""
-    trains = overrides and workspace.experiment(experiment).recipe.trains
-    return "@".join([experiment, *overrides]) if trains else experiment
+def overridden(dataset: Dataset, name: str, overrides: Sequence[str], trials: int | None) -> str:
+    """An experiment's name with `overrides` such as `epochs=40`, and with `trials`.
+
+    It gets the first if it trains, and the second if it has settings to tune. A blend gets what any
+    of its members would.
+    """
+    # Not `dataset.experiment`, which refuses what the dataset can serve only with the overrides.
+    others = dataset.settings.experiment_names()
+    load = partial(dataset.workspace.experiment, shape=dataset.shape, others=others)
+    if overrides:
+        experiment = load(name)
+        if any(each.recipe.trains for each in (experiment, *experiment.members)):
+            name = "@".join([name, *overrides])
+    return with_trials(name, trials) if trials and load(name).is_tunable else name
 
 
 def _folder(dataset: Dataset) -> Path:

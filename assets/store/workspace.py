@@ -1,6 +1,7 @@
 """The folder that holds settings, stored results, reports and Dagster's state."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -67,9 +68,15 @@ class Workspace:
             return Dataset(self, name, validate(DatasetSettings, read_toml(path)))
 
     def experiment(
-        self, name: str, shape: Shape = "sequences", *, earlier: bool = False
+        self,
+        name: str,
+        shape: Shape = "sequences",
+        *,
+        earlier: bool = False,
+        others: Sequence[str] = (),
     ) -> Experiment:
-        return load_experiment(name, self.root / "experiments", shape, earlier=earlier)
+        folder = self.root / "experiments"
+        return load_experiment(name, folder, shape, earlier=earlier, others=others)
 
     def study(self, name: str) -> Study:
         return load_study(name, self.root / "studies")
@@ -86,6 +93,11 @@ class Dataset:
     @property
     def path(self) -> Path:
         return self.workspace.dataset_path(self.name)
+
+    @property
+    def shape(self) -> Shape:
+        domains, ordered = bool(self.settings.domains), self.settings.is_ordered
+        return shape_of(two_domains=domains, ordered=ordered, places=self.settings.has_coordinates)
 
     @property
     def champions(self) -> Champions:
@@ -122,11 +134,8 @@ class Dataset:
 
     def experiment(self, name: str) -> Experiment:
         """The experiment called `name`, refused if this dataset cannot serve it."""
-        settings, places = self.settings, self.settings.has_coordinates
-        shape = shape_of(
-            two_domains=bool(settings.domains), ordered=settings.is_ordered, places=places
-        )
-        experiment = self.workspace.experiment(name, shape)
+        others = self.settings.experiment_names()
+        experiment = self.workspace.experiment(name, self.shape, others=others)
         with located(f"Experiment {name} on {self.name}"):
             experiment.recipe.require(self.settings.offers())
         return experiment

@@ -15,3 +15,4 @@ from .files import (
 )
 from .limits import require_size
 from .registry import C, Registry
+from .search_space import Around, SearchSpace, Span, Value

@@ -8,6 +8,7 @@ from operator import attrgetter
 from typing import Any, ClassVar, Literal, TypeVar, get_args, get_origin
 
 from .errors import SettingError
+from .search_space import SearchSpace
 
 Need = Literal[
     "an order", "times", "coordinates", "categories", "two domains", "behaviours", "content"
@@ -32,9 +33,11 @@ class Config(metaclass=_AcceptsAliases):
 
     Attributes:
         aliases: A setting's name in an earlier release → its name today. Both are accepted.
+        search_space: The settings that tuning may change, and the values that it may give them.
     """
 
     aliases: ClassVar[Mapping[str, str]] = {}
+    search_space: ClassVar[SearchSpace] = {}
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()

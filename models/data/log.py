@@ -244,6 +244,10 @@ class Log:
         rows = np.flatnonzero(kept)
         return self._select(rows, np.searchsorted(rows, self.offsets), np.arange(len(self.user)))
 
+    def without_test(self) -> Self:
+        """Every history, without its test events."""
+        return self.where(self.part != Part.TEST)
+
     def training(self) -> Self:
         """The training rows alone, without the histories that have none."""
         rows = self.rows(Part.TRAIN)

@@ -106,6 +106,8 @@ class Batch:
         mask: [B, L] false for padding.
         request: For each name in `Query.known`, its value at each slot [B, L, ...], or zero at a
             slot that no query asks about. In training it holds no more than a `time`.
+        hidden: [B, L] for a model that learns to fill in events, the slots whose items it must not
+            read. Its output at such a slot has seen all the others, and predicts that slot's item.
     """
 
     timeline: Timeline
@@ -113,6 +115,7 @@ class Batch:
     rows: Tensor
     mask: Tensor
     request: Mapping[str, Tensor] | None = None
+    hidden: Tensor | None = None
 
     @property
     def user(self) -> Tensor:

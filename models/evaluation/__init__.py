@@ -2,7 +2,7 @@
 
 from .bootstrap import LEAST_USERS, Interval, holm_intervals, interval, resampled_means
 from .evaluator import Evaluator, evaluate, held_out_ranks, validation_rows
-from .events import CUTOFFS, EVENT_SLICES
+from .events import CUTOFFS, EVENT_SLICES, EventRanks
 from .explaining import reasons, similar_items
 from .lists import Lists, best_items, latest_lists, require_length, top_k
 from .metrics import (
@@ -22,7 +22,7 @@ from .metrics import (
     terms,
 )
 from .outputs import load_lists, load_ranks, save_outputs
-from .queries import item_vectors, query_vectors, score_blocks
-from .ranks import Ranks
+from .ranks import Ranked, Ranks
+from .sampled import NEGATIVES, NO_ITEM, SAMPLED, draw_negatives, sampled_metrics
 from .sets import COLD_SLICES, FIRST_SLICES, SET_SLICES
 from .single import SingleLists

@@ -7,8 +7,7 @@ import torch
 from numpy.typing import NDArray
 
 from ..data import Arrays, Floats, Ints, Log, Query, Timeline
-from ..recommenders import Model
-from .queries import score_blocks
+from ..recommenders import Model, score_blocks
 from .ranks import Ranked, Ranks
 
 CUTOFFS = (1, 5, 10, 20)

@@ -8,10 +8,9 @@ import torch.nn.functional as F
 
 from ..core import SettingError
 from ..data import UNKNOWN_USER, Floats, Ints, Log, Part, Query, Timeline
-from ..recommenders import Model, joined, say_distance, say_popularity
+from ..recommenders import Model, encoded, joined, say_distance, say_popularity
 from ..scoring import Scorer
 from .lists import Lists, best_items, require_length
-from .queries import encoded
 
 # A history needs some time and some behaviour where training had them: noon on a Wednesday.
 _SOME_HOUR = 2 * 24 + 12

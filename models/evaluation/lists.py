@@ -10,9 +10,8 @@ from torch import Tensor
 
 from ..core import SettingError
 from ..data import Floats, Ints, Log, Query, Timeline, Visited
-from ..recommenders import Model
+from ..recommenders import Model, encoded, score_blocks
 from ..scoring import Ranker
-from .queries import encoded, score_blocks
 
 SHORTLIST_FROM = 20_000  # items. A smaller catalogue is always scored whole
 _SPARE = 10  # a shortlist must have so many times the items that are wanted

@@ -8,9 +8,8 @@ import torch
 from numpy.typing import NDArray
 
 from ..data import UNKNOWN_USER, Arrays, Floats, Ints, Log, Part, Query, Timeline
-from ..recommenders import Model
+from ..recommenders import Model, score_blocks
 from .events import CUTOFFS
-from .queries import score_blocks
 from .ranks import Ranked, Ranks
 
 COLD_SLICES = ("warm", "cold", "mixed")

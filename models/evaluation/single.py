@@ -8,10 +8,9 @@ import numpy as np
 import torch
 
 from ..data import Clock, Floats, Ints, SingleQuery
-from ..recommenders import Model
+from ..recommenders import Model, not_finite
 from ..scoring import SingleReader
 from .lists import Lists, narrowed, require_length, uses_shortlists
-from .queries import not_finite
 
 
 @dataclass(frozen=True)

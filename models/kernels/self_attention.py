@@ -9,11 +9,24 @@ from torch import Tensor
 from .shapes import needs_fixed_shapes
 
 
-def attention(query: Tensor, key: Tensor, value: Tensor, scale: float, *, causal: bool) -> Tensor:
+def attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    scale: float,
+    *,
+    causal: bool,
+    real: Tensor | None = None,
+) -> Tensor:
     """Attention over [B, heads, L, ·]. The plain version is `F.scaled_dot_product_attention`.
 
     On a CPU in bfloat16, that fused kernel is several times as slow as two matrix products.
+
+    Args:
+        real: [B, L] the only keys that are seen, for attention that is not `causal`.
     """
+    if real is not None:
+        return F.scaled_dot_product_attention(query, key, value, real[:, None, None], scale=scale)
     if not query.is_cpu or query.dtype != torch.bfloat16:
         return F.scaled_dot_product_attention(query, key, value, is_causal=causal, scale=scale)
     later = query.new_full((query.shape[2],) * 2, -torch.inf if causal else 0).triu_(1)

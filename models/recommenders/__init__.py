@@ -4,6 +4,7 @@ from .base import (
     ClosedForm,
     GradientDescent,
     Learner,
+    Mixing,
     Model,
     ModelConfig,
     Network,
@@ -13,8 +14,14 @@ from .base import (
     Pairs,
     TimedConfig,
     Track,
+    encoded,
+    item_vectors,
     joined,
+    not_finite,
+    query_vectors,
     say_distance,
     say_popularity,
+    score_blocks,
 )
+from .blend import FEATURES, Blend, BlendConfig, features, listable
 from .registry import MODELS

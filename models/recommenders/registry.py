@@ -3,6 +3,7 @@
 from ..core import Registry
 from .base import ModelConfig
 from .behaviours import EIDPConfig, EIDPOracleConfig, SASRecSetsConfig, SASRecSetsOracleConfig
+from .blend import BlendConfig, BlendNowConfig
 from .classic import (
     EASEConfig,
     ItemKNNConfig,
@@ -22,7 +23,9 @@ from .cold_start import (
 from .graphs import BPRMFConfig, CGIConfig, CGIPaperConfig, LightGCNConfig, SGLConfig, XSimGCLConfig
 from .places import (
     CatDMConfig,
+    FlashbackConfig,
     GeoSANConfig,
+    GETNextConfig,
     HabitConfig,
     HabitNowConfig,
     NearestPopularConfig,
@@ -30,7 +33,16 @@ from .places import (
     STANConfig,
     STKGRecConfig,
 )
-from .sequential import GRU4RecConfig, SASRecConfig, TriCDRConfig
+from .sequential import (
+    BERT4RecConfig,
+    ESASRecConfig,
+    FPMCConfig,
+    GRU4RecConfig,
+    HSTUConfig,
+    HSTUNowConfig,
+    SASRecConfig,
+    TriCDRConfig,
+)
 
 _REGISTERED: list[type[ModelConfig]] = [
     PopularConfig,
@@ -42,7 +54,14 @@ _REGISTERED: list[type[ModelConfig]] = [
     HabitConfig,
     HabitNowConfig,
     SASRecConfig,
+    ESASRecConfig,
+    HSTUConfig,
+    HSTUNowConfig,
+    BERT4RecConfig,
     GRU4RecConfig,
+    FPMCConfig,
+    FlashbackConfig,
+    GETNextConfig,
     PLSPLConfig,
     CatDMConfig,
     STANConfig,
@@ -66,5 +85,7 @@ _REGISTERED: list[type[ModelConfig]] = [
     CGIConfig,
     CGIPaperConfig,
     EASEConfig,
+    BlendConfig,
+    BlendNowConfig,
 ]
 MODELS = Registry("model", ModelConfig, _REGISTERED)

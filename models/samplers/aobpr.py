@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import torch
 
-from ..core import bounded
+from ..core import Around, bounded
 from ..data import Targets, Timeline
 from ..scoring import Scorer, per_slot
 from .base import Negatives, Sampler, gumbel, top_negatives
@@ -20,6 +20,7 @@ class AOBPRConfig(PoolConfig):
     """
 
     name = "aobpr"
+    search_space = {**PoolConfig.search_space, "scale": Around(10)}
 
     pool: int = bounded(200, 1, 32_768)
     scale: float = bounded(500.0, 1e-6)

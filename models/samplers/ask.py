@@ -7,10 +7,10 @@ from typing import Literal
 import torch
 from torch import nn
 
-from ..core import Need, SettingError, bounded
+from ..core import Around, Need, SettingError, bounded
 from ..data import Batch, Targets, Timeline, pairwise_km
 from ..scoring import Scorer
-from .base import Epoch, Negatives, Sampler, top_negatives
+from .base import DrawConfig, Epoch, Negatives, Sampler, top_negatives
 from .dns import PoolConfig
 from .uniform import take_uniform
 
@@ -32,6 +32,7 @@ class ASKConfig(PoolConfig):
     name = "ask"
     guided = True
     training_defaults = {"warmup_epochs": 30}
+    search_space = {**DrawConfig.search_space, "radius_km": Around(5)}
 
     pool: int = bounded(2000, 1, 32_768)
     radius_km: float = bounded(10.0, 0)

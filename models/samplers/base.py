@@ -13,7 +13,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..core import Component, bounded
+from ..core import Component, SearchSpace, bounded
 from ..data import Batch, Targets, Timeline
 from ..kernels import largest
 from ..scoring import LossName, Scorer, Vectors, per_slot
@@ -70,12 +70,14 @@ class SamplerConfig(Component, ABC):
         guided: Whether it needs a pretrained model as `Epoch.guide`.
         reads_vectors: Whether it needs `Scorer.vectors` or `Epoch.latest_vectors`.
         any_domain: Whether it also serves where a source domain's events are predicted.
+        knows_chances: Whether its sampler has `log_chances`, which the loss `logq` needs.
     """
 
     default_loss: ClassVar[LossName | None] = None
     guided: ClassVar[bool] = False
     reads_vectors: ClassVar[bool] = False
     any_domain: ClassVar[bool] = False
+    knows_chances: ClassVar[bool] = False
 
     @property
     def reads_source(self) -> bool:
@@ -99,6 +101,7 @@ class DrawConfig(SamplerConfig):
     """
 
     pairwise_defaults = {"negatives": 1}
+    search_space: ClassVar[SearchSpace] = {"negatives": [1, 5, 10, 20]}
 
     negatives: int = bounded(10, 1, 1024)
     exclude: Exclusion = "prefix"
@@ -138,6 +141,10 @@ class Sampler(nn.Module, ABC):
     def positive_weight(self, targets: Targets) -> Tensor:
         """[B, L] each positive's own weight in a softmax over negatives that a window shares."""
         return torch.ones_like(targets.item, dtype=torch.float32)
+
+    def log_chances(self, items: Tensor) -> Tensor:
+        """The log of each item's chance to be drawn, less any constant, if it `knows_chances`."""
+        raise NotImplementedError
 
     def draw_pools(self, count: int, size: int) -> Tensor:
         """[count, M] pools of distinct uniform items, or of the whole catalogue if it is smaller.

@@ -1,8 +1,9 @@
 """Dynamic negative sampling (Zhang, Chen, Wang and Yu, SIGIR 2013)."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
-from ..core import SettingError, bounded
+from ..core import SearchSpace, SettingError, bounded
 from ..data import Targets, Timeline
 from ..scoring import Scorer
 from .base import DrawConfig, Negatives, Sampler, top_negatives
@@ -15,6 +16,11 @@ class PoolConfig(DrawConfig):
     Attributes:
         pool: The pool's size. A step draws a few pools, and a window's targets take them in turn.
     """
+
+    search_space: ClassVar[SearchSpace] = {
+        **DrawConfig.search_space,
+        "pool": [50, 100, 200, 500, 1000],
+    }
 
     pool: int = bounded(500, 1, 32_768)
 

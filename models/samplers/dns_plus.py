@@ -27,6 +27,7 @@ class DNSPlusConfig(PoolConfig):
     """
 
     name = "dns-plus"
+    search_space = {**PoolConfig.search_space, "spread": [1, 2]}
 
     pool: int = bounded(200, 1, 32_768)
     choose: Literal["top", "softmax"] = "top"

@@ -15,7 +15,7 @@ from ..core import Need, SettingError, bounded
 from ..data import Targets, Timeline, distance_km, farthest_km, pairwise_km
 from ..kernels import largest
 from ..scoring import Scorer, per_slot
-from .base import Negatives, Sampler, best, top_negatives
+from .base import DrawConfig, Negatives, Sampler, best, top_negatives
 from .dns import PoolConfig
 
 # The key of a candidate whose DoP is 0: last of all, yet above an excluded one at −∞.
@@ -38,6 +38,11 @@ class DoPConfig(PoolConfig):
     """
 
     name = "dop"
+    search_space = {
+        **DrawConfig.search_space,
+        "pool": [100, 200, 500, 1000],
+        "shortlist": [25, 50, 100],
+    }
 
     shortlist: int = bounded(50, 0)
     shortlist_by: Literal["score", "distance"] = "score"

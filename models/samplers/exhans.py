@@ -14,7 +14,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..core import Need, bounded
+from ..core import Need, Span, bounded
 from ..data import Targets, Timeline, distance_km
 from ..scoring import DotScorer, Scorer, Vectors, per_slot
 from .base import Epoch, Negatives, Sampler, best, top_negatives
@@ -52,6 +52,12 @@ class EXHANSConfig(PoolConfig):
     name = "exhans"
     aliases = {"pace": "decay_rate"}
     reads_vectors = True
+    search_space = {
+        **PoolConfig.search_space,
+        "alpha": Span(0.01, 0.5, log=True),
+        "floor": Span(0.2, 0.9),
+        "buffer": [20, 100],
+    }
 
     pool: int = bounded(100, 1, 32_768)
     source: bool = True

@@ -39,6 +39,7 @@ class FamiliarConfig(DrawConfig):
     any_domain = True
     default_loss = "softmax"
     pairwise_defaults = {"negatives": 512}
+    search_space = {"negatives": [64, 128, 256, 512]}
 
     negatives: int = bounded(128, 1, 8192)
     exclude: Exclusion = "none"

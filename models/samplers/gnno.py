@@ -7,7 +7,7 @@ import torch
 from scipy.sparse import coo_array, triu
 from torch import Tensor, nn
 
-from ..core import SettingError, bounded
+from ..core import Around, SettingError, Span, bounded
 from ..data import Floats, Ints, Log, Targets, Timeline
 from ..scoring import Scorer
 from .base import DrawConfig, Epoch, Negatives
@@ -31,6 +31,7 @@ class GNNOConfig(DrawConfig):
 
     name = "gnno"
     aliases = {"pace": "growth_rate"}
+    search_space = {"growth_rate": Around(5), "ceiling": Span(0.3, 0.9)}
 
     hard: int = bounded(3, 1)
     reach: int = bounded(3, 1, 100)

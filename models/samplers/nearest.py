@@ -8,7 +8,7 @@ import torch
 from scipy.spatial import KDTree
 from torch import nn
 
-from ..core import Need, bounded, require_size
+from ..core import Around, Need, bounded, require_size
 from ..data import Targets, Timeline
 from ..scoring import Scorer
 from .base import DrawConfig, Negatives, Sampler
@@ -28,6 +28,11 @@ class NearestConfig(DrawConfig):
     """
 
     name = "nearest"
+    search_space = {
+        **DrawConfig.search_space,
+        "neighbours": [100, 500, 2000],
+        "temperature": Around(10),
+    }
 
     neighbours: int = bounded(2000, 1)
     proposal: Literal["uniform", "popularity"] = "uniform"

@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..core import Need, SettingError, bounded
+from ..core import Need, SettingError, Span, bounded
 from ..data import Targets, Timeline
 from ..scoring import Scorer, Vectors
 from .base import DrawConfig, Epoch, Negatives, best
@@ -41,6 +41,7 @@ class RealHNSConfig(DrawConfig):
 
     name = "realhns"
     reads_vectors = True
+    search_space = {**DrawConfig.search_space, "outliers": Span(0, 0.3), "start": [0, 5]}
 
     band: tuple[float, float] = (0.1, 0.2)
     cross_band: tuple[float, float] = (0.0, 0.3)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from ..core import bounded
+from ..core import Around, bounded
 from ..data import Targets, Timeline
 from ..scoring import DotScorer, Scorer
 from .base import DrawConfig, Epoch, Negatives, gumbel, top_negatives
@@ -34,6 +34,7 @@ class SRNSConfig(DrawConfig):
 
     name = "srns"
     reads_vectors = True
+    search_space = {"fresh": [32, 64, 128], "alpha": Around(5), "temperature": Around(5)}
 
     memory: int = bounded(8, 1, 4096)
     fresh: int = bounded(64, 1, 32_768)

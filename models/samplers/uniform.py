@@ -16,6 +16,7 @@ class UniformConfig(DrawConfig):
 
     name = "uniform"
     any_domain = True
+    knows_chances = True
 
     def build(self, train: Timeline) -> Sampler:
         return Uniform(self, train)
@@ -25,6 +26,9 @@ class Uniform(Sampler):
     def draw(self, scorer: Scorer, targets: Targets) -> Negatives:
         pool = self.draw_pools(len(targets.item), ample(targets, self.negatives)).unsqueeze(1)
         return take_uniform(pool, ~self.excluded(targets, pool), self.negatives)
+
+    def log_chances(self, items: Tensor) -> Tensor:
+        return torch.zeros_like(items, dtype=torch.float32)
 
 
 def ample(targets: Targets, count: int) -> int:

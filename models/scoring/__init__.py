@@ -1,6 +1,6 @@
 """What an encoded batch offers to samplers and to the evaluator: scores, and losses of them."""
 
-from .losses import LOSSES, LossName
+from .losses import LOSSES, LossName, loss_named
 from .scorers import (
     AttentiveScorer,
     DotScorer,

@@ -112,6 +112,10 @@ class Scorer(Ranker):
         """The queries and item vectors, without the offset, of a model that `has_vectors`."""
         raise NotImplementedError
 
+    def queries(self, slots: Tensor) -> Tensor:
+        """[Q, D] the queries of `vectors` at `slots` [Q]."""
+        return self.vectors().query.flatten(0, 1)[slots]
+
     def heads(self) -> Sequence["Scorer"]:
         """The parts of the score on which the loss is computed separately. Usually just itself."""
         return [self]
@@ -242,6 +246,12 @@ class Shifted(Scorer):
 
     def vectors(self) -> DotScorer:
         return self.inner.vectors()
+
+    def queries(self, slots: Tensor) -> Tensor:
+        return self.inner.queries(slots)
+
+    def penalty(self, targets: Targets, negatives: Tensor | None) -> Tensor | float:
+        return self.inner.penalty(targets, negatives)
 
 
 def per_slot(pools: Tensor, length: int) -> Tensor:

@@ -144,9 +144,21 @@ class Choices:
             for table, usual in defaults.items()
         }
 
-    def _table_with(self, key: str) -> str:
+    def given(self) -> set[str]:
+        """The full names of the settings that the user has chosen, such as `model.dropout`."""
+        tables = {table: self.kind(table).unaliased(self.tables[table]) for table in self._keys()}
+        return {f"{table}.{key}" for table, values in tables.items() for key in values}
+
+    def has(self, key: str) -> bool:
+        """Whether the model, the sampler or the trainer has a setting of this name."""
+        return any(key in keys for keys in self._keys().values())
+
+    def _keys(self) -> dict[str, list[str]]:
         tables = (table for table in self.model.way.tables if table != "loss")
-        keys = {table: [each.name for each in fields(self.kind(table))] for table in tables}
+        return {table: [each.name for each in fields(self.kind(table))] for table in tables}
+
+    def _table_with(self, key: str) -> str:
+        keys = self._keys()
         owners = [table for table in keys if key in (*keys[table], *self.kind(table).aliases)]
         if not owners:
             raise unknown("setting", key, {name for names in keys.values() for name in names})

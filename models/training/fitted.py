@@ -114,7 +114,7 @@ class Fitted:
             "precision": self.precision,
             "best_epoch": self.best_epoch,
             "ran_eagerly": self.ran_eagerly,
-            "notes": self.recipe.model.notes(self.model.catalogue),
+            "notes": self.recipe.notes(self.model.catalogue),
             "epochs": [asdict(epoch) for epoch in self.epochs],
             "tensors": [
                 {"name": name, "shape": list(t.shape), "finite": bool(t.isfinite().all())}

@@ -7,8 +7,7 @@ import numpy as np
 from torch import Tensor
 
 from ..data import Log, Query, Timeline
-from ..evaluation import query_vectors, score_blocks
-from ..recommenders import Learner, Model
+from ..recommenders import Learner, Model, query_vectors, score_blocks
 from ..samplers import Epoch
 from ..scoring import Vectors
 from .prerequisites import MERGED, SOURCE, WARMUP

@@ -30,11 +30,12 @@ from ..data import Log
 from ..evaluation import save_outputs
 from ..kernels import out_of_memory_explained
 from .checkpoints import usable_checkpoint
-from .fitted import WEIGHTS, EpochLog, load_encoders
+from .fitted import WEIGHTS, EpochLog, Fitted, load_encoders
 from .recipe import Recipe
-from .trainer import train
+from .trainer import Stop, train
+from .trials import Trial, known_to, run_trial
 
-_JOBS, _DONE = "pack.json", "done.json"
+_JOBS, _DONE, _TRIAL = "pack.json", "done.json", "trial.json"
 _LIBRARY = Path(__file__).resolve().parents[1]
 
 
@@ -47,7 +48,8 @@ class Job:
         log: The name of its arrays.
         recipe: `Recipe.tables`.
         pretrained: The ids of the jobs of its recipe's encoders, by name.
-        top_k: The length of its lists, or None for an encoder, which is not evaluated.
+        top_k: The length of its lists, or None for an encoder or a trial, which are not tested.
+        trial: For a trial, whose number is in `seed`, the settings that it has changed.
     """
 
     id: str
@@ -58,6 +60,7 @@ class Job:
     recipe: dict[str, dict[str, Any]]
     pretrained: dict[str, str]
     top_k: int | None = None
+    trial: dict[str, Any] | None = None
 
 
 class _OutOfTimeError(Exception):
@@ -127,6 +130,18 @@ def finished_result(folder: Path, job_id: str) -> Path | None:
     return result
 
 
+def read_trial(result: Path) -> Trial:
+    return Trial(**read_manifest(result / _TRIAL, "trial")["trial"])
+
+
+def _trials_before(folder: Path, job: Job) -> list[Trial]:
+    """The finished trials of the same search that the trial `job` is pruned by."""
+    search, known = (job.dataset, job.experiment), known_to(job.seed)
+    trials = (each for each in read_jobs(folder) if each.trial is not None and each.seed in known)
+    ids = [each.id for each in trials if (each.dataset, each.experiment) == search]
+    return [read_trial(result_folder(folder, i)) for i in ids if _is_finished(folder, i)]
+
+
 def _is_finished(folder: Path, job_id: str) -> bool:
     try:
         return finished_result(folder, job_id) is not None
@@ -167,27 +182,35 @@ def _run_job(folder: Path, job: Job, device: str, deadline: float, weights: bool
 
     def on_epoch(epoch: EpochLog) -> None:
         nonlocal last
-        print(f"{job.dataset} {job.experiment} seed {job.seed}: {epoch}", file=sys.stderr)
+        which = "seed" if job.trial is None else "trial"
+        print(f"{job.dataset} {job.experiment} {which} {job.seed}: {epoch}", file=sys.stderr)
         took, last = monotonic() - last, monotonic()
         if last + took > deadline:
             raise _OutOfTimeError
 
-    encoders = {name: result_folder(folder, first) for name, first in job.pretrained.items()}
-    fitted = train(
-        Recipe.from_tables(job.recipe),
-        log,
-        seed=job.seed,
-        device=device,
-        pretrained=load_encoders(encoders),
-        checkpoint=usable_checkpoint(checkpoint),
-        on_epoch=on_epoch,
-    )
+    def fit(log: Log, stop: Stop | None = None) -> Fitted:
+        encoders = {name: result_folder(folder, first) for name, first in job.pretrained.items()}
+        return train(
+            Recipe.from_tables(job.recipe),
+            log,
+            seed=job.seed if job.trial is None else 0,
+            device=device,
+            pretrained=load_encoders(encoders),
+            checkpoint=usable_checkpoint(checkpoint),
+            on_epoch=on_epoch,
+            stop=stop,
+        )
+
     result = result_folder(folder, job.id)
     shutil.rmtree(result, ignore_errors=True)
-    fitted.save(result)
-    if job.top_k is not None:
-        save_outputs(result, fitted.model, log, job.top_k)
-        if not weights:
-            (result / WEIGHTS).unlink()
+    if job.trial is None:
+        (fitted := fit(log)).save(result)
+        if job.top_k is not None:
+            save_outputs(result, fitted.model, log, job.top_k)
+            if not weights:
+                (result / WEIGHTS).unlink()
+    else:
+        trial, _ = run_trial(job.trial, log, _trials_before(folder, job), fit)
+        write_manifest(result / _TRIAL, {"trial": asdict(trial)})
     mark_finished(folder, job.id)
     checkpoint.unlink(missing_ok=True)

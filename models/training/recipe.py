@@ -6,12 +6,14 @@ from typing import Any, Self
 
 from ..core import C, Component, Config, Domain, Need, Registry, SettingError, unknown
 from ..data import Catalogue, Log
-from ..recommenders import MODELS, GradientDescent, Model, ModelConfig, Pairs
+from ..recommenders import MODELS, Blend, BlendConfig, GradientDescent, Model, ModelConfig, Pairs
 from ..samplers import SAMPLERS, DrawConfig, SamplerConfig
 from ..scoring import LOSSES, LossName
 from .defaults import TABLES, Choices, Shape, shape_of, takes_no_sampler
 from .prerequisites import TEACHER, prerequisites
 from .settings import Training
+
+MOST_MEMBERS = 32
 
 
 @dataclass(frozen=True)
@@ -20,7 +22,7 @@ class Recipe:
 
     A model that is fitted in closed form takes no sampler, loss or training settings. A model with
     an objective of its own takes only training settings. A `teacher` is trained first, for a model
-    that learns from one.
+    that learns from one. So are a blend's `members`, each of which is a name and a recipe.
 
     The constructor takes its settings exactly as given. `resolve` fills in the defaults that the
     pipeline trains with.
@@ -31,12 +33,14 @@ class Recipe:
     loss: LossName = "bce"
     training: Training = Training()
     teacher: Self | None = None
+    members: tuple[tuple[str, Self], ...] = ()
 
     def __post_init__(self) -> None:
         name, way = self.model.name, self.model.way
         if self.loss not in LOSSES:
             raise unknown("loss", self.loss, LOSSES)
         self._require_teacher()
+        self._require_members()
         plain = not (way.needs_order or self.teacher or self.training.needs())
         if self.training.false_pairs and not plain:
             raise SettingError("false_pairs is for a graph model, such as lightgcn, on one domain.")
@@ -120,10 +124,29 @@ class Recipe:
                 f"vectors, and has no teacher itself: take {usual} or sasrec."
             )
 
+    def _require_members(self) -> None:
+        if len(self.members) > MOST_MEMBERS:
+            raise SettingError(
+                f"A blend takes up to {MOST_MEMBERS} members, not {len(self.members)}."
+            )
+        for name, member in self.members:
+            if not isinstance(self.model, BlendConfig):
+                raise SettingError(f"{self.model.name} is no blend, so it takes no members.")
+            if not self.model.takes(member.model):
+                raise SettingError(
+                    f"{name} cannot be a member of {self.model.name}. It is a blend itself, or is "
+                    "told more of a request. blend-now takes those that are told the time."
+                )
+
     def _require_support(self, sampler: SamplerConfig) -> None:
         name, training = sampler.name, self.training
         if sampler.guided and not training.warmup_epochs:
             raise SettingError(f"{name} needs training.warmup_epochs of 1 or more.")
+        if self.loss == "logq" and not sampler.knows_chances:
+            raise SettingError(
+                f"The loss logq needs each item's chance to be drawn, which {name} does not know. "
+                "Use popularity or uniform, or familiar with the loss softmax and log_q = true."
+            )
         if sampler.reads_vectors and not self.model.has_vectors:
             raise SettingError(f"{name} needs dot-product scores, which {self.model.name} lacks.")
         if training.predicts != "target" and not sampler.any_domain:
@@ -147,6 +170,7 @@ class Recipe:
             parts[self.model.name] |= {"an order"}
         if self.teacher:
             parts[f"the teacher {self.teacher.model.name}"] = self.teacher.needs()
+        parts |= {f"the member {name}": member.needs() for name, member in self.members}
         return parts | {"pretraining": self.training.needs()}
 
     def require(self, offered: set[Need]) -> None:
@@ -154,6 +178,11 @@ class Recipe:
         for name, needs in self._needs().items():
             if missing := " and ".join(sorted(needs - offered)):
                 raise SettingError(f"{name} needs {missing}, which this dataset lacks.")
+        if isinstance(self.model, BlendConfig) and not self.members:
+            raise SettingError(
+                f"{self.model.name} has nothing to mix. List other experiments in the dataset's "
+                "`experiments`, or as `members` in an experiment's file."
+            )
         if self.teacher and "two domains" in offered:
             raise SettingError(f"{self.model.name} serves one domain, and this dataset has two.")
         guided = self.training.source_epochs or (self.sampler and self.sampler.reads_source)
@@ -169,7 +198,17 @@ class Recipe:
         """An untrained model."""
         model = self.model.build(catalogue)
         model.reads = self.reads
+        if isinstance(model, Blend):
+            model.set_members([member.build(catalogue) for _, member in self.members], self.needs())
         return model
+
+    def notes(self, catalogue: Catalogue) -> list[str]:
+        """What a reader of its results must know."""
+        mixed = (
+            f"It has kept {', '.join(name for name, _ in self.members)}. Its weights were learnt "
+            "on the validation events, so its metric on those is a little flattering."
+        )
+        return self.model.notes(catalogue) + [mixed] * bool(self.members)
 
     @property
     def trains(self) -> bool:
@@ -184,6 +223,8 @@ class Recipe:
         """What its fingerprint is made of."""
         parts = {role: [c.name, c.version, c.changes()] for role, c in self._components().items()}
         teacher = {TEACHER: self.teacher.identity()} if self.teacher else {}
+        if self.members:
+            parts["members"] = [member.identity() for _, member in self.members]
         return {**parts, "loss": self.loss, "training": self.training.changes(), **teacher}
 
     def tables(self) -> dict[str, dict[str, Any]]:
@@ -195,6 +236,8 @@ class Recipe:
             tables["training"] = self.training.table()
         if self.teacher:
             tables[TEACHER] = self.teacher.tables()
+        if self.members:
+            tables["members"] = {name: member.tables() for name, member in self.members}
         return tables
 
     @classmethod
@@ -206,6 +249,7 @@ class Recipe:
             tables["loss"]["name"] if "loss" in tables else cls.loss,
             Training(**tables.get("training", {})),
             cls.from_tables(tables[TEACHER]) if TEACHER in tables else None,
+            tuple((name, cls.from_tables(t)) for name, t in tables.get("members", {}).items()),
         )
 
     def _components(self) -> dict[str, Component]:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
-from ..core import Config, Domain, Need, bounded
+from ..core import Around, Config, Domain, Need, bounded
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,7 +33,11 @@ class Training(Config):
             those of the same users in every epoch and experiment.
         false_pairs: For a graph model, the share of random pairs that is added to the training
             rows, as a test of robustness to noise.
+        calibration: The t of the loss `gbce`. At 0 that loss is BCE, and at 1 it makes σ(score) an
+            estimate of the item's probability.
     """
+
+    search_space = {"learning_rate": Around(4), "weight_decay": Around(10)}
 
     epochs: int = bounded(100, 1)
     patience: int = bounded(10, 0)
@@ -52,6 +56,7 @@ class Training(Config):
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     valid_queries: int = bounded(20_000, 1)
     false_pairs: float = bounded(0.0, 0, 1)
+    calibration: float = bounded(0.75, 0, 1)
 
     def needs(self) -> set[Need]:
         crosses = self.pretrain_epochs or self.source_epochs or self.predicts != "target"

@@ -10,11 +10,10 @@ import torch
 from torch import Tensor
 
 from ..data import Targets, Timeline
-from ..evaluation import item_vectors
 from ..kernels import LazyAdamW, choose_precision, needs_fixed_shapes
-from ..recommenders import GradientDescent, Learner
+from ..recommenders import GradientDescent, Learner, item_vectors
 from ..samplers import Negatives
-from ..scoring import LOSSES, Scorer
+from ..scoring import Scorer, loss_named
 from .recipe import Recipe
 
 _SHORTEST_PIECE = 8
@@ -28,8 +27,9 @@ class Step:
     """
 
     def __init__(self, recipe: Recipe, model: Learner, train: Timeline) -> None:
-        self.model, self.train, self.loss = model, train, LOSSES[recipe.loss]
-        way = recipe.model.way
+        self.model, self.train, self.loss_name = model, train, recipe.loss
+        self.loss = loss_named(recipe.loss, len(train.drawable()), recipe.training.calibration)
+        way = recipe.model.configured_way()
         assert isinstance(way, GradientDescent)
         self.way, self.ranks, settings = way, recipe.sampler is not None, recipe.training
         self.settings = settings
@@ -113,9 +113,9 @@ class Step:
     def _head_loss(self, scorer: Scorer, targets: Targets, negatives: Negatives | None) -> Tensor:
         if negatives is None:
             return scorer.softmax_loss(targets)
+        assert self.sampler is not None
         shared = negatives.items.shape[1] < targets.item.shape[1]
-        if shared and negatives.mix is None and self.loss is LOSSES["softmax"]:
-            assert self.sampler is not None
+        if shared and negatives.mix is None and self.loss_name == "softmax":
             own_weight = self.sampler.positive_weight(targets)
             return scorer.sampled_softmax(
                 targets, negatives.items[:, 0], negatives.weight, own_weight
@@ -123,6 +123,9 @@ class Step:
         positive, negative = _logits(scorer, targets.item.unsqueeze(-1), negatives.items)
         if negatives.mix is not None:
             negative = negative.lerp(positive, negatives.mix)
+        if self.loss_name == "logq":
+            positive = positive - self.sampler.log_chances(targets.item.unsqueeze(-1))
+            negative = negative - self.sampler.log_chances(negatives.items)
         return (self.loss(positive[..., 0], negative, negatives.weight) * targets.mask).sum()
 
     def __call__(self, numbers: Tensor) -> Tensor:

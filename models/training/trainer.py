@@ -1,6 +1,6 @@
 """From a recipe and a log to a fitted model: epochs, validation and checkpoints."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
 from pathlib import Path
 from time import perf_counter
@@ -11,10 +11,11 @@ from torch import Tensor
 
 from ..core import NextstopError
 from ..data import Log, Query, Timeline, with_false_pairs
-from ..evaluation import Evaluator, Measure, criterion, headline, query_vectors, validation_rows
+from ..evaluation import Evaluator, Measure, criterion, headline, validation_rows
 from ..kernels import choose_device, out_of_memory_explained, seeded, tuned_for_steps
-from ..recommenders import Learner, Model
+from ..recommenders import Learner, Model, query_vectors
 from ..scoring import Vectors
+from .blending import blended
 from .capture import Learn, captured_or_eager
 from .checkpoints import load_checkpoint, save_checkpoint
 from .diagnostics import Probe
@@ -26,6 +27,7 @@ from .step import Step
 from .warm_start import WarmStart
 
 OnEpoch = Callable[[EpochLog], None]
+Stop = Callable[[Sequence[EpochLog]], bool]
 
 # The random streams of one seed.
 _WEIGHTS, _EPOCH, _PROBE = range(3)
@@ -42,15 +44,18 @@ def train(
     checkpoint: str | Path | None = None,
     on_epoch: OnEpoch | None = None,
     start: WarmStart | None = None,
+    stop: Stop | None = None,
 ) -> Fitted:
     """Fit a model to the log's training rows, picking the epoch on its validation rows.
 
     Args:
-        pretrained: The results of `recipe.encoders()`. Any that is not given is trained.
+        pretrained: The results of `recipe.encoders()`, or of a blend's members, by name. Any that
+            is not given is trained.
         checkpoint: A file that is written after each epoch, and resumed from if it exists.
             It must belong to this recipe, log and seed.
         on_epoch: Called after each epoch has been saved. It may raise to stop the training.
         start: Weights to begin from, in place of random or pretrained ones.
+        stop: Is given the epochs so far, after each, and says whether to end the training there.
     """
     recipe.require(log.offers())
     chosen, rows = choose_device(device), log.training()
@@ -58,6 +63,12 @@ def train(
         raise NextstopError("There are no training rows. Give the training part a larger share.")
     if log.facets.domains and len(np.unique(rows.within("target"))) < 2:
         raise NextstopError("Only one of the two domains has training rows. Change the split.")
+    if recipe.members:
+        members = {
+            name: (pretrained or {}).get(name) or train(each, log, seed=seed, device=device)
+            for name, each in recipe.members
+        }
+        return blended(recipe, members, log, seed, chosen)
     trained = {name: fit for name, fit in (pretrained or {}).items() if name in recipe.encoders()}
     for role, first in prerequisites(recipe):
         if role not in trained:
@@ -87,7 +98,7 @@ def train(
     step = Step(recipe, model, Timeline(rows.only(model.reads), chosen, recipe.training.predicts))
     loop = _Loop(recipe, step, log, seed, encoders)
     with tuned_for_steps():
-        loop.run(Path(checkpoint) if checkpoint else None, on_epoch)
+        loop.run(Path(checkpoint) if checkpoint else None, on_epoch, stop)
     return Fitted(recipe, seed, chosen.type, model.eval(), loop.epochs, loop.best_epoch())
 
 
@@ -109,11 +120,11 @@ class _Loop:
         with seeded(self.device, seed, _PROBE):
             self.probe = Probe(step)
 
-    def run(self, checkpoint: Path | None, on_epoch: OnEpoch | None) -> None:
+    def run(self, checkpoint: Path | None, on_epoch: OnEpoch | None, stop: Stop | None) -> None:
         """Train until done, and leave the kept epoch's weights in the model."""
         if checkpoint and checkpoint.exists():
             self._resume(checkpoint)
-        while not self._finished():
+        while not (self._finished() or (stop and self.epochs and stop(self.epochs))):
             self.epochs.append(self._epoch(len(self.epochs) + 1))
             if self.best_epoch() == len(self.epochs):
                 self.best = {k: v.clone() for k, v in self.average.state_dict().items()}

@@ -11,7 +11,8 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from . import building, champions, forgetting, inspecting, recommending, services
+from ..interrupts import repeat_lost_interrupts
+from . import building, champions, forgetting, inspecting, publishing, recommending, services
 from .options import Context, Home
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -24,6 +25,8 @@ app.command()(building.clean)
 app.command()(forgetting.forget)
 app.command()(services.ui)
 app.command()(inspecting.query)
+app.command()(publishing.table)
+app.command()(publishing.charts)
 app.command()(recommending.recommend)
 app.command()(recommending.similar)
 app.command()(recommending.export)
@@ -57,6 +60,7 @@ def main() -> None:
     # Imports make a million objects that live to the end. Collecting among them takes seconds.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
+    repeat_lost_interrupts()
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may lack a user's letters

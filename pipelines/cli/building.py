@@ -16,6 +16,7 @@ from .options import (
     Retrain,
     Seeds,
     Study,
+    Trials,
     fail_on,
     workspace_of,
 )
@@ -62,6 +63,7 @@ def run(
     models: Models = None,
     overrides: Overrides = None,
     seeds: Seeds = None,
+    trials: Trials = None,
     retrain: Retrain = False,
     device: Device = "auto",
     jobs: Annotated[
@@ -76,7 +78,9 @@ def run(
     from .progress import ProgressBars
 
     workspace = workspace_of(context, home)
-    request = Request(experiments or (), study, models or (), overrides or (), seeds, retrain)
+    request = Request(
+        experiments or (), study, models or (), overrides or (), seeds, retrain, trials
+    )
     with ProgressBars() as bars:
         summary = commands.run(
             workspace, datasets or (), request, device=device, observer=bars, jobs=jobs
@@ -116,6 +120,7 @@ def pack(
     models: Models = None,
     overrides: Overrides = None,
     seeds: Seeds = None,
+    trials: Trials = None,
     retrain: Retrain = False,
     home: Home = None,
 ) -> None:
@@ -124,7 +129,9 @@ def pack(
     from ..request import Request
     from .progress import ProgressBars
 
-    request = Request(experiments or (), study, models or (), overrides or (), seeds, retrain)
+    request = Request(
+        experiments or (), study, models or (), overrides or (), seeds, retrain, trials
+    )
     with ProgressBars() as bars:
         jobs = commands.pack(
             workspace_of(context, home), folder, datasets or (), request, observer=bars

@@ -21,6 +21,9 @@ Overrides = Annotated[
     Option("--set", metavar="KEY=VALUE", help="For all that train, such as epochs=40."),
 ]
 Seeds = Annotated[int | None, Option(metavar="N", help="Seeds 0 to N-1.")]
+Trials = Annotated[
+    int | None, Option(metavar="N", help="Tune each experiment on validation, with N trials.")
+]
 Retrain = Annotated[bool, Option("--retrain", help="Train them again, even if they are fresh.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
 Csv = Annotated[bool, Option("--csv", help="Print CSV.")]

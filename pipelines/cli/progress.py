@@ -44,7 +44,7 @@ class ProgressBars(Observer):
 
     def epoch(self, work: Work, seed: int, recipe: Recipe, epoch: EpochLog) -> None:
         name, most = f"{work.dataset}: {work.experiment}", recipe.training.epochs
-        text = f"{name}, seed {seed}, {epoch}"
+        text = f"{name}, {'trial' if work.is_search else 'seed'} {seed}, {epoch}"
         self.bars.update(self.running[work][0], description=text, completed=epoch.epoch, total=most)
         if self.bars.disable and epoch.epoch % 10 == 0:
             say(text)

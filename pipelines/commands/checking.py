@@ -8,7 +8,7 @@ import polars as pl
 from ...assets import Workspace
 from ...assets.report import REPORT
 from ...assets.serving import CHAMPION
-from ...assets.stages import DATA_STAGES, EXPERIMENT_STAGES
+from ...assets.stages import data_stages, experiment_stages
 from ...assets.store import (
     INTACT,
     CheckError,
@@ -51,10 +51,10 @@ def check(
     for dataset, _ in runner.resolve(datasets, Request()):
         with runner.guarded():
             store = workspace.store
-            if not any(_is_faulty(store, Key(dataset.name, stage.name)) for stage in DATA_STAGES):
+            if not any(_is_faulty(store, Key(dataset.name, stage.name)) for stage in data_stages()):
                 with runner.guarded():
                     runner.execute(data_work(dataset))
-            for stage in (*DATA_STAGES, *EXPERIMENT_STAGES, CHAMPION, REPORT):
+            for stage in (*data_stages(), *experiment_stages(), CHAMPION, REPORT):
                 for key in store.keys(dataset.name, stage.name):
                     try:
                         result = store.current(key)

@@ -7,8 +7,8 @@ import polars as pl
 
 from ...assets import Workspace
 from ...assets.settings import study_files
-from ...assets.stages import DATA_STAGES, EXPERIMENT_STAGES
-from ...assets.store import Dataset, Stage, Task
+from ...assets.stages import attempted, data_stages, experiment_stages
+from ...assets.store import Dataset, Task
 from ...models import MODELS, SAMPLERS, NextstopError
 from ...models.core import C, Registry
 
@@ -22,7 +22,7 @@ def inventory(workspace: Workspace) -> dict[str, pl.DataFrame]:
             datasets.append(
                 (
                     name,
-                    _state(DATA_STAGES, Task(dataset)),
+                    _state(Task(dataset)),
                     "simulated" if dataset.settings.simulated else "",
                 )
             )
@@ -43,26 +43,25 @@ def inventory(workspace: Workspace) -> dict[str, pl.DataFrame]:
 
 
 def _experiments(dataset: Dataset) -> Iterator[tuple[str, str, str, str]]:
-    keys = dataset.workspace.store.keys(dataset.name, EXPERIMENT_STAGES[0].name)
+    known = attempted(dataset)
     configured = dataset.settings.experiment_names()
-    for name in dict.fromkeys([*configured, *(str(key.experiment) for key in keys)]):
+    for name in dict.fromkeys([*configured, *dict(known)]):
         try:
             experiment = dataset.experiment(name)
         except NextstopError as error:
             yield dataset.name, name, "", f"error: {error}"
             continue
-        tried = {key.seed or 0 for key in keys if key.experiment == name}
+        tried = {seed for each, seed in known if each == name}
         seeds: dict[str, list[str]] = {}
         for seed in sorted(tried | set(experiment.seeds if name in configured else ())):
-            seeds.setdefault(_state(EXPERIMENT_STAGES, Task(dataset, experiment, seed)), []).append(
-                str(seed)
-            )
+            seeds.setdefault(_state(Task(dataset, experiment, seed)), []).append(str(seed))
         yield from (
             (dataset.name, name, ", ".join(numbers), state) for state, numbers in seeds.items()
         )
 
 
-def _state(stages: tuple[Stage, ...], task: Task) -> str:
+def _state(task: Task) -> str:
+    stages = experiment_stages(task) if task.experiment else data_stages(task)
     stale = [stage for stage in stages if not stage.fresh(task)]
     if not stale:
         return "fresh"

@@ -1,6 +1,6 @@
 """Taking datasets through their stale work, and keeping account of it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
@@ -14,8 +14,9 @@ from ...assets.report import REPORT, read_report
 from ...assets.settings import Experiment
 from ...assets.store import Dataset, Key, Task
 from ...models import EpochLog, NextstopError, Recipe
+from ...models.training import TRIALS_AT_ONCE
 from ..cluster import Cluster, queue_of, require_services
-from ..plan import Work, by_seed, data_work, experiment_work, repairs, report_work
+from ..plan import Work, by_seed, data_work, experiment_work, repairs, report_work, search_works
 from ..request import Request, ask_to_retrain, listed
 from .sharing import share_of_threads, usual_jobs
 
@@ -29,7 +30,10 @@ class Observer:
     def started(self, work: Work) -> None: ...
 
     def epoch(self, work: Work, seed: int, recipe: Recipe, epoch: EpochLog) -> None:
-        """`recipe` is the experiment's, or that of an encoder which is trained before it."""
+        """`recipe` is the experiment's, or that of an encoder which is trained before it.
+
+        In a search, `seed` is the number of the trial.
+        """
 
     def finished(self, work: Work, failure: str | None) -> None: ...
 
@@ -82,19 +86,23 @@ class Runner:
     def update(
         self, dataset: Dataset, experiments: list[Experiment], *, repair: bool = False
     ) -> None:
-        """The data, then each experiment, then if asked any damaged others, then the report."""
+        """The data, the searches, the experiments, if asked any damaged others, and the report."""
         with self.guarded(), Seal.of(dataset).held():
             if not self.execute(data_work(dataset)):
                 return
-            if Cluster.configured():
-                seeds = by_seed(experiments)
-                self._execute_together([w for e in seeds if (w := experiment_work(dataset, e))])
-            elif (jobs := self.jobs or usual_jobs(dataset, experiments, self.device)) > 1:
-                with share_of_threads(jobs):
-                    self._execute_side_by_side(dataset, experiments, jobs)
-            else:
-                for experiment in experiments:
-                    self.execute(experiment_work(dataset, experiment))
+            on_cluster = Cluster.configured() is not None
+            jobs = 1 if on_cluster else self.jobs or usual_jobs(dataset, experiments, self.device)
+            with share_of_threads(jobs):
+                searches = search_works(
+                    dataset, experiments, TRIALS_AT_ONCE if on_cluster else jobs
+                )
+                failed = self._execute_all(searches, jobs)
+                left = [each for each in experiments if each.name not in failed]
+                if on_cluster or jobs > 1:  # the quick ones go last, where they fill the gaps
+                    left = sorted(by_seed(left), key=lambda each: not each.recipe.trains)
+                for blends in (False, True):
+                    works = (experiment_work(dataset, e) for e in left if bool(e.members) == blends)
+                    self._execute_all(filter(None, works), jobs)
             for experiment in repairs(dataset, besides=experiments) if repair else ():
                 self.execute(experiment_work(dataset, experiment))
             if self.execute(report_work(dataset)) and (report := REPORT.fresh(Task(dataset))):
@@ -118,36 +126,35 @@ class Runner:
         self.instance = self.instance or open_instance(self.workspace)
         return self.instance
 
-    def _execute_together(self, works: list[Work]) -> None:
-        if works:
-            from ..orchestration import execute_together
+    def _execute_all(self, works: Iterable[Work], jobs: int) -> set[str | None]:
+        """Execute them on the cluster, or `jobs` at a time. Returns the experiments that failed."""
+        on_cluster = Cluster.configured() is not None
+        if on_cluster or jobs > 1:
+            works = list(works)
+            if len(works) > (0 if on_cluster else 1):
+                ended = self._on_cluster(works) if on_cluster else self._side_by_side(works, jobs)
+                return {work.experiment for work, why in ended if not self._note(work, why)}
+        return {work.experiment for work in works if not self.execute(work)}
 
-            instance = self.dagster()
-            for work in works:
-                self.observer.started(work)
-            for work, failure in execute_together(works, instance, self._options()):
-                self._note(work, failure)
+    def _on_cluster(self, works: list[Work]) -> Iterator[tuple[Work, str | None]]:
+        from ..orchestration import execute_together
 
-    def _execute_side_by_side(
-        self, dataset: Dataset, experiments: list[Experiment], jobs: int
-    ) -> None:
-        """The quick ones go last, where they fill the gaps."""
-        seeds = sorted(by_seed(experiments), key=lambda each: not each.recipe.trains)
-        works = [work for each in seeds if (work := experiment_work(dataset, each))]
-        if len(works) < 2:
-            self.execute(next(iter(works), None))
-            return
+        instance = self.dagster()
+        for work in works:
+            self.observer.started(work)
+        return execute_together(works, instance, self._options())
+
+    def _side_by_side(self, works: list[Work], jobs: int) -> Iterator[tuple[Work, str | None]]:
         from ..orchestration import execute_side_by_side
 
-        for work, failure in execute_side_by_side(
+        return execute_side_by_side(
             works,
             self.dagster(),
             self._options(),
             jobs=jobs,
             on_start=self.observer.started,
             on_epoch=self._on_epoch,
-        ):
-            self._note(work, failure)
+        )
 
     def _on_epoch(self, work: Work, key: Key, recipe: Recipe, epoch: EpochLog) -> None:
         self.observer.epoch(work, key.seed or 0, recipe, epoch)

@@ -10,7 +10,7 @@ from ...assets.store import Task
 from ...models import NextstopError, SettingError
 from ...models.kernels import choose_device
 from ..cluster import Cluster
-from ..plan import data_work
+from ..plan import data_work, search_works
 from ..request import Request
 from .runner import Observer, Runner, Summary
 
@@ -69,8 +69,17 @@ def unpack(
     runner = Runner(workspace, observer or Observer(), inbox=Path(folder))
     runner.summary.failures += returns.refused
     runner.summary.warnings += [f"{job} has not finished." for job in returns.unfinished]
-    if not (returns.ready or returns.refused):
+    if not (returns.ready or returns.searches or returns.refused):
         raise NextstopError(f"No job has finished. Run `python -m nextstop.models {folder}` first.")
+    for task in returns.searches:
+        assert task.experiment is not None
+        with runner.guarded():
+            works = search_works(task.dataset, [task.experiment], workers=1)
+            if works and runner.execute(data_work(task.dataset)) and runner.execute(works[0]):
+                runner.summary.warnings.append(
+                    f"The search of {task.experiment.name} on {task.dataset.name} has ended. Pack "
+                    "or run it again to train its best settings."
+                )
     for name in dict.fromkeys(task.dataset.name for task in returns.ready):
         tasks = [task for task in returns.ready if task.dataset.name == name]
         experiments = [

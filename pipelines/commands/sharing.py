@@ -24,7 +24,7 @@ def usual_jobs(dataset: Dataset, experiments: Sequence[Experiment], device: str)
     events = sum(facts[part] for part in ("train", "valid", "test"))
     if choose_device(device).type != "cpu" or events > _MOST_EVENTS:
         return 1
-    trainings = sum(len(each.seeds) for each in experiments if each.recipe.trains)
+    trainings = sum(max(len(each.seeds), each.trials) for each in experiments if each.recipe.trains)
     return max(min(torch.get_num_threads(), trainings, _MOST_JOBS), 1)
 
 

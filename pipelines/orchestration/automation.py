@@ -7,7 +7,7 @@ import dagster as dg
 
 from ...assets import Workspace
 from ...assets.live import Seal
-from ...assets.settings import is_name
+from ...assets.settings import is_name, with_members
 from ...assets.stages import attempted
 from ...assets.store import Dataset
 from ...models import NextstopError
@@ -88,7 +88,7 @@ def nightly() -> dg.RunRequest | dg.SkipReason:
 
 
 def _is_stale(dataset: Dataset) -> bool:
-    experiments = map(dataset.experiment, dataset.settings.experiment_names())
+    experiments = with_members(map(dataset.experiment, dataset.settings.experiment_names()))
     return bool(
         Seal.of(dataset).is_behind()
         or data_work(dataset)
@@ -99,7 +99,7 @@ def _is_stale(dataset: Dataset) -> bool:
 
 
 def _due(dataset: Dataset, instance: dg.DagsterInstance, notes: list[str]) -> list[Work]:
-    """The next step: the data, else the experiments, else the report."""
+    """The next step: the data, else the experiments, else their blends, else the report."""
 
     def untried(works: list[Work | None]) -> list[Work]:
         reasons = {work: why_it_waits(work, instance) for work in works if work}
@@ -113,11 +113,13 @@ def _due(dataset: Dataset, instance: dg.DagsterInstance, notes: list[str]) -> li
             experiments.append(dataset.experiment(name))
         except NextstopError as error:
             notes.append(str(error))
+    experiments = with_members(experiments)
     add_partitions(instance, [], [experiment.name for experiment in experiments])
     if data := data_work(dataset):
         return untried([data])
     return (
-        untried([experiment_work(dataset, each) for each in experiments])
+        untried([experiment_work(dataset, each) for each in experiments if not each.members])
+        or untried([experiment_work(dataset, each) for each in experiments if each.members])
         or untried([experiment_work(dataset, each) for each in repairs(dataset)])
         or untried([report_work(dataset)])
     )

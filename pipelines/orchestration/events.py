@@ -7,7 +7,7 @@ import dagster as dg
 
 from ...assets.report import REPORT
 from ...assets.serving import CHAMPION
-from ...assets.stages import DATA_STAGES, EXPERIMENT_STAGES
+from ...assets.stages import data_stages, experiment_stages
 from ...assets.store import CheckError, Materialized, Outcome, Stage, Task
 from ..plan import Work
 from .metadata import data_version, describe
@@ -16,7 +16,7 @@ from .resources import Options, epoch_reporter
 from .sources import VERSION_TAG, observe
 from .stage_assets import dependencies, outcomes_of, severity
 
-_STAGES = {stage.name: stage for stage in (*DATA_STAGES, *EXPERIMENT_STAGES, CHAMPION, REPORT)}
+_STAGES = {each.name: each for each in (*data_stages(), *experiment_stages(), CHAMPION, REPORT)}
 
 
 def build(work: Work, context: dg.OpExecutionContext) -> Iterator[Any]:

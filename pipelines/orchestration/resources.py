@@ -9,6 +9,7 @@ from pathlib import Path
 import dagster as dg
 
 from ...assets import Workspace
+from ...assets.stages import TRIAL
 from ...assets.store import Key, OnEpoch, Task
 from ...models import EpochLog, NextstopError, Recipe, SettingError
 from ..cluster import ON_WORKER
@@ -112,7 +113,8 @@ def epoch_reporter(log: Logger) -> OnEpoch:
     """Logs each epoch to the run, and tells whoever is `listening`."""
 
     def report(key: Key, recipe: Recipe, epoch: EpochLog) -> None:
-        log.info(f"{key.experiment}, seed {key.seed}: {epoch}")
+        which = "trial" if key.asset == TRIAL.name else "seed"
+        log.info(f"{key.experiment}, {which} {key.seed}: {epoch}")
         if listener := _LISTENER.get():
             listener(key, recipe, epoch)
 

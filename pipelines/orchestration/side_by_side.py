@@ -23,6 +23,7 @@ import torch
 
 from ...assets.store import Key
 from ...models import EpochLog, NextstopError, Recipe
+from ..interrupts import repeat_lost_interrupts
 from ..plan import Work
 from .executing import execute_apart
 from .partitions import add_partitions
@@ -155,6 +156,7 @@ def _serve(pipe: Connection, threads: int, options: dict[str, Any]) -> None:
         tell(("epoch", told))
 
     Thread(target=_end_with_parent, daemon=True).start()
+    repeat_lost_interrupts()
     torch.set_num_threads(threads)
     gc.freeze()  # or every full collection would walk through all that has been imported
     warnings.showwarning = lambda message, *_, **__: tell(("warning", str(message)))

@@ -9,11 +9,14 @@ from ...assets.report import REPORT
 from ...assets.serving import CHAMPION
 from ...assets.stages import (
     CONTENT_FEATURES,
-    DATA_STAGES,
     EVALUATION,
-    EXPERIMENT_STAGES,
     RECOMMENDATIONS,
+    SAMPLED_NEGATIVES,
+    SOURCE_ENCODER,
     TRAINED_MODEL,
+    TUNED_SETTINGS,
+    data_stages,
+    experiment_stages,
 )
 from ...assets.store import INTACT, CheckError, Materialized, Outcome, Stage
 from ...models import NextstopError
@@ -26,7 +29,9 @@ from .sources import SOURCES
 # What a stage reads besides its `upstream`, if it is needed or if it is there. The champion and the
 # report take whichever experiments are fresh, so none of them can hold those up.
 _ALSO_READS = {
+    SOURCE_ENCODER: [TUNED_SETTINGS],
     TRAINED_MODEL: [CONTENT_FEATURES],
+    EVALUATION: [SAMPLED_NEGATIVES],
     CHAMPION: [EVALUATION, RECOMMENDATIONS],
     REPORT: [EVALUATION, CHAMPION],
 }
@@ -102,6 +107,6 @@ def _result(stage: Stage, outcome: Outcome) -> dg.AssetCheckResult:
     )
 
 
-DATA_ASSETS = [stage_asset(stage, "data") for stage in DATA_STAGES]
-EXPERIMENT_ASSETS = [stage_asset(stage, "experiments") for stage in EXPERIMENT_STAGES]
+DATA_ASSETS = [stage_asset(stage, "data") for stage in data_stages()]
+EXPERIMENT_ASSETS = [stage_asset(stage, "experiments") for stage in experiment_stages()]
 REPORT_ASSETS = [stage_asset(CHAMPION, "serving"), stage_asset(REPORT, "reports")]

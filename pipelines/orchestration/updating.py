@@ -12,8 +12,9 @@ import dagster as dg
 
 from ...assets.adding import dataset_names
 from ...models import NextstopError
+from ...models.training import TRIALS_AT_ONCE
 from ..cluster import Cluster
-from ..plan import Work, by_seed, data_work, experiment_work, repairs, report_work
+from ..plan import Work, by_seed, data_work, experiment_work, repairs, report_work, search_works
 from ..request import Request
 from .events import build
 from .jobs import executor, progress_tag
@@ -34,6 +35,7 @@ def updating_jobs() -> list[dg.JobDefinition]:
         "dataset": dg.Field(str, description="One of the workspace's datasets."),
         "experiment": dg.Field(str, description="MODEL, MODEL+SAMPLER, or the name of a file."),
         "seeds": dg.Field(int, is_required=False, description="How many, from 0."),
+        "trials": dg.Field(int, is_required=False, description="Tune it with this many trials."),
         **override_fields(),
     }
 
@@ -45,7 +47,7 @@ def updating_jobs() -> list[dg.JobDefinition]:
             dataset = workspace.dataset(config["dataset"])
             overrides = overrides_of(config, dataset.experiment(config["experiment"]).recipe)
             name = "@".join([config["experiment"], *overrides])
-            request = Request([name], seeds=config.get("seeds"))
+            request = Request([name], seeds=config.get("seeds"), trials=config.get("trials"))
             request.resolve(dataset)
         except NextstopError as error:
             raise dg.Failure(str(error), allow_retries=False) from None
@@ -120,6 +122,7 @@ def _prepare(
             if not request.experiments:
                 experiments += repairs(dataset, besides=experiments)
             if Cluster.configured():
+                works += search_works(dataset, experiments, TRIALS_AT_ONCE)
                 experiments = by_seed(experiments)
             works += [work for each in experiments if (work := experiment_work(dataset, each))]
             ready.append(name)

@@ -11,14 +11,14 @@ from dagster_celery.executor import CeleryExecutor, _submit_task
 from redis import Redis
 
 from ...assets import Workspace
-from ...assets.stages import EXPERIMENT_STAGES
+from ...assets.stages import experiment_stages
 from ...models import NextstopError
 from ..cluster import Cluster, queue_of
 from .sealing import leading
 
 TRIES = 3
 
-_PER_EXPERIMENT = {stage.name for stage in EXPERIMENT_STAGES} | {"train_experiment"}
+_PER_EXPERIMENT = {stage.name for stage in experiment_stages()} | {"train_experiment"}
 
 
 @dg.executor(

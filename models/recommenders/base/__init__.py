@@ -4,4 +4,12 @@ from .layers import SelfAttention, UserEmbedding, attend, causal, embedding, mea
 from .matching import Matcher, Users
 from .model import Learner, Model, ModelConfig, Network, NetworkConfig, TimedConfig, Track
 from .phrases import joined, say_distance, say_popularity, say_visits
-from .ways import ClosedForm, GradientDescent, NextEvents, OwnLoss, Pairs, Way
+from .queries import (
+    encoded,
+    frozen_score_blocks,
+    item_vectors,
+    not_finite,
+    query_vectors,
+    score_blocks,
+)
+from .ways import ClosedForm, GradientDescent, HiddenEvents, Mixing, NextEvents, OwnLoss, Pairs, Way

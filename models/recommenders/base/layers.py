@@ -22,9 +22,10 @@ class SelfAttention(nn.Module):
         self.project = nn.Linear(width, 3 * width)
         self.merge = nn.Linear(width, width)
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor, real: Tensor | None = None) -> Tensor:
+        """Where it is not causal, `real` [B, L] tells the slots that may be seen from padding."""
         query, key, value = self.project(x).unflatten(-1, (3, self.heads, -1)).permute(_SPLIT)
-        mixed = attention(query, key, value, query.shape[-1] ** -0.5, causal=self.causal)
+        mixed = attention(query, key, value, query.shape[-1] ** -0.5, causal=self.causal, real=real)
         merged: Tensor = self.merge(mixed.transpose(1, 2).flatten(2))
         return merged
 

@@ -69,6 +69,10 @@ class ModelConfig(Component, ABC):
         """A few words beside its name in every table, where the name alone could mislead."""
         return None
 
+    def configured_way(self) -> Way:
+        """Its `way`, with whatever of it these settings decide."""
+        return self.way
+
     def encoder(self) -> "ModelConfig":
         """The model that is pretrained for it on two domains. Usually that is the model itself."""
         return self

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Protocol
 
 import torch
@@ -43,6 +43,11 @@ class ClosedForm(Way):
     """The model counts or solves for its weights in `fit`. There are no epochs."""
 
     tables = ("model",)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Mixing(ClosedForm):
+    """The model is made of other trained models, which are weighed on the validation rows."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -121,3 +126,31 @@ class NextEvents(Pairs):
 
     def targets(self, batch: Batch) -> Targets:
         return Targets.after(batch)
+
+
+@dataclass(frozen=True, kw_only=True)
+class HiddenEvents(NextEvents):
+    """Some events of a window are hidden, and each is predicted from all the others.
+
+    Attributes:
+        share: The share of the events before a window's last that is hidden, rounded. The last one
+            always is, as in a request.
+    """
+
+    share: float = 0.2
+
+    def windows(self, log: Log, width: int, predicts: Domain) -> tuple[Ints, int]:
+        """Each also holds the event after its last. With two domains, the count is a mean."""
+        windows, following = super().windows(log, width, predicts)
+        hidden = (windows[:, 2] * self.share).round().sum() + len(windows)
+        count = hidden * following / windows[:, 2].sum()
+        windows[:, 2] += 1
+        return windows, max(round(count), 1)
+
+    def targets(self, batch: Batch) -> Targets:
+        before_last = batch.rows < batch.rows[:, -1:]
+        keys = torch.rand(batch.rows.shape, device=batch.rows.device) + ~before_last
+        count = (before_last.sum(1, keepdim=True).double() * self.share).round()
+        hidden = ~before_last | (keys.argsort(1).argsort(1) < count)
+        each = Targets.after(replace(batch, hidden=hidden), steps=0)
+        return replace(each, mask=each.mask & hidden, in_order=True)

@@ -6,7 +6,7 @@ from math import tau
 import torch
 from torch import Tensor
 
-from ...core import bounded
+from ...core import Around, bounded
 from ...data import DAY, HOUR, WEEK, Batch, Catalogue, Visited, zone_shift
 from ...scoring import FunctionRanker, Ranker
 from ..base import ClosedForm, Model, ModelConfig, TimedConfig, say_popularity, say_visits
@@ -84,6 +84,7 @@ class MostVisitedNowConfig(TimedConfig):
     name = "most-visited-now"
     baseline = True
     way = ClosedForm(needs_order=True)
+    search_space = {"day_hours": Around(4), "week_hours": Around(4), "floor": Around(10)}
 
     day_hours: float = bounded(1.0, 0.01, 24)
     week_hours: float = bounded(2.0, 0.01, 168)

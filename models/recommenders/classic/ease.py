@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ...core import SettingError, bounded, require_size
+from ...core import SettingError, Span, bounded, require_size
 from ...data import Batch, Catalogue, Log
 from ...scoring import FunctionRanker, Ranker
 from ..base import Model, ModelConfig
@@ -24,6 +24,7 @@ class EASEConfig(ModelConfig):
     """
 
     name = "ease"
+    search_space = {"penalty": Span(1, 3000, log=True)}
 
     penalty: float = bounded(30.0, 1e-2)
 

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ...core import SettingError, bounded, require_size
+from ...core import SettingError, Span, bounded, require_size
 from ...data import Batch, Catalogue, Log, products_up_to, strongest
 from ...scoring import FunctionRanker, Ranker
 from ..base import Model, ModelConfig
@@ -34,6 +34,11 @@ class ItemKNNConfig(ModelConfig):
     name = "item-knn"
     version = 2
     baseline = True
+    search_space = {
+        "neighbours": [50, 200, 1000],
+        "shrink": Span(0.1, 100, log=True),
+        "decay": Span(0.3, 1),
+    }
 
     reads: Literal["target", "both"] = "both"
     neighbours: int | None = bounded(None, 1, 10_000)

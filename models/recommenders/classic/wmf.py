@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ...core import bounded, require_size
+from ...core import Around, bounded, require_size
 from ...data import Catalogue, Log
 from ..base import Matcher, Model, ModelConfig, Users
 
@@ -23,6 +23,7 @@ class WMFConfig(ModelConfig):
 
     name = "wmf"
     has_vectors = True
+    search_space = {"width": [16, 64, 128, 200], "alpha": Around(10), "penalty": Around(30)}
 
     width: int = bounded(200, 1, 2048)
     alpha: float = bounded(10.0, 0)

@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ...core import SettingError, bounded
+from ...core import SettingError, Span, bounded
 from ...data import Catalogue, Log, Targets
 from ...scoring import Vectors
 from ..base import Learner, Matcher, Model, OwnLoss, Users
@@ -37,6 +37,7 @@ class DropoutNetConfig(TowersConfig):
     name = "dropoutnet"
     way = OwnLoss(teacher="wmf")
     training_defaults = _TRAINING | {"learning_rate": 1e-3}
+    search_space = {"hidden": [250, 500, 1000], "depth": [0, 1, 2], "dropout": Span(0.1, 0.9)}
 
     objective: Objective = "teacher"
     pool: int = bounded(1024, 2, 16_384)
@@ -57,6 +58,7 @@ class DeepMusicConfig(DropoutNetConfig):
     """dropoutnet's towers and loss, fed content alone."""
 
     name = "deepmusic"
+    search_space = {"hidden": [250, 500, 1000], "depth": [0, 1, 2]}
 
     content_only: bool = True
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from ...core import bounded
+from ...core import Around, bounded
 from ...data import Catalogue, Log
 from ...scoring import Vectors
 from ..base import Matcher, Model, Users
@@ -21,6 +21,7 @@ class LinearMapConfig(StudentConfig):
     """
 
     name = "linear-map"
+    search_space = {"ridge": Around(100)}
 
     ridge: float = bounded(0.1, 1e-6)
 

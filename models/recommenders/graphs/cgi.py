@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ...core import bounded
+from ...core import Around, bounded
 from ...data import Catalogue, Log, Part
 from ...kernels import Nodes, Sparse, info_nce
 from ..base import Model
@@ -47,6 +47,12 @@ class CGIConfig(LightGCNConfig):
     name = "cgi"
     aliases = {"pace": "gate_scale"}
     training_defaults = LARGE_BATCHES | {"learning_rate": 0.03, "patience": 6, "epochs": 70}
+    search_space = {
+        **LightGCNConfig.search_space,
+        "ib_weight": Around(10),
+        "sparsity": Around(10),
+        "temperature": Around(2),
+    }
 
     layers: int = bounded(3, 1, 16)
     views: Literal["both", "edges", "nodes"] = "both"

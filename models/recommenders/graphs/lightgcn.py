@@ -8,7 +8,7 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
-from ...core import bounded, require_size
+from ...core import Around, bounded, require_size
 from ...data import UNKNOWN_USER, Batch, Catalogue, Log, Targets
 from ...kernels import Nodes, Sparse
 from ...scoring import DotScorer, Scorer
@@ -35,6 +35,7 @@ class LightGCNConfig(ModelConfig):
     name = "lightgcn"
     way = Pairs(sampler="uniform", sampler_settings={"negatives": 1}, default_loss="bpr")
     training_defaults = LARGE_BATCHES | {"learning_rate": 0.02, "epochs": 200}
+    search_space = {"layers": [1, 2, 3, 4], "l2": Around(10)}
 
     width: int = bounded(64, 1, 4096)
     layers: int = bounded(3, 0, 16)
@@ -55,6 +56,7 @@ class BPRMFConfig(LightGCNConfig):
 
     name = "bpr-mf"
     training_defaults = LARGE_BATCHES | {"learning_rate": 0.01, "epochs": 200}
+    search_space = {"l2": Around(10)}
 
     l2: float = bounded(1e-3, 0)
     layers: int = bounded(0, 0, 0)

@@ -6,7 +6,7 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
-from ...core import bounded
+from ...core import Around, bounded
 from ...data import Catalogue, Log
 from ...kernels import info_nce
 from ..base import Model
@@ -27,6 +27,7 @@ class SGLConfig(LightGCNConfig):
 
     name = "sgl"
     training_defaults = LARGE_BATCHES | {"learning_rate": 0.03, "patience": 6}
+    search_space = {**LightGCNConfig.search_space, "contrast": Around(5), "temperature": Around(2)}
 
     layers: int = bounded(3, 1, 16)
     drop: Literal["edges", "nodes"] = "edges"

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ...core import bounded
+from ...core import Around, bounded
 from ...data import Catalogue
 from ...kernels import info_nce
 from ..base import Model
@@ -25,6 +25,7 @@ class XSimGCLConfig(LightGCNConfig):
 
     name = "xsimgcl"
     training_defaults = LARGE_BATCHES | {"learning_rate": 0.03, "patience": 6}
+    search_space = {**LightGCNConfig.search_space, "contrast": Around(5), "noise": Around(3)}
 
     layers: int = bounded(3, 1, 16)
     noise: float = bounded(0.2, 0)

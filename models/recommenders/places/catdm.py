@@ -12,7 +12,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ...core import Need, bounded
+from ...core import Need, Span, bounded
 from ...data import Batch, Catalogue, Log, Targets, distance_km, pairwise_km, required
 from ...kernels import Dropout
 from ...scoring import DotScorer, Scorer, per_slot
@@ -38,6 +38,7 @@ class CatDMConfig(CategoryConfig):
 
     name = "catdm"
     training_defaults = {"learning_rate": 1e-2}
+    search_space = {"width": [32, 64, 128], "dropout": Span(0.1, 0.6)}
 
     offset: float = bounded(4.0, -100, 100)
     width: int = bounded(64, 1, 4096)

@@ -15,7 +15,7 @@ _HALVINGS = 6
 
 @dataclass(frozen=True, kw_only=True)
 class CategoryConfig(NetworkConfig):
-    """The settings of an LSTM that reads categories, or regions where the dataset has none."""
+    """The settings of a model that reads categories, or regions where the dataset has none."""
 
     way = NextEvents(allows_bfloat16=False)
 

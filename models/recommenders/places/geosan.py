@@ -11,7 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ...core import Need, bounded
+from ...core import Need, Span, bounded
 from ...data import Batch, Catalogue, Floats, Ints, required
 from ...kernels import Dropout
 from ...scoring import AttentiveScorer, DotScorer, Scorer
@@ -33,6 +33,7 @@ class GeoSANConfig(NetworkConfig):
     """
 
     name = "geosan"
+    search_space = {"width": [25, 50, 100], "blocks": [1, 2, 3], "dropout": Span(0.1, 0.6)}
 
     width: int = bounded(50, 1, 2048)
     blocks: int = bounded(2, 1, 64)

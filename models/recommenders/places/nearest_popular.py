@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from ...core import Need, bounded
+from ...core import Need, Span, bounded
 from ...data import Batch, Catalogue, Log, pairwise_km, required
 from ...scoring import FunctionRanker, Ranker
 from ..base import ClosedForm, Model, ModelConfig, joined, say_distance, say_popularity
@@ -18,6 +18,7 @@ class NearestPopularConfig(ModelConfig):
     name = "nearest-popular"
     baseline = True
     way = ClosedForm(needs_order=True)
+    search_space = {"reach_km": Span(0.001, 3, log=True), "power": Span(0.5, 3)}
 
     reach_km: float = bounded(0.01, 1e-3)
     power: float = bounded(1.5, 0)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import nn
 
-from ...core import Need, bounded
+from ...core import Need, Span, bounded
 from ...data import Batch, Catalogue
 from ...kernels import Dropout
 from ...scoring import DotScorer
@@ -20,6 +20,7 @@ class PLSPLConfig(CategoryConfig):
     """Two LSTMs, over places and over categories, mixed per user with attention over the past."""
 
     name = "plspl"
+    search_space = {"hidden": [64, 128, 256], "dropout": Span(0.1, 0.6)}
 
     place_width: int = bounded(300, 1, 4096)
     category_width: int = bounded(100, 1, 4096)

@@ -11,7 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ...core import Need, bounded
+from ...core import Need, Span, bounded
 from ...data import Batch, Catalogue, Log, farthest_km, pairwise_km, required
 from ...kernels import Dropout
 from ...scoring import AttentiveScorer, DotScorer, Scorer
@@ -25,6 +25,7 @@ class STANConfig(NetworkConfig):
     name = "stan"
     has_vectors = False
     training_defaults = {"learning_rate": 1e-2}
+    search_space = {"width": [25, 50, 100], "dropout": Span(0.1, 0.6)}
 
     width: int = bounded(50, 1, 4096)
     dropout: float = bounded(0.3, 0, 0.99)

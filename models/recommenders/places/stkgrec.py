@@ -11,7 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ...core import Need, bounded
+from ...core import Around, Need, Span, bounded
 from ...data import Batch, Catalogue, Targets, distance_km, pairwise_km
 from ...kernels import Dropout, count_or_bound
 from ...scoring import DotScorer
@@ -33,6 +33,7 @@ class STKGRecConfig(NetworkConfig):
     """
 
     name = "stkgrec"
+    search_space = {"width": [50, 100], "dropout": Span(0.1, 0.6), "graph_weight": Around(10)}
 
     width: int = bounded(100, 1, 512)
     dropout: float = bounded(0.3, 0, 0.99)

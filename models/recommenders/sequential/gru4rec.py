@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from torch import nn
 
-from ...core import bounded
+from ...core import Span, bounded
 from ...data import Batch, Catalogue
 from ...kernels import Dropout
 from ...scoring import DotScorer
@@ -18,6 +18,7 @@ class GRU4RecConfig(NetworkConfig):
     name = "gru4rec"
     way = NextEvents(allows_bfloat16=False)
     training_defaults = {"learning_rate": 1e-2}
+    search_space = {"width": [32, 64, 128], "hidden": [32, 64, 128], "dropout": Span(0.1, 0.6)}
 
     width: int = bounded(64, 1, 4096)
     hidden: int = bounded(64, 1, 4096)

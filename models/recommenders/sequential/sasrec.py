@@ -1,14 +1,18 @@
 """SASRec (Kang and McAuley, ICDM 2018), with pre-norm blocks."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from torch import Tensor, nn
 
-from ...core import bounded
+from ...core import Span, bounded
 from ...data import Batch, Catalogue
 from ...kernels import Dropout
 from ...scoring import DotScorer
 from ..base import Model, Network, NetworkConfig, SelfAttention, embedding, require_heads
+
+# The settings with which the sampler `familiar` gives a softmax over uniform negatives alone.
+SAMPLED_SOFTMAX = {"nearby": 0, "log_q": True}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,6 +20,7 @@ class SASRecConfig(NetworkConfig):
     """A causal Transformer over the user's items, scored against its own item table."""
 
     name = "sasrec"
+    search_space = {"width": [32, 64, 128], "blocks": [1, 2, 3], "dropout": Span(0.1, 0.6)}
 
     width: int = bounded(64, 1, 4096)
     blocks: int = bounded(2, 1, 64)
@@ -31,12 +36,17 @@ class SASRecConfig(NetworkConfig):
         return SASRec(self, catalogue)
 
 
+Block = Callable[[SASRecConfig], nn.Module]
+
+
 class SASRec(Network):
-    def __init__(self, config: SASRecConfig, catalogue: Catalogue) -> None:
+    def __init__(
+        self, config: SASRecConfig, catalogue: Catalogue, block: Block | None = None
+    ) -> None:
         super().__init__(config, catalogue)
         self.items = embedding(catalogue.items, config.width)
         self.positions = embedding(config.window, config.width)
-        self.layers = transformer(config)
+        self.layers = transformer(config, block)
 
     def forward(self, batch: Batch) -> DotScorer:
         return DotScorer(self.states(batch.item), self.items.weight)
@@ -47,12 +57,12 @@ class SASRec(Network):
         return states
 
 
-def transformer(config: SASRecConfig) -> nn.Module:
+def transformer(config: SASRecConfig, block: Block | None = None) -> nn.Module:
     """The causal layers that turn a window's embeddings into its states."""
     return nn.Sequential(
         nn.LayerNorm(config.width),
         Dropout(config.dropout),
-        *(_Block(config) for _ in range(config.blocks)),
+        *((block or _Block)(config) for _ in range(config.blocks)),
         nn.LayerNorm(config.width),
     )
 

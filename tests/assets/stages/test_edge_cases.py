@@ -16,8 +16,8 @@ from nextstop.assets.stages.ordering import in_order
 from nextstop.assets.store.stage import Task
 from nextstop.models import SAMPLERS, Catalogue, Log, NextstopError, Part, Query, Recipe, Timeline
 from nextstop.models.evaluation.events import rank_events
-from nextstop.models.evaluation.queries import score_blocks
 from nextstop.models.evaluation.sets import rank_sets
+from nextstop.models.recommenders import score_blocks
 from nextstop.models.training.step import Step
 
 DAY = 86_400

@@ -13,7 +13,7 @@ from nextstop.models import NextstopError, Part, Timeline, top_k
 from nextstop.models.evaluation.bootstrap import holm_intervals, interval, resampled_means
 from nextstop.models.evaluation.events import rank_events
 from nextstop.models.evaluation.metrics import gains, rank_metrics
-from nextstop.models.scoring.losses import LOSSES
+from nextstop.models.scoring.losses import LOSSES, loss_named
 from nextstop.models.training.diagnostics import bucket_shares
 
 
@@ -86,20 +86,23 @@ def test_score_buckets_close_the_last_bin():
         ("bce", -math.log(3 / 4 * 1 / 2 * 1 / 3)),
         ("bpr", -(math.log(3 / 4) + math.log(3 / 5)) / 2),
         ("softmax", -math.log(3 / 6)),
+        # Two of eight other items are drawn: α = 1/4, and β = α (t (1 − 1/α) + 1/α) = 7/16.
+        ("gbce", -math.log((3 / 4) ** (7 / 16) * 1 / 2 * 1 / 3)),
     ],
 )
 def test_losses_ignore_an_empty_slot(name, expected):
     positive, negative = torch.tensor(3.0).log(), torch.tensor([1.0, 2, 50]).log()
-    assert LOSSES[name](positive, negative, torch.tensor([1.0, 1, 0])) == pytest.approx(expected)
+    loss = loss_named(name, items=9, calibration=0.75)
+    assert loss(positive, negative, torch.tensor([1.0, 1, 0])) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("name", LOSSES)
 @pytest.mark.parametrize("weight", [0.0, 1.0])
 def test_losses_stay_finite_at_extreme_logits(name, weight):
     logits = torch.tensor([-200.0, 200.0], requires_grad=True)
-    loss = LOSSES[name](logits[0], logits[1:], torch.tensor([weight]))
+    loss = loss_named(name, items=9, calibration=0)(logits[0], logits[1:], torch.tensor([weight]))
     loss.backward()
-    assert loss.item() == (400 if weight else 200 * (name == "bce"))
+    assert loss.item() == (400 if weight else 200 * name.endswith("bce"))
     assert logits.grad.isfinite().all()
 
 

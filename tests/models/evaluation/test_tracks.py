@@ -12,7 +12,7 @@ from support import fitted_at_random, make_log, random_log, small
 from torch.testing import assert_close
 
 from nextstop.models import MODELS, Part, Query, Recipe, Timeline, best_items, train
-from nextstop.models.evaluation.queries import score_blocks
+from nextstop.models.recommenders import score_blocks
 
 NAMES = ["habit", "habit-now", "habit-now-transformer", "most-visited-now"]
 LOG = random_log()

@@ -34,7 +34,8 @@ from nextstop.models import (
     train,
 )
 from nextstop.models.evaluation.events import rank_events
-from nextstop.models.evaluation.queries import score_blocks
+from nextstop.models.recommenders import score_blocks
+from nextstop.models.recommenders.base import HiddenEvents
 
 every_model = pytest.mark.parametrize("variant", VARIANTS)
 every_network = pytest.mark.parametrize("variant", NETWORKS)
@@ -118,8 +119,8 @@ def test_the_softmax_loss_is_the_plain_cross_entropy(variant):
 def test_every_weight_gets_a_gradient(variant):
     log = log_for(variant)
     model, targets = fitted_at_random(variant, log).train(), Targets.after(two_windows(log))
-    logits = model.encode(targets.batch).candidates(torch.randint(40, (2, 12, 3)))
-    (logits.square().sum() + model.own_loss(targets)).backward()
+    logits = (scorer := model.encode(targets.batch)).candidates(torch.randint(40, (2, 12, 3)))
+    (logits.square().sum() + model.own_loss(targets) + scorer.penalty(targets, None)).backward()
     learnt = ((name, p) for name, p in model.named_parameters() if p.requires_grad)
     silent = [name for name, p in learnt if p.grad is None or not p.grad.any()]
     assert silent == []
@@ -177,7 +178,8 @@ def hit_rate(variant, histories):
     sources = sources_for(small(variant))
     histories = [[24] * bool(sources) + list(history) for history in histories]
     log = make_log(histories, 24 + sources, held_out=(4, 4), sources=sources)
-    training = Training(epochs=18, patience=0, min_steps=8, learning_rate=0.02)
+    epochs = 54 if isinstance(small(variant).way, HiddenEvents) else 18  # each has fewer targets
+    training = Training(epochs=epochs, patience=0, min_steps=8, learning_rate=0.02)
     keep_all = {"category_share": 1.0} if variant == "catdm-filter" else {}
     no_dropout = {"dropout": 0.0} if hasattr(small(variant), "dropout") else {}
     whole_ring = {"memory": 64} if hasattr(small(variant), "memory") else {}

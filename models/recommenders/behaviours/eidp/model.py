@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from ....core import bounded
+from ....core import Span, bounded
 from ....data import Batch, Catalogue, Log
 from ....kernels import Dropout
 from ....scoring import DotScorer
@@ -40,6 +40,7 @@ class EIDPConfig(SetsConfig):
     """
 
     name = "eidp"
+    search_space = {"width": [32, 64, 128], "blocks": [1, 2], "dropout": Span(0.2, 0.7)}
 
     width: int = bounded(64, 1, 4096)
     blocks: int = bounded(2, 1, 64)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ....core import bounded
+from ....core import Span, bounded
 from ....data import Catalogue
 from ...base import Model, NextEvents, TimedConfig
 from .model import Habit
@@ -57,6 +57,7 @@ class HabitConfig(ReleasedHabitConfig):
         "keep": "last",
         "valid_queries": 300,
     }
+    search_space = {"hidden": [32, 64, 128], "kernels": [4, 8, 16], "dropout": Span(0.2, 0.7)}
 
     trends: bool = True
     neighbours: int = bounded(128, 0, 1024)

@@ -13,11 +13,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from ..core import NextstopError
-from ..data import Batch, Ints, Query, Timeline, query_windows
-from ..kernels import block_cells
-from ..recommenders import Model
-from ..scoring import Ranker, Scorer, Vectors
+from ...core import NextstopError
+from ...data import Batch, Ints, Query, Timeline, query_windows
+from ...kernels import block_cells
+from ...scoring import Ranker, Scorer, Vectors
+from .model import Model
 
 
 def encoded(model: Model, query: Query, batch_size: int) -> Iterator[tuple[Ranker | None, Ints]]:
@@ -61,8 +61,14 @@ def score_blocks(
 
     Yields (request numbers [q], scores [q, V]), in blocks of bounded size and in no set order.
     """
-    timeline, model = query.timeline, model.frozen()
-    device, items = timeline.device, timeline.catalogue.span("target")
+    yield from frozen_score_blocks(model.frozen(), query, batch_size)
+
+
+def frozen_score_blocks(
+    model: Model, query: Query, batch_size: int = 64
+) -> Iterator[tuple[Tensor, Tensor]]:
+    """`score_blocks` for a model that is `frozen` already, and is asked many times."""
+    device, items = query.timeline.device, query.timeline.catalogue.span("target")
     for ranker, pairs in encoded(model, query, batch_size):
         for pair in _blocks(pairs, max(block_cells(device) // items.stop, 16), device):
             if ranker is None:
@@ -103,7 +109,7 @@ def query_vectors(model: Model, query: Query) -> Vectors:
     for scorer, pairs in encoded(model.frozen(), query, batch_size=256):
         if isinstance(scorer, Scorer):
             numbers, slots = torch.tensor(pairs, device=table.device).unbind(1)
-            queries[numbers] = scorer.vectors().query.flatten(0, 1)[slots]
+            queries[numbers] = scorer.queries(slots)
     return Vectors(queries, table)
 
 
