@@ -21,6 +21,7 @@ from nextstop.pipelines.cli.application import app
 MEMBERS = {
     "Workspace": "open root names report_path",
     "Added": "path counts bad_values warnings",
+    "PaperTable": "cells caption warnings latex markdown",
     "Database": "__init__ query",
     "Recommender": "load recommend save",
     "Summary": "done failures warnings reports",

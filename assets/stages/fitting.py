@@ -5,8 +5,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ...models import Fitted, Log, NextstopError, Recipe, train
-from ...models.core import copy_files
+from ...models import Fitted, Log, Recipe, train
+from ...models.core import DamagedError, copy_files
 from ...models.training import finished_result, load_encoders, usable_checkpoint
 from ..store import Result, Stage, Task, digest
 from .content_features import CONTENT_FEATURES
@@ -58,7 +58,7 @@ def copy_if_trained(find: Callable[[], Path | None], target: Path) -> bool:
     if done := find():
         copy_files(done, target)
         if find() != done:
-            raise NextstopError(f"{done} changed while it was copied. Run again.")
+            raise DamagedError(f"{done} changed while it was copied. Run again.")
     return done is not None
 
 

@@ -132,7 +132,7 @@ def _train(task: Task, folder: Path) -> Facts:
     recipe, job, target = recipe_of(task), model_job_id(task), folder / MODEL
     if copy_if_trained(lambda: packed_result(task, job) or best_trials_model(task), target):
         return read_manifest(target / MANIFEST)
-    log, found = log_for(task, recipe), inheritance(task, recipe)
+    log, found = log_for(task, recipe), inheritance(task)
     if isinstance(found, Inheritance):
         found.learnt.write_parquet(folder / f"{LEARNT}.parquet")
         log, start = unscored(log, SPLITS.require(task), found.learnt), found.weights

@@ -17,6 +17,7 @@ from ..sources import ITEM
 from ..store import Champion, IdMap, Result, Task
 from .learnt import LEARNT, event_keys, is_learnt
 from .splits import SPLITS
+from .tuning import recipe_of
 
 # Validation events that the champion has trained on are not scored. Past this share of them, the
 # metric could no longer be held against those of other experiments.
@@ -48,9 +49,9 @@ class Inheritance:
         return began + seen * bool(self.seen)
 
 
-def inheritance(task: Task, recipe: Recipe) -> Inheritance | str | None:
+def inheritance(task: Task) -> Inheritance | str | None:
     """What the task's training begins from. Text says why the champion's weights cannot be used."""
-    champion = task.dataset.champions.readable_history().present
+    recipe, champion = recipe_of(task), task.dataset.champions.readable_history().present
     # A model that reads a teacher or content has no tables, and its inputs are fitted anew.
     has_tables = recipe.trains and not recipe.teacher and "content" not in recipe.needs()
     if not (task.dataset.settings.warm_start and has_tables and champion and task.experiment):

@@ -1,7 +1,7 @@
 """Sampled metrics, which older papers report: a test event is ranked among 100 drawn items alone.
 
-They are far higher than those of the full ranking, and can put models in another order (Krichene
-and Rendle, KDD 2020). So they pick nothing.
+They are far higher than those of the full ranking, and can put models in another order. So they
+pick nothing.
 """
 
 from collections.abc import Iterator

@@ -43,6 +43,7 @@ class EXHANSConfig(PoolConfig):
         temperature: τ of Eq. 5.
         boost: g·rᵀ as `printed`, or rᵀ + (g − 1)·|rᵀ|, which also raises a negative score.
         buffer: How many items each user's buffer holds. It keeps the hardest by rᵀ.
+        replay_top: If above 0, a replay draws from only this many of them: the hardest at its slot.
         decay_rate: η of Eq. 9, the most that ε falls in an epoch.
         span: C of Eq. 9, in epochs.
         floor: The least ε.
@@ -68,6 +69,7 @@ class EXHANSConfig(PoolConfig):
     temperature: float = bounded(1.0, 1e-6)
     boost: Literal["printed", "magnitude"] = "printed"
     buffer: int = bounded(100, 1, 4096)
+    replay_top: int = bounded(0, 0, 4096)
     decay_rate: float = bounded(0.1, 0, 1)
     span: int = bounded(5, 1)
     floor: float = bounded(0.5, 0, 1)
@@ -130,6 +132,9 @@ class EXHANS(Sampler):
         held = self.found[targets.batch.sequence].long()
         stored = held.clamp(min=0).unsqueeze(1)
         allowed = (held != EMPTY).unsqueeze(1) & ~self.excluded(targets, stored)
+        if top := min(self.config.replay_top, held.shape[1]):
+            hardness = vectors.shared(stored[:, 0]).float().masked_fill_(~allowed, -torch.inf)
+            allowed &= hardness >= hardness.topk(top).values[..., -1:]
         replayed = take_uniform(stored, allowed, self.negatives)
         exploits = torch.rand_like(explored.weight[..., :1]) >= self.epsilon
         exploits &= replayed.weight[..., :1] > 0

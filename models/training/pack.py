@@ -14,6 +14,7 @@ from math import inf
 from pathlib import Path
 from time import monotonic
 from typing import Any
+from zlib import crc32
 
 from safetensors.numpy import load_file, save_file
 
@@ -178,7 +179,9 @@ def run_pack(
 
 def _run_job(folder: Path, job: Job, device: str, deadline: float, weights: bool) -> None:
     log = _read_log(folder, job.log)
-    checkpoint, last = folder / "checkpoints" / f"{job.id}.safetensors", monotonic()
+    # A trial that is packed again keeps its id, but may get other settings.
+    mark = f".{crc32(repr(job.trial).encode()):08x}" if job.trial else ""
+    checkpoint, last = folder / "checkpoints" / f"{job.id}{mark}.safetensors", monotonic()
 
     def on_epoch(epoch: EpochLog) -> None:
         nonlocal last

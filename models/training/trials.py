@@ -10,7 +10,7 @@ from statistics import median
 from time import perf_counter
 from typing import Any, Literal
 
-from ..core import Around, Config, NextstopError, Span, Value
+from ..core import Around, Config, DamagedError, NextstopError, Span, Value
 from ..data import Log, Part
 from ..evaluation import Evaluator, criterion
 from .fitted import EpochLog, Fitted
@@ -140,7 +140,7 @@ def run_trial(
         fitted = fit(log, lambda epochs: is_weak(curve(epochs), earlier))
         ranks = Evaluator(log, fitted.model.popularity.device).rank(fitted.model, rows, brief=True)
     except NextstopError as error:
-        if not settings:
+        if not settings or isinstance(error, DamagedError):
             raise
         return Trial(settings, "failed", reason=str(error)), None
     value, seen = criterion(log.repeats, log.held_out).of(ranks) or 0.0, curve(fitted.epochs)

@@ -24,7 +24,7 @@ from nextstop.models.training.trainer import _Loop
 WITH_COMMANDS = [
     p for p in PAGES if blocks(p, "sh") + blocks(p, "python") and p.stem != "extending"
 ]
-LONGEST = ("results", "cold-start")
+LONGEST = ("results", "cold-start", "running", "studies", "behaviours")
 BEFORE = {"recommending": "nextstop run nyc -e habit"}
 NOT_OURS = ("make", "export", "python -m venv", "python benchmarks/", "rectools/", "recbole/")
 NOT_OURS += ("curl",)

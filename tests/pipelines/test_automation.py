@@ -51,7 +51,7 @@ def test_every_asset_is_partitioned_and_has_blocking_checks(instance):
     # Dagster refuses a module with two.
     assert [v for v in vars(definitions).values() if isinstance(v, dg.Definitions)] == [defs]
     stages = [asset for asset in defs.assets if isinstance(asset, dg.AssetsDefinition)]
-    assert len(stages) == 12
+    assert len(stages) == 14
     for asset in stages:
         specs = list(asset.check_specs)
         assert len(specs) > 1 and all(spec.blocking for spec in specs) and asset.partitions_def

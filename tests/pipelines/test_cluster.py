@@ -79,6 +79,31 @@ def test_a_study_outlives_a_worker_and_equals_one_process(nextstop, monkeypatch,
 
 
 @pytest.mark.slow
+def test_workers_share_the_trials_of_a_search(town, nextstop, monkeypatch, tmp_path):
+    town.build()
+    with ExitStack() as stack:
+        for name, address in stack.enter_context(redis_and_postgres()).items():
+            monkeypatch.setenv(name, address)
+        logs = [tmp_path / f"worker-{number}.log" for number in range(2)]
+        for log in logs:
+            file = stack.enter_context(log.open("w"))
+            stack.enter_context(
+                running([*NEXTSTOP, "worker"], stdout=file, stderr=file, cwd=tmp_path)
+            )
+        wait_for(lambda: all("[queues]" in log.read_text() for log in logs))
+        ran = nextstop("run", "-e", "tiny@epochs=20", "--trials=8")
+        assert ran.code == 0, ran.err
+        told = messages(stack.enter_context(open_instance(town.workspace)))
+        begun = [
+            (run, m[1])
+            for run, _, text, _ in told
+            if (m := re.search(r"trial (\d): epoch 1,", text))
+        ]
+    assert sorted(trial for _, trial in begun) == list("01234567")
+    assert len({run for run, _ in begun}) > 1
+
+
+@pytest.mark.slow
 def test_refresh_hands_each_experiment_to_a_worker(town, monkeypatch, tmp_path):
     town.build()
     with ExitStack() as stack:

@@ -84,6 +84,7 @@ def test_a_fault_at_each_write_in_turn_loses_nothing(town, unbroken, fault):
     assert town.query("FROM recommendations").equals(unbroken.query("FROM recommendations"))
 
 
+@pytest.mark.slow
 def test_a_killed_command_is_taken_up_by_the_next(town, nextstop):
     name = f"{SLOW}@epochs=30@patience=0"
     with running([*NEXTSTOP, "run", "-e", name], stderr=subprocess.DEVNULL) as run:
@@ -94,6 +95,7 @@ def test_a_killed_command_is_taken_up_by_the_next(town, nextstop):
     assert town.query("SELECT epoch FROM epochs")["epoch"].to_list() == [*range(1, 31)]
 
 
+@pytest.mark.slow
 def test_a_file_that_cannot_grow_is_named_without_a_traceback(town, nextstop):
     town.build("popular")
     limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, ({0}, {0})); "

@@ -23,7 +23,7 @@ from ....models.training import (
     run_trial,
     with_settings,
 )
-from ...store import Facts, Result, Stage, Task
+from ...store import Facts, Result, Stage, Task, digest
 from ..fitting import TRAINER_VERSION, copy_encoder, fit, job_id, log_for, made_of, packed_result
 from ..splits import SPLITS
 from .proposals import propose
@@ -91,12 +91,14 @@ def _build(task: Task, folder: Path) -> Facts:
     first_seed, jobs = replace(task, seed=0), dict[str, str]()
 
     def trained(log: Log, stop: Stop) -> Fitted:
-        recipe = with_settings(task.recipe, settings)
+        # If an earlier trial has been redone, this one may now have other settings than its
+        # checkpoints were made with.
+        recipe, mark = with_settings(task.recipe, settings), digest(settings)
         for role, encoder in recipe.encoders().items():
             if not copy_encoder(first_seed, encoder, folder / role):
-                fit(TRIAL, task, encoder, log, folder, role, seed=0).save(folder / role)
+                fit(TRIAL, task, encoder, log, folder, f"{role}.{mark}", seed=0).save(folder / role)
             jobs[job_id(first_seed, encoder)] = role
-        return fit(TRIAL, task, recipe, log, folder, MODEL, seed=0, stop=stop)
+        return fit(TRIAL, task, recipe, log, folder, f"{MODEL}.{mark}", seed=0, stop=stop)
 
     trial, fitted = run_trial(settings, log_for(task, task.recipe), known, trained)
     if fitted and trial.state == "complete" and best_of([*known, trial]) == len(known):

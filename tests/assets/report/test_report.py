@@ -60,7 +60,7 @@ def test_the_winner_is_picked_on_validation_even_if_it_loses_on_test(town):
 
 def test_a_study_has_its_table_and_the_page_needs_nothing_else(town):
     (town.workspace.root / "studies/mine.toml").write_text(STUDY)
-    StudyRun.of(town.workspace, "mine").remember(town.dataset)
+    StudyRun.of(town.dataset, "mine").remember(town.dataset)
     town.configure(simulated=True)
     town.build("tiny", "tiny@choose=far")
     report, page = town.report()

@@ -18,7 +18,7 @@ STUDY = f'reference = "now"\n[arms]\nnow = "{NOW}"\nahead = "{AHEAD}"\nnever = "
 
 def test_each_track_has_its_own_leaderboard_baseline_and_verdict(town, without_charts, capsys):
     (town.workspace.root / "studies/lead.toml").write_text(STUDY)
-    StudyRun.of(town.workspace, "lead").remember(town.dataset)
+    StudyRun.of(town.dataset, "lead").remember(town.dataset)
     town.build(AHEAD, WIDE, NOW, "most-visited", "popular")
     result, page = town.report()
     report = read_report(town.task(), result)

@@ -71,19 +71,19 @@ def test_an_experiment_that_the_dataset_cannot_serve_is_refused_by_name(town):
         town.dataset.experiment("sasrec+dop")
 
 
-def test_every_shipped_study_resolves_to_distinct_arms(workspace):
+def test_every_shipped_study_resolves_to_distinct_arms(workspace, town):
     sizes = {}
     for name in study_files(workspace.root / "studies"):
-        arms = StudyRun.of(workspace, name).arms
+        arms = StudyRun.of(town.dataset, name).arms
         shape = "two domains" if name.startswith("exhans") else "sequences"
         recipes = {workspace.experiment(arm.experiment, shape).recipe for arm in arms}
         sizes[name] = len(recipes)
         assert sizes[name] == len(arms)
-    assert (len(sizes), sizes["dop-main"]) == (21, 25)
+    assert (len(sizes), sizes["dop-main"]) == (26, 25)
 
 
-def test_eidps_control_is_trained_like_the_models_of_sets(workspace):
-    arms = {arm.label: arm.experiment for arm in StudyRun.of(workspace, "eidp-main").arms}
+def test_eidps_control_is_trained_like_the_models_of_sets(workspace, town):
+    arms = {arm.label: arm.experiment for arm in StudyRun.of(town.dataset, "eidp-main").arms}
     plain, sets = (
         workspace.experiment(arms[f"SASRec, {label}"]).recipe for label in ("trained alike", "sets")
     )
@@ -91,8 +91,8 @@ def test_eidps_control_is_trained_like_the_models_of_sets(workspace):
     assert vars(plain.model).items() <= vars(sets.model).items()
 
 
-def test_a_study_takes_another_model_and_overrides(workspace):
-    arms = StudyRun.of(workspace, "dop-probes", ["stan"], ["epochs=5"]).arms
+def test_a_study_takes_another_model_and_overrides(workspace, town):
+    arms = StudyRun.of(town.dataset, "dop-probes", ["stan"], ["epochs=5"]).arms
     assert [(arm.experiment, arm.against) for arm in arms[:2]] == [
         ("stan+uniform@epochs=5", None),
         ("stan+hardest@epochs=5", "stan+uniform@epochs=5"),

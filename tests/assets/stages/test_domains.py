@@ -166,6 +166,7 @@ def test_a_pack_holds_the_encoders_once(history_in_memory, cafes, nextstop, tmp_
     assert cafes.stale("tiny-exhans") == cafes.stale("tiny-dns") == []
 
 
+@pytest.mark.slow
 def test_baselines_on_real_data_equal_those_measured_independently(workspace):
     settings = {"domains.target": "food", "filter.core": 0}
     add_dataset(workspace, "food", [real_file("amazon-food-kitchen")], settings=settings)

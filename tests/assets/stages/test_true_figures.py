@@ -53,7 +53,7 @@ def test_only_results_that_were_wrong_get_another_fingerprint(
         town.configure(split={"method": "cold-items"})
     town.build()
     now = fingerprints()
-    monkeypatch.setattr("nextstop.assets.stages.training.corrections", lambda *_: [])
+    monkeypatch.setattr("nextstop.assets.stages.fitting.corrections", lambda *_: [])
     assert [name for name, then in fingerprints().items() if then != now[name]] == redone
 
 

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from time import sleep
 
+import pytest
 from town import Town
 
 from nextstop.assets import Workspace
@@ -22,6 +23,7 @@ for name in sys.argv[1:]:
 """
 
 
+@pytest.mark.slow
 def test_racing_runs_and_a_reader_end_with_what_one_run_gives(town, tmp_path):
     """Each process has its own hash seed and number of Polars threads."""
     names = ["tiny", "popular", "item-knn"]

@@ -47,7 +47,7 @@ def other_weights(monkeypatch):
     def shifted(*arguments, seed, **options):
         return train(*arguments, seed=seed + 1, **options)
 
-    return lambda: monkeypatch.setattr("nextstop.assets.stages.training.train", shifted)
+    return lambda: monkeypatch.setattr("nextstop.assets.stages.fitting.train", shifted)
 
 
 @pytest.mark.parametrize("harm", HARMS)
@@ -66,6 +66,7 @@ def test_a_damaged_table_is_named_spares_the_rest_and_is_rebuilt(town, harm):
     assert database.query(METRICS).equals(before) and database.warnings == []
 
 
+@pytest.mark.slow
 def test_whichever_file_of_the_store_is_damaged_no_other_figure_is_served(town):
     town.configure(experiments=["popular"])
     town.build("popular")

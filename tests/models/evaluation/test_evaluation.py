@@ -64,7 +64,7 @@ def test_ranks_and_lists_equal_a_plain_sort(seed, new_only):
 def test_small_blocks_give_the_same_ranks(monkeypatch):
     log, scores = random_log(lengths=[60] * 4, held_out=(0, 30)), np.arange(40) % 7
     whole = ranks_of(log, scores)
-    monkeypatch.setattr("nextstop.models.evaluation.queries.block_cells", lambda device: 1)
+    monkeypatch.setattr("nextstop.models.recommenders.base.queries.block_cells", lambda device: 1)
     assert ranks_of(log, scores).rank.tolist() == whole.rank.tolist()
 
 

@@ -1,6 +1,7 @@
 """What every registered sampler must do."""
 
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pytest
@@ -21,6 +22,7 @@ from nextstop.models import SAMPLERS, DrawConfig, Recipe, SettingError, Training
 CONFIGS = {name: config() for name, config in SAMPLERS.items() if issubclass(config, DrawConfig)}
 CONFIGS |= {"dns-plus-softmax": SAMPLERS["dns-plus"](choose="softmax")}
 CONFIGS |= {"exhans-distance": SAMPLERS["exhans"](shortlist=20)}
+CONFIGS |= {"exhans-replay-top": SAMPLERS["exhans"](replay_top=3)}
 CONFIGS |= {"familiar-log-q": SAMPLERS["familiar"](log_q=True)}
 CONFIGS |= {
     f"dop-{'-'.join(map(str, settings.values()))}": SAMPLERS["dop"](**settings)
@@ -109,8 +111,14 @@ def test_a_draw_for_the_diagnostics_changes_no_state(name):
     assert all(map(torch.equal, before, sampler.buffers()))
 
 
-@pytest.mark.parametrize("variant", NETWORKS)
-@pytest.mark.parametrize("name", SAMPLERS)
+def pairs():
+    """In the quick tests, sasrec meets every sampler, and each other model every sixth."""
+    for (row, variant), (column, name) in product(enumerate(NETWORKS), enumerate(SAMPLERS)):
+        is_quick = variant == "sasrec" or (row + column) % 6 == 0
+        yield pytest.param(variant, name, marks=[] if is_quick else pytest.mark.slow)
+
+
+@pytest.mark.parametrize(("variant", "name"), list(pairs()))
 def test_every_model_trains_with_every_sampler(variant, name):
     model, sampler = small(variant), SAMPLERS[name]()
     loss, sources = "softmax" if name == "full" else "bce", sources_for(model, sampler)

@@ -8,7 +8,7 @@ import torch
 from support import VARIANTS, fitted_at_random, log_for, small, trains
 
 from nextstop.models import Query, Recipe, Timeline
-from nextstop.models.evaluation import score_blocks
+from nextstop.models.recommenders import score_blocks
 from nextstop.models.training import WarmStart
 
 WITH_TABLES = [
