@@ -1,10 +1,14 @@
 import gc
 import shutil
+import sqlite3
+from contextlib import suppress
+from pathlib import Path
 
 import pytest
 import torch
 from dagster import DagsterInstance
 from hypothesis import settings
+from sqlalchemy import Engine, event
 from town import Town, command_line
 
 from nextstop.assets import Workspace
@@ -95,3 +99,13 @@ def _check_equal_tables_once():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Check, "fault", remembering)
         yield
+
+
+@event.listens_for(Engine, "connect")
+def _without_waiting_for_the_disk(connection, _):
+    """Dagster syncs its history after each event. No test cuts the power, so none needs that."""
+    if isinstance(connection, sqlite3.Connection):
+        with suppress(sqlite3.DatabaseError):  # some tests damage it
+            (_, _, file), *_ = connection.execute("PRAGMA database_list").fetchall()
+            if "dagster" in Path(file).parts:
+                connection.execute("PRAGMA synchronous = OFF")

@@ -45,7 +45,9 @@ def test_a_run_and_then_a_second_that_does_nothing(town, nextstop):
     assert " 0, 1 " in nextstop("list").out
 
 
-def test_a_bad_file_fails_its_check_on_every_try_and_other_datasets_go_on(town, nextstop, tmp_path):
+def test_a_bad_file_fails_its_check_on_every_try_and_other_datasets_go_on(
+    town, nextstop, tmp_path, without_charts
+):
     Town(town.workspace, tmp_path, "village")
     town.append(BAD_ROW)
     for _ in range(2):
@@ -57,7 +59,7 @@ def test_a_bad_file_fails_its_check_on_every_try_and_other_datasets_go_on(town, 
     assert check_states(town.workspace, "raw_events", "events").count(("town", "FAILED")) == 2
 
 
-def test_one_failed_experiment_stops_no_other(town, nextstop):
+def test_one_failed_experiment_stops_no_other(town, nextstop, without_charts):
     town.build()
     ran = nextstop("run", "-e", "tiny@learning_rate=1e30", "-e", "popular")
     assert ran.code == 1 and "loss is not finite" in ran.err and "popular" in ran.out
@@ -70,7 +72,7 @@ def test_a_mistake_is_told_before_any_work(town, nextstop):
     assert town.stale()[0] == "raw_events"
 
 
-def test_an_interrupted_study_goes_on_where_it_stopped(town, nextstop):
+def test_an_interrupted_study_goes_on_where_it_stopped(town, nextstop, without_charts):
     class Interrupter(Observer):
         def epoch(self, work, seed, recipe, epoch):
             if (work.experiment, epoch.epoch) == ("tiny@choose=far", 2):

@@ -73,7 +73,9 @@ def registries(monkeypatch):
         monkeypatch.setattr(registry, "_registered", {})
 
 
-def test_a_registered_sampler_is_loaded_and_run(registries, town, tmp_path, without_charts):
+def test_a_registered_sampler_is_loaded_and_run(
+    registries, town, tmp_path, without_charts, history_in_memory
+):
     recipe = Recipe.resolve(small("sasrec"), sampler=MineConfig(), training={"epochs": 1})
     train(recipe, random_log(), device="cpu").save(tmp_path / "saved")
     with pytest.raises(SettingError, match=r"Unknown sampler 'my-dns'.*nextstop\.models\.register"):
