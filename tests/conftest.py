@@ -12,8 +12,6 @@ from sqlalchemy import Engine, event
 from town import Town, command_line
 
 from nextstop.assets import Workspace
-from nextstop.assets.store import Check
-from nextstop.models.core import sha256
 from nextstop.pipelines.commands.runner import Runner
 from nextstop.pipelines.history.instance import open_instance
 
@@ -79,26 +77,6 @@ def without_charts(monkeypatch):
     """Drawing them is most of a report's time."""
     for name in ("learning_curves", "score_buckets", "distances", "map_of"):
         monkeypatch.setattr(f"nextstop.assets.report.charts.{name}", lambda *_: "data:,")
-
-
-@pytest.fixture(scope="session", autouse=True)
-def _check_equal_tables_once():
-    """Most tests build the same few tables. The same bytes need not pass the same schema again."""
-    passed, fault = set(), Check.fault
-
-    def remembering(check, result, read=None):
-        path = result.path(check.table)
-        if result.damaged_files(path):
-            return fault(check, result, read)
-        if (key := (check.schema, sha256(path))) in passed:
-            return None
-        if (found := fault(check, result, read)) is None:
-            passed.add(key)
-        return found
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Check, "fault", remembering)
-        yield
 
 
 @event.listens_for(Engine, "connect")

@@ -79,7 +79,7 @@ def test_every_shipped_study_resolves_to_distinct_arms(workspace, town):
         recipes = {workspace.experiment(arm.experiment, shape).recipe for arm in arms}
         sizes[name] = len(recipes)
         assert sizes[name] == len(arms)
-    assert (len(sizes), sizes["dop-main"]) == (26, 25)
+    assert (len(sizes), sizes["dop-main"]) == (30, 25)
 
 
 def test_eidps_control_is_trained_like_the_models_of_sets(workspace, town):
