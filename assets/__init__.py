@@ -15,6 +15,7 @@ from .serving import (
     promote,
     recommend,
     rollback,
+    save_lists,
     similar,
     unpin,
 )
@@ -41,6 +42,7 @@ __all__ = [
     "recommend",
     "rollback",
     "save_charts",
+    "save_lists",
     "similar",
     "unpin",
 ]

@@ -10,8 +10,6 @@ from rich.text import Text
 
 _UNWRAPPED = 10_000
 _FANCY_ROWS = 2000
-# What a spreadsheet would run as a formula, unless it is a plain number.
-_FORMULA, _NUMBER = r"^[=+\-@\t\r]", r"^[+-]?\d+(\.\d+)?$"
 
 
 def say(message: str, style: str = "") -> None:
@@ -31,32 +29,9 @@ def print_rows(frame: pl.DataFrame, *, csv: bool, verbatim: bool) -> None:
 
 
 def print_csv(frame: pl.DataFrame, *, verbatim: bool = False) -> None:
-    """In UTF-8. A cell or a header that a spreadsheet would run gets a leading apostrophe."""
-    # Names may be a user's text, which Polars could take for a pattern and which may be equal once
-    # escaped. So columns go by number, and the header is written as a row.
-    header = [pl.Series([name]) for name in frame.columns]
-    for columns in (header, frame.get_columns()) if header else ():
-        cells = (_for_csv(column.alias(str(number))) for number, column in enumerate(columns))
-        rows = pl.DataFrame(cells if verbatim else map(_escaped, cells))
-        sys.stdout.buffer.write(rows.write_csv(include_header=False).encode())
+    from ..assets.serving import csv_lines  # it is slow to load, and most messages need none of it
 
-
-def _for_csv(column: pl.Series) -> pl.Series:
-    """As text, if it holds text or if CSV has no spelling for its type."""
-    kind = column.dtype
-    if kind.is_nested() or kind in (pl.Duration, pl.Binary):
-        cells = [None if value is None else str(value) for value in column.to_list()]
-        return pl.Series(column.name, cells, pl.String)
-    return column.cast(pl.String) if kind in (pl.Enum, pl.Categorical) else column
-
-
-def _escaped(column: pl.Series) -> pl.Series:
-    if column.dtype != pl.String:
-        return column
-    text = pl.first()
-    risky = text.str.contains(_FORMULA) & ~text.str.contains(_NUMBER)
-    safe = pl.when(risky).then(text.str.replace("^", "'")).otherwise(text)
-    return column.to_frame().select(safe).to_series()
+    sys.stdout.buffer.write(csv_lines(frame, verbatim=verbatim))
 
 
 def print_table(frame: pl.DataFrame, title: str | None = None) -> None:

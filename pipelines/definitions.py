@@ -3,9 +3,20 @@
 import dagster as dg
 
 from .cluster import Cluster
-from .orchestration import asset_definitions, nightly, observe_sources, on_change, updating_jobs
+from .orchestration import (
+    asset_definitions,
+    copy_sources,
+    nightly,
+    observe_sources,
+    on_change,
+    updating_jobs,
+)
 
 defs = dg.Definitions.merge(
     asset_definitions(on_cluster=Cluster.configured() is not None),
-    dg.Definitions(jobs=updating_jobs(), sensors=[observe_sources, on_change], schedules=[nightly]),
+    dg.Definitions(
+        jobs=[*updating_jobs(), copy_sources],
+        sensors=[observe_sources, on_change],
+        schedules=[nightly],
+    ),
 )

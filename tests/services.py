@@ -1,5 +1,6 @@
-"""A Redis, a Postgres and workers of the test's own, on loopback."""
+"""A Redis, a Postgres, an S3 server and workers of the test's own, on loopback."""
 
+import json
 import os
 import shutil
 import signal
@@ -10,6 +11,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from threading import Thread
 from time import monotonic, sleep
 
 import pytest
@@ -18,6 +20,7 @@ NEXTSTOP = [sys.executable, "-P", "-c", "from nextstop.pipelines.cli import main
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "POLARS_MAX_THREADS": "1"}
 # The name of a folder with all that a glob, a URL or a shell would take for syntax.
 ODD = "a [1]*?x=1%41#'\"$HOME 数据"
+_WEED_PARTS = ("master", "volume", "filer", "s3")
 
 
 def wait_for(condition, seconds=120):
@@ -100,6 +103,75 @@ def postgres_server():
         stack.enter_context(running(command, signal.SIGQUIT, **quiet))
         wait_for(lambda: subprocess.call([ready, "-U", "test", *where], **quiet) == 0)
         yield f"postgresql://test@127.0.0.1:{port}/postgres"
+
+
+@contextmanager
+def s3_server():
+    """SeaweedFS. Yields the variables with which a client finds it, and looks nowhere else."""
+    ports = {f"-{part}.port{kind}": None for part in _WEED_PARTS for kind in ("", ".grpc")}
+    with ExitStack() as sockets:  # all are open at once, so that they differ
+        for flag in ports:
+            ports[flag] = sockets.enter_context(
+                socket.create_server(("127.0.0.1", 0))
+            ).getsockname()[1]
+    keys = {"accessKey": "test", "secretKey": "the-secret-key"}
+    identity = {"name": "test", "credentials": [keys], "actions": ["Admin"]}
+    with TemporaryDirectory() as folder:
+        Path(folder, "s3.json").write_text(json.dumps({"identities": [identity]}))
+        command = [_program("weed"), "server", "-dir=.", "-ip=127.0.0.1", "-master.telemetry=false"]
+        command += ["-s3", "-s3.config=s3.json", "-s3.port.iceberg=0", "-master.peers=none"]
+        command += ["-master.volumeSizeLimitMB=16", "-volume.max=100", "-volume.minFreeSpace=0"]
+        command += [f"{flag}={port}" for flag, port in ports.items()]
+        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        with running(command, cwd=folder, **quiet) as server:
+            wait_for(lambda: server.poll() is not None or accepts(ports["-s3.port"]))
+            assert server.poll() is None, "weed has ended"
+            yield {
+                "AWS_ENDPOINT_URL": f"http://127.0.0.1:{ports['-s3.port']}",
+                "AWS_ENDPOINT_URL_S3": f"http://127.0.0.1:{ports['-s3.port']}",
+                "AWS_ACCESS_KEY_ID": keys["accessKey"],
+                "AWS_SECRET_ACCESS_KEY": keys["secretKey"],
+                "AWS_DEFAULT_REGION": "us-east-1",
+                "AWS_EC2_METADATA_DISABLED": "true",
+                "NO_PROXY": "127.0.0.1",
+                "no_proxy": "127.0.0.1",
+            }
+
+
+class Relay:
+    """Stands before a loopback `port`. After `budget` bytes of answers, it hangs up or `stalls`."""
+
+    def __init__(self, port):
+        self.budget, self.stalls, self.passed = float("inf"), False, 0
+        self._target, self._open = port, [socket.create_server(("127.0.0.1", 0))]
+        self.port = self._open[0].getsockname()[1]
+        Thread(target=self._accept, daemon=True).start()
+
+    def close(self):
+        for each in self._open:
+            with suppress(OSError):
+                each.shutdown(socket.SHUT_RDWR)
+            each.close()
+
+    def _accept(self):
+        with suppress(OSError):
+            while True:
+                client, _ = self._open[0].accept()
+                server = socket.create_connection(("127.0.0.1", self._target))
+                self._open += [client, server]
+                for ends in ((client, server, False), (server, client, True)):
+                    Thread(target=self._pass, args=ends, daemon=True).start()
+
+    def _pass(self, sender, receiver, are_answers):
+        with suppress(OSError):
+            while data := sender.recv(1024):
+                self.passed += len(data) * are_answers
+                if are_answers and self.passed > self.budget:
+                    if self.stalls:
+                        return
+                    break
+                receiver.sendall(data)
+            receiver.shutdown(socket.SHUT_RDWR)
 
 
 @contextmanager

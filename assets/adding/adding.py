@@ -1,9 +1,11 @@
 """Adds a dataset: guesses its columns, tries to read its files, and writes its settings."""
 
-import os
-from collections.abc import Mapping, Sequence
+import shutil
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,20 +17,23 @@ from ...models.core import replacing
 from ..settings import DatasetSettings, read_toml, validate
 from ..sources import (
     BadValuesError,
+    Frame,
+    MisreadError,
     Side,
+    StrayQuoteError,
     count_behaviours,
-    guess_settings,
+    is_frame,
     one_clock_warnings,
     read_events,
     read_table,
+    require_known_behaviours,
     with_date_order,
 )
 from ..stages import apply_filters, counts
 from ..store import Dataset, Workspace
+from .doubts import doubts_about_users, harsh_filter, lost_order, require_real_times
+from .origins import absolute, as_files, guess
 from .presets import Preset, preset_named
-
-# The filter is tried on small logs only: it is those that it may empty, and large ones are slow.
-_FILTER_TRIED_UP_TO = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -40,6 +45,8 @@ class Added:
             and number of events, the rarest first. One may be a misspelling of the target.
         behaviours: Each behaviour's `name`, `is_target` and number of `events`.
         span: The times of the first and the last event.
+        can_run: False if there are bad values, or if the filter leaves nothing. The dataset's file
+            is written all the same, so that its settings can be edited.
     """
 
     path: Path
@@ -50,30 +57,31 @@ class Added:
     behaviours: pl.DataFrame | None = None
     warnings: tuple[str, ...] = ()
     span: tuple[datetime, datetime] | None = None
+    can_run: bool = True
 
 
 def add_dataset(
     workspace: Workspace,
     name: str,
-    files: str | Path | Sequence[str | Path] = (),
+    files: str | Path | Sequence[str | Path] | Frame | pl.LazyFrame = (),
     *,
     preset: str | None = None,
     settings: Mapping[str, Any] | None = None,
     replace: bool = False,
 ) -> Added:
-    """Write `datasets/NAME.toml`. Nothing is written if the files' layout cannot be read.
+    """Write `datasets/NAME.toml`. Nothing is written if the events plainly cannot be read.
 
     Args:
-        files: Paths or globs. They stay where they are. Without any, the preset fetches its own.
+        files: Paths, folders or globs, which stay where they are. Or `postgresql://` or `s3://`
+            addresses, or a frame of pandas, Polars or Arrow, which the workspace keeps a copy of.
+            Without any, the preset fetches its own.
         settings: Dotted keys, such as `filter.core`. They win over the preset and the guesses.
         replace: Whether to overwrite a dataset of this name that has other settings.
     """
     path = workspace.dataset_path(name)
     known = None if preset is None else preset_named(preset)
     given = {**(known.settings if known else {}), **_dotted(settings or {})}
-    if isinstance(files, str | Path):
-        files = [files]
-    if not files:
+    if not is_frame(files) and not files:
         if not (known and known.url):
             raise SettingError("Name the dataset's files, or a --preset that can fetch them.")
         files = [known.fetch(workspace.root / "downloads")]
@@ -81,15 +89,46 @@ def add_dataset(
         given.setdefault("split.method", "column")
     for key in ("places", "content.items", "content.users"):
         if isinstance(given.get(key), str | Path):
-            given[key] = _absolute(given[key])
-    table = guess_settings(
-        {"files": [_absolute(file) for file in files]} | _nested(given), workspace.root
-    )
-    defaults = _new_defaults(validate(DatasetSettings, table), known)
+            given[key] = absolute(given[key])
+    try:
+        with as_files(workspace, name, files) as entries:
+            attempt = partial(_add, workspace, name, entries, preset=known, replace=replace)
+            return _with_or_without_quotes(attempt, given)
+    finally:
+        if not path.exists():
+            shutil.rmtree(workspace.root / "copies" / name, ignore_errors=True)
+
+
+def _with_or_without_quotes(
+    attempt: Callable[[dict[str, Any]], Added], given: dict[str, Any]
+) -> Added:
+    """Many files with tabs never quote, so that a title may well begin with a double quote."""
+    try:
+        return attempt(given)
+    except StrayQuoteError:
+        if "quotes" not in given:
+            with suppress(NextstopError):  # the first error says more
+                return attempt(given | {"quotes": False})
+        raise
+
+
+def _add(
+    workspace: Workspace,
+    name: str,
+    files: list[str],
+    given: dict[str, Any],
+    *,
+    preset: Preset | None,
+    replace: bool,
+) -> Added:
+    path = workspace.dataset_path(name)
+    table = guess(workspace, name, {"files": files} | _nested(given))
+    defaults = _new_defaults(validate(DatasetSettings, table), preset)
     if path.exists() and not replace:  # the same command may have written it in an earlier release
         defaults = {key: defaults[key] for key in defaults.keys() & _keys_in(path)}
     table = _nested(_dotted(table) | {k: value for k, value in defaults.items() if k not in given})
     dataset = Dataset(workspace, name, validate(DatasetSettings, table))
+    dataset.copy.renew()
     dataset = Dataset(workspace, name, with_date_order(dataset.settings, dataset.files))
     for experiment in dataset.settings.experiment_names():
         dataset.experiment(experiment)
@@ -101,11 +140,15 @@ def add_dataset(
             raise NextstopError(f"{path} exists. Edit it, choose another name, or pass --replace.")
     tables = dataset.content_files.items()
     content = {side: read_table(file, side, dataset.settings) for side, file in tables}
+    require_known_behaviours(dataset.settings, dataset.files)
     try:
-        added = _summarise(dataset, content)
+        added = _summarise(dataset, content, given.keys())
+    except MisreadError:
+        raise
     except BadValuesError as error:
-        added = Added(path, dataset.settings, {}, str(error))
+        added = Added(path, dataset.settings, {}, str(error), can_run=False)
     write_dataset(workspace, name, spelt_out)
+    dataset.copy.tidy()
     return added
 
 
@@ -131,8 +174,13 @@ def _keys_in(path: Path) -> set[str]:
         return set()
 
 
-def _summarise(dataset: Dataset, content: Mapping[Side, pl.DataFrame]) -> Added:
-    """Read the dataset's events, and count them and the ids that the `content` tables describe."""
+def _summarise(
+    dataset: Dataset, content: Mapping[Side, pl.DataFrame], given: Collection[str]
+) -> Added:
+    """Read the dataset's events, and count them and the ids that the `content` tables describe.
+
+    `given` are the settings that were not guessed.
+    """
     settings = dataset.settings
     read = read_events(dataset.files, settings, dataset.places)
     found = counts(events := read.events) | {"duplicates": read.duplicates}
@@ -143,26 +191,26 @@ def _summarise(dataset: Dataset, content: Mapping[Side, pl.DataFrame]) -> Added:
         ids = events[f"{side}_id"].unique()
         found[f"described_{side}s"] = int(ids.is_in(rows["id"].implode()).sum())
     warnings, kinds = read.warnings + one_clock_warnings(events, settings), settings.behaviour_kinds
-    if len(events) <= _FILTER_TRIED_UP_TO:
-        try:
-            kept, _, _ = apply_filters(events, settings)
-            found |= {f"kept_{what}": count for what, count in counts(kept).items()}
-        except SettingError as error:
-            warnings.append(f"`run` will stop. {error}")
+    require_real_times(events, settings)
+    warnings += doubts_about_users(events, settings, guessed="columns.user" not in given)
+    warnings += lost_order(settings, read.duplicates)
+    try:
+        kept, funnel, _ = apply_filters(events, settings)
+        warnings += harsh_filter(found, funnel)
+        found |= {f"kept_{what}": count for what, count in counts(kept).items()}
+    except SettingError as error:
+        warnings.append(f"`run` will stop. {error}")
     behaviours = count_behaviours(events, kinds) if kinds else None
     unnamed = _unnamed(events, settings)
     ends = events.select(first=pl.min("timestamp"), last=pl.max("timestamp")).row(0)
     span = (ends[0], ends[1]) if settings.columns.time else None
-    return Added(dataset.path, settings, found, None, unnamed, behaviours, tuple(warnings), span)
+    about = unnamed, behaviours, tuple(warnings), span
+    return Added(dataset.path, settings, found, None, *about, can_run="kept_events" in found)
 
 
 def write_dataset(workspace: Workspace, name: str, table: Mapping[str, Any]) -> None:
     with replacing(workspace.dataset_path(name)) as draft:
         draft.write_bytes(tomli_w.dumps(table).encode())
-
-
-def _absolute(file: str | Path) -> str:
-    return os.path.abspath(Path(file).expanduser())  # noqa: PTH100 (keeps links)
 
 
 def _unnamed(events: pl.DataFrame, settings: DatasetSettings) -> tuple[tuple[str, int], ...]:

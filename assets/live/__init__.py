@@ -17,4 +17,4 @@ from .forgotten import FORGOTTEN_ID, Forgotten
 from .log import Changes, EventLog, LogError
 from .opening import POSTGRES_VARIABLE, has_log, open_log
 from .rows import AFTER_THE_FILES, LiveRows
-from .sealing import Seal, seal
+from .sealing import Seal, renew_copy, seal

@@ -78,11 +78,15 @@ class Seal:
         """Take in the events so far, unless a run is in flight. Returns any warnings."""
         if not self.is_behind():
             return []
+        return self.unless_in_use(self.write, "live events")
+
+    def unless_in_use(self, change: Callable[[], list[str]], what: str) -> list[str]:
+        """Make a `change` of `what` runs read, unless one is in flight. Returns any warnings."""
         with self._gate():
             if not self._has_runs():
-                return self.write()
+                return change()
         return [
-            f"Another run of {self.name} is in flight, so this one uses the same live events. "
+            f"Another run of {self.name} is in flight, so this one uses the same {what}. "
             "The next run takes those that have come since."
         ]
 
@@ -178,6 +182,19 @@ class Seal:
 def seal(dataset: Dataset) -> list[str]:
     """What a run does first: see `Seal.renew`."""
     return Seal.of(dataset).renew()
+
+
+def renew_copy(dataset: Dataset) -> list[str]:
+    """What a run does next: it copies the events that are in a database or a bucket."""
+
+    def renew() -> list[str]:
+        dataset.copy.renew()
+        dataset.copy.tidy()
+        return []
+
+    if not dataset.settings.addresses:
+        return []
+    return Seal.of(dataset).unless_in_use(renew, "copied events")
 
 
 def _digest(entries: Sequence[Entry]) -> str:

@@ -1,6 +1,7 @@
 """Reading results back: top-k lists in the user's own ids, exports, and SQL views."""
 
 from .champions import CHAMPION, champion, promote, rollback, unpin
+from .csv_text import csv_lines
 from .engine import Answer, Ask, Engine
 from .errors import RequestError, in_field
 from .following import Follower
@@ -10,7 +11,15 @@ from .items import Items
 from .moments import clock_shifts, has_own_clocks
 from .recommender import Recommender, read_export
 from .records import with_records
-from .stored import export, load_recommender, on_dataset, recommend, require_champion, similar
+from .stored import (
+    export,
+    load_recommender,
+    on_dataset,
+    recommend,
+    require_champion,
+    save_lists,
+    similar,
+)
 from .supplied import passed_over
 from .tables import Served
 from .views import Database

@@ -156,6 +156,10 @@ class Recommender:
         asks = [Ask(user, histories.get(user, NO_EVENTS), options) for user in ids]
         return as_lists(engine.items, ids, engine.answer(asks), options, warnings)
 
+    def users(self) -> list[str]:
+        """Everyone who has events, in sorted order."""
+        return sorted(self._histories(self.engine, None, []))
+
     def similar(self, item: str | int, *, k: int = 10) -> Served:
         """The k items that are most like `item`, as `rank, item_id, score` and their columns."""
         numbers, scores = self.engine.similar(str(item), k)

@@ -1,6 +1,7 @@
 """Finds the stored model that serves a dataset, to recommend with it or to export it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TypedDict, Unpack
@@ -12,10 +13,12 @@ from ...models import NextstopError
 from ...models.core import DamagedError, unknown
 from ...models.evaluation import require_length
 from ..live import EventLog, has_log, open_log
+from ..settings import is_bucket
 from ..sources import ITEM
 from ..stages import RAW_EVENTS, RECOMMENDATIONS, TRAINED_MODEL, attempted
 from ..store import Champion, Dataset, IdMap, Key, Result, Stage, Task, Workspace
 from .champions import champion
+from .destinations import require_destination, write_lists
 from .item_columns import item_columns
 from .items import Items
 from .moments import When
@@ -23,6 +26,9 @@ from .options import Ids, listed
 from .recommender import Recommender, read_export
 from .supplied import History
 from .tables import Served
+
+_ROWS_AT_ONCE = 200_000
+_ADDED_DATA = ("history", "new_items", "new_users")
 
 
 class Choices(TypedDict, total=False):
@@ -68,6 +74,62 @@ def recommend(
     reads_stored = choices.get("history") is None or choices.get("append", False)
     model = on_dataset(loaded, trained, device, warnings, events=reads_stored)
     return model.recommend(users, k=k, **choices)
+
+
+def save_lists(
+    workspace: Workspace,
+    dataset: str,
+    to: str | Path,
+    experiment: str | None = None,
+    *,
+    table: str | None = None,
+    verbatim: bool = False,
+    users: Ids | None = None,
+    k: int = 10,
+    device: str = "auto",
+    **choices: Unpack[Choices],
+) -> list[str]:
+    """Like `recommend`, but the lists replace those at `to`, all at once. Returns any warnings.
+
+    Args:
+        to: A path or an `s3://` address that ends in .parquet or .csv, or a `postgresql://` one.
+        table: The table of Postgres. It is made if need be, and refused if it holds anything else.
+        verbatim: In CSV, do not escape the text that a spreadsheet would run.
+    """
+    require_destination(to := str(to), table)
+    loaded, warnings = workspace.dataset(dataset), dict[str, None]()
+    _require_no_source(loaded, to)
+    _, trained, notes = _chosen(loaded, experiment)
+
+    def answers() -> Iterator[Served]:
+        adds_data = any(choices.get(name) is not None for name in _ADDED_DATA)
+        if users is not None or adds_data or not trained.facts["has_weights"]:
+            yield recommend(
+                workspace, dataset, experiment, users=users, k=k, device=device, **choices
+            )
+            return
+        require_length(k)
+        model, step = on_dataset(loaded, trained, device, notes), max(1, _ROWS_AT_ONCE // k)
+        everyone = model.users()
+        for start in range(0, max(1, len(everyone)), step):
+            yield model.recommend(everyone[start : start + step], k=k, **choices)
+
+    def batches() -> Iterator[pl.DataFrame]:
+        for served in answers():
+            warnings.update(dict.fromkeys(served.warnings))
+            yield served.lists
+
+    write_lists(batches(), to, table, verbatim=verbatim)
+    return list(warnings)
+
+
+def _require_no_source(dataset: Dataset, to: str) -> None:
+    """Lists must not overwrite the files that the dataset is read from."""
+    own = []
+    with suppress(NextstopError):  # a model serves even if its files are gone
+        own = [path.resolve() for path in (*dataset.event_files, *dataset.content_files.values())]
+    if (to in dataset.settings.files and is_bucket(to)) or Path(to).expanduser().resolve() in own:
+        raise NextstopError(f"{dataset.name} is read from {to}, so lists cannot replace it.")
 
 
 def similar(

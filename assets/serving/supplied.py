@@ -5,19 +5,31 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, cast
 
 import polars as pl
 
 from ...models import NextstopError, SettingError
 from ..settings import Behaviours, DatasetSettings, Split
-from ..sources import ITEM, PLACE, find_files, names_target, read_events, with_local_hours
+from ..sources import (
+    ITEM,
+    PLACE,
+    Frame,
+    called,
+    find_files,
+    is_frame,
+    names_target,
+    read_events,
+    with_local_hours,
+    write_frame,
+)
 from ..store import IdMap
 from .engine import Engine
 from .histories import NO_EVENTS, Events, histories_of, joined
+from .own_layout import as_plain_table, own_rows
 from .records import Record, with_records
 
-History = str | Path | pl.DataFrame | Sequence[Record]
+History = str | Path | Frame | pl.LazyFrame | Sequence[Record]
 
 _FEW_ROWS = 2000
 _ISO_WITH_ZONE = r"^\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d{1,6})?(Z|[+-]\d\d:\d\d)$"
@@ -36,10 +48,10 @@ class Supplied:
         self._lost = list[str]()
         if isinstance(history, pl.DataFrame):
             history = _as_records(history, engine.settings) or history
-        if isinstance(history, str | Path | pl.DataFrame):
+        if isinstance(history, str | Path) or is_frame(history):
             self._read_table(history, named)
         else:
-            self._group(history, named)
+            self._group(cast(Sequence[Record], history), named)
         self.users = [*self._table, *self._records]
 
     def added_to(self, stored: Mapping[str, Events], warnings: list[str]) -> dict[str, Events]:
@@ -55,7 +67,7 @@ class Supplied:
         warnings += passed_over(lost)
         return found
 
-    def _read_table(self, table: str | Path | pl.DataFrame, named: list[str] | None) -> None:
+    def _read_table(self, table: History, named: list[str] | None) -> None:
         id_map, settings = self._engine.known.id_map, self._engine.settings
         rows = read_history(table, settings, id_map)
         self._table = histories_of(rows.with_columns(sent=True), id_map, settings)
@@ -114,19 +126,29 @@ def _after(stored: Events, later: Events, settings: DatasetSettings) -> Events:
     return later
 
 
-def read_history(
-    history: str | Path | pl.DataFrame, settings: DatasetSettings, id_map: IdMap
-) -> pl.DataFrame:
+def read_history(history: History, settings: DatasetSettings, id_map: IdMap) -> pl.DataFrame:
     """Read a file or a frame of events, and give each the `domain` that `id_map` has for its item.
 
     The model knows each item's position and category, so a history need not repeat them. If it has
     positions, they serve only to find the local hour.
     """
-    if isinstance(history, pl.DataFrame):
-        with TemporaryDirectory() as folder:
-            history.write_parquet(file := Path(folder) / "history.parquet")
-            return read_history(file, replace(settings, layout="table"), id_map)
-    files, domains = find_files([str(history)], Path.cwd()), settings.domains
+    with TemporaryDirectory() as folder, called(file := Path(folder, "a.parquet"), "`history`"):
+        reading = settings
+        if isinstance(history, str | Path):
+            files = find_files([str(history)], Path.cwd())
+        else:
+            write_frame(cast(Frame, history), file, "history")
+            files, reading = [file], replace(settings, layout="table")
+        if len(files) == 1 and (rows := own_rows(files[0], settings)) is not None:
+            rows, reading = as_plain_table(rows, settings, id_map)
+            rows.write_parquet(file)
+            files = [file]
+        events = in_domains_of(id_map, _read_files(files, reading, id_map))
+    return with_local_hours(events, id_map.items) if settings.hour_follows_position else events
+
+
+def _read_files(files: list[Path], settings: DatasetSettings, id_map: IdMap) -> pl.DataFrame:
+    domains = settings.domains
     if domains and domains.by != "column":
         names_domains = domains.by == "file" and names_target(files, domains)
         domains = domains if names_domains else None
@@ -143,8 +165,7 @@ def read_history(
         bad_rows="stop",
         behaviours=_known_behaviours(settings, id_map),
     )
-    events = in_domains_of(id_map, read_events(files, reading, whole=False).events)
-    return with_local_hours(events, id_map.items) if settings.hour_follows_position else events
+    return read_events(files, reading, whole=False).events
 
 
 def in_domains_of(id_map: IdMap, events: pl.DataFrame) -> pl.DataFrame:

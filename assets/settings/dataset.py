@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 from pathlib import PurePath
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, Field
 
 from ...models import bounded
 from ...models.core import Config, Need
 from ...models.data import HeldOut
+from .addresses import is_postgres, is_remote, without_secret
 from .sections import (
     FLAG,
     RANDOM_SPLITS,
@@ -39,9 +40,15 @@ def _known_encoding(encoding: str) -> str:
 
 @dataclass(frozen=True, kw_only=True)
 class DatasetSettings(Config):
-    files: Annotated[list[str], NOT_EMPTY]
+    files: Annotated[list[Annotated[str, AfterValidator(without_secret)]], NOT_EMPTY]
+    table_name: Annotated[Name | None, Field(alias="table")] = None  # `table` is also a method
+    query: Name | None = None
+    timeout_seconds: int = bounded(300, 1, 86_400)
+    poll_minutes: float = bounded(1.0, 0)
     member: Annotated[Column, NOT_EMPTY] | None = None
     places: Name | None = None
+    places_member: Annotated[Column, NOT_EMPTY] | None = None
+    quotes: bool = True
     encoding: Annotated[str, AfterValidator(_known_encoding)] | None = None
     bad_rows: Literal["stop", "reject"] = "stop"
     layout: Layout = "table"
@@ -67,11 +74,20 @@ class DatasetSettings(Config):
         if self.split.method == "auto":
             usual = replace(self.split, method="per-user" if self.is_ordered else "random")
             object.__setattr__(self, "split", usual)
+        self._require_one_relation()
         self._require_consistent()
         self._require_behaviours()
         self._require_domains()
         if self.time.zone_by_position and not (self.columns.time and self.has_coordinates):
             raise ValueError("time.zone_by_position needs columns.time, .latitude and .longitude.")
+
+    def _require_one_relation(self) -> None:
+        given = bool(self.table_name) + bool(self.query)
+        if not any(map(is_postgres, self.files)):
+            if given:
+                raise ValueError("table and query go with a postgresql:// address.")
+        elif given != 1:
+            raise ValueError("a postgresql:// address needs either table=NAME or query=SQL.")
 
     def _require_consistent(self) -> None:
         columns = self.columns
@@ -126,6 +142,11 @@ class DatasetSettings(Config):
             raise ValueError("the order of their rows cannot merge two domains' files.")
 
     @property
+    def addresses(self) -> list[str]:
+        """Those of `files` that are in a database or a bucket."""
+        return list(filter(is_remote, self.files))
+
+    @property
     def behaviour_kinds(self) -> Behaviours | None:
         """The `behaviours` table, completed from the columns. None if the log has no behaviours."""
         kinds = self.behaviours or Behaviours()
@@ -176,6 +197,7 @@ class DatasetSettings(Config):
         """The settings that were given, and the defaults that users most often change."""
         usual = {"files", "columns", "domains", "time", "filter", "split"}
         table = self.changes() | {key: value for key, value in self.table().items() if key in usual}
+        table = {"table" if key == "table_name" else key: value for key, value in table.items()}
         table["filter"]["min_length"] = self.min_length
         if self.held_out == "events":
             del table["split"]["seed"]
@@ -184,9 +206,9 @@ class DatasetSettings(Config):
         return table | {"experiments": self.experiment_names(), "repeats": self.allows_repeats}
 
     def without_folders(self) -> dict[str, Any]:
-        """Like `spelt_out`, but without the files' folders, for reports and exports."""
-        table = self.spelt_out()
-        table["files"] = [PurePath(file).name for file in self.files]
+        """Like `spelt_out`, but without folders, hosts and queries, for reports and exports."""
+        table = {k: value for k, value in self.spelt_out().items() if k not in ("table", "query")}
+        table["files"] = ["rows.csv" if is_postgres(f) else PurePath(f).name for f in self.files]
         for section in (table, table.get("content", {})):
             section |= {key: PurePath(section[key]).name for key in section.keys() & _PATHS}
         return table

@@ -19,6 +19,8 @@ Layout = Literal["table", "headerless", "lists"]
 
 # The splits that assign pairs, items or users to parts at random, and so need no order.
 RANDOM_SPLITS = ("random", "cold-items", "cold-users")
+# The roles of the columns that complete a column of years.
+TIME_PARTS = ("month", "day", "hour", "minute", "second")
 # The role of a behaviour's 0/1 column is this prefix, followed by the behaviour's name.
 FLAG = "behaviours."
 
@@ -30,12 +32,23 @@ def _require_distinct(names: list[str]) -> None:
 
 @dataclass(frozen=True, kw_only=True)
 class Columns(Config):
-    """Which of the files' columns hold what. Letter case and outer spaces do not matter."""
+    """Which of the files' columns hold what. Letter case and outer spaces do not matter.
+
+    Attributes:
+        date: Holds the date, where `time` holds only the time of day.
+        month: With `day`, completes the year that `date`, or else `time`, holds.
+        latitude: If `longitude` names the same column, that holds points such as `POINT(-74 40.7)`.
+    """
 
     user: Column
     item: Column
     time: Column | None = None
     date: Column | None = None
+    month: Column | None = None
+    day: Column | None = None
+    hour: Column | None = None
+    minute: Column | None = None
+    second: Column | None = None
     utc_offset: Column | None = None
     order: Column | None = None
     latitude: Column | None = None
@@ -51,6 +64,12 @@ class Columns(Config):
         super().__post_init__()
         if (self.date or self.utc_offset) and not self.time:
             raise ValueError("date and utc_offset go with time.")
+        parts = [role for role in TIME_PARTS if getattr(self, role)]
+        if parts and not (self.time and self.day and parts == list(TIME_PARTS[: len(parts)])):
+            raise ValueError(
+                "time may name a column of years, which goes with month and day, and then perhaps "
+                "with hour, minute and second."
+            )
         if (self.latitude is None) != (self.longitude is None):
             raise ValueError("give both latitude and longitude, or neither.")
         names = [name for name in (self.user, self.item, self.time, self.order) if name is not None]
@@ -191,6 +210,7 @@ class Filter(Config):
     min_targets: int | None = bounded(None, 0, MOST)
     min_rating: float | None = bounded(None, -MOST, MOST)
     ignore_items: Names | None = None
+    ignore_users: Names | None = None
     repeat_minutes: float | None = bounded(None, 0, MOST)
     count: Literal["events", "distinct"] = "events"
     scope: Literal["all", "training"] | None = None

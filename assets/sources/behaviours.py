@@ -1,5 +1,9 @@
 """Parses each event's set of behaviours, and merges the rows of one visit into one event."""
 
+from collections.abc import Collection
+from dataclasses import replace
+from difflib import get_close_matches
+
 import polars as pl
 
 from ...models import SettingError
@@ -10,6 +14,7 @@ from .domains import ITEM
 
 _WORDS = dict.fromkeys(("true", "t", "yes", "y", "x"), "1")
 _WORDS |= dict.fromkeys(("false", "f", "no", "n"), "0")
+_ALIKE = 0.75
 _SET = pl.col("behaviours")
 _NO_SET = pl.lit([], pl.List(pl.String))
 
@@ -66,12 +71,22 @@ def mark_targets(events: pl.DataFrame, kinds: Behaviours) -> pl.DataFrame:
 
 def require_targets(events: pl.DataFrame, kinds: Behaviours, columns: Columns) -> None:
     """Refuse a name that no row has, since it may be misspelt, or a log with nothing to predict."""
-    found = _names_in(events)
-    for name in kinds.named() if columns.behaviour else ():
-        if name not in found:
-            raise SettingError(f"behaviours: {unknown('behaviour', name, found)}")
+    if columns.behaviour:
+        refuse_misspelt(replace(kinds, ignore=()), _names_in(events))
     if not events["has_target"].any():
         raise SettingError("no row has a target behaviour. Check the table `behaviours`.")
+
+
+def refuse_misspelt(kinds: Behaviours, found: Collection[str]) -> None:
+    """Refuse a name that no row has. One to `ignore` may be absent if no other is much like it."""
+    unnamed = set(found) - {*kinds.named(), *kinds.ignore}
+    for name in kinds.ignore:
+        alike = (each for each in unnamed if abs(len(each) - len(name)) <= 1)
+        if name not in found and (near := get_close_matches(name, alike, 1, _ALIKE)):
+            raise SettingError(f"behaviours.ignore: no row has {name!r}. Did you mean {near[0]!r}?")
+    for name in kinds.named():
+        if name not in found:
+            raise SettingError(f"behaviours: {unknown('behaviour', name, found)}")
 
 
 def count_behaviours(events: pl.DataFrame, kinds: Behaviours) -> pl.DataFrame:

@@ -57,7 +57,7 @@ def read_clock(text: pl.Series, name: str, zones: pl.Series | None, settings: Ti
         local = time != (time if says_utc else parse_times(text, replace(in_utc, zone="Etc/GMT-1")))
         offsets = _offsets(zones, time, local)
         time = time - _duration(offsets.fill_null(0) * local.cast(pl.Int64))
-    elif settings.zone == "UTC" and not text.str.ends_with("Z").all():
+    elif settings.zone == "UTC" and text.dtype == pl.String and not text.str.ends_with("Z").all():
         offsets = text.to_frame().select(_minutes(pl.first(), _OFFSET_IN_TIME)).to_series()
     clock = time.dt.convert_time_zone(settings.zone)
     if offsets is not None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Literal, Self
 
 import duckdb
 import polars as pl
@@ -35,11 +35,15 @@ _HEADER_WITHIN_LINES = 100
 _REWRITTEN_BYTES = 3 * ROW_LIMIT.size
 # Through a file, Polars can trim the cells as they come, and the table is never held twice.
 _CONVERT = """COPY (FROM read_csv($body, delim = $separator, columns = $columns, header = false,
-                    auto_detect = false, quote = '"', escape = '"', store_rejects = true,
+                    auto_detect = false, quote = $quote, escape = $quote, store_rejects = true,
                     max_line_size = $longest))
               TO $table (FORMAT parquet, COMPRESSION lz4, DICTIONARY_SIZE_LIMIT 0)"""
 _FAULTS = """SELECT csv_line, error_type = 'LINE SIZE OVER MAXIMUM', error_message
              FROM reject_errors ORDER BY line"""
+
+
+class StrayQuoteError(NextstopError):
+    """A double quote is not closed, in a file with tabs whose cells are seldom quoted."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +60,7 @@ class Delimited(Source):
         first = islice(file.lines(ROW_LIMIT), _HEADER_WITHIN_LINES * 2)
         lines = [line[:SAMPLE_LENGTH] for line in first]
         options = [
-            (next(_split([line], separator)), separator, number)
+            (next(_split([line], separator, file)), separator, number)
             for number, line in enumerate(lines[:_HEADER_WITHIN_LINES], 1)
             if line.strip()
             for separator in _SEPARATORS
@@ -70,7 +74,7 @@ class Delimited(Source):
         else:
             separator, width, number = _guess_layout(options)
             header = [str(n + 1) for n in range(width)]
-        rows = (next(_split([line], separator)) for line in lines[number:] if line.strip())
+        rows = (next(_split([line], separator, file)) for line in lines[number:] if line.strip())
         sample = [row for row in rows if "".join(row).strip()][:SAMPLE_ROWS]
         return cls(file, header, sample, separator, number, recognised is not None)
 
@@ -84,9 +88,10 @@ class Delimited(Source):
         with TemporaryDirectory() as folder:
             body, table = Path(folder, "body"), Path(folder, "table")
             self._copy_body(body, earlier)
-            if fault := self._convert(body, self.separator, table, ROW_LIMIT.size):
+            quote = '"' * self.file.is_quoted
+            if fault := self._convert(body, self.separator, quote, table, ROW_LIMIT.size):
                 self._keep_whole_rows(body, rejects)
-                fault = self._convert(body, ",", table, _REWRITTEN_BYTES)
+                fault = self._convert(body, ",", '"', table, _REWRITTEN_BYTES)
             if fault:
                 raise NextstopError(f"{self.file} cannot be read as a table: {fault}")
             cells = pl.scan_parquet(table, glob=False).select(trimmed(pl.all()))
@@ -117,14 +122,16 @@ class Delimited(Source):
             if len(rows := rows.filter(marks == breaks * (len(self.header) - 1))):
                 self.warnings.append(
                     f"{self.where(rows[0])}: a quoted cell holds what look like whole rows. If "
-                    "they are, remove its stray double quotes."
+                    "they are, remove its stray double quotes, or set quotes = false."
                 )
 
-    def _convert(self, body: Path, separator: str, table: Path, longest: int) -> str | None:
+    def _convert(
+        self, body: Path, separator: str, quote: str, table: Path, longest: int
+    ) -> str | None:
         """Convert `body` to the Parquet file `table`. Return the first bad line's fault, if any."""
         columns = {str(number): "VARCHAR" for number in range(len(self.header))}
         paths = {"body": str(body), "table": str(table)}
-        layout = {"separator": separator, "columns": columns, "longest": longest}
+        layout = {"separator": separator, "quote": quote, "columns": columns, "longest": longest}
         with connect() as database:
             try:
                 database.execute(_CONVERT, paths | layout)
@@ -170,25 +177,33 @@ class Delimited(Source):
                     raise self._long_row(line, number)
                 yield text
 
-        reader = _split(within_limit(), self.separator, strict=strict)
+        reader = _split(within_limit(), self.separator, self.file, strict=strict)
         try:
             for record in reader:
                 if "".join(record).strip():
                     yield line, record
                 line = self.skipped + reader.line_num + 1
         except csv.Error as error:
-            raise NextstopError(
+            raise self._quote_error(
                 f"{self.file}, line {line}: a double quote opens a cell and does not close it "
-                f"({error}). Mend the line; a quote inside a cell is written twice."
+                f"({error}). Mend the line; a quote inside a cell is written twice. If the file "
+                "never encloses cells in quotes, set quotes = false."
             ) from error
 
     def _long_row(self, first: int, last: int) -> NextstopError:
         where = f"{self.file}, line {first}"
         remedy = (
             f"A quoted cell carries it on to line {last} or further. Shorten the cell, or remove "
-            "the double quote if it is a stray one."
+            "the double quote if it is a stray one, or set quotes = false."
         )
-        return ROW_LIMIT.error(where) if first == last else ROW_LIMIT.error(where, remedy)
+        if first == last:
+            return ROW_LIMIT.error(where)
+        return self._quote_error(str(ROW_LIMIT.error(where, remedy)))
+
+    def _quote_error(self, message: str) -> NextstopError:
+        lines = list(islice(self.file.lines(ROW_LIMIT), self.skipped + SAMPLE_ROWS))
+        seldom = 2 * sum('"' in line for line in lines) < len(lines)
+        return (StrayQuoteError if seldom and self.separator == "\t" else NextstopError)(message)
 
 
 def _guess_layout(options: list[tuple[list[str], str, int]]) -> tuple[str, int, int]:
@@ -208,10 +223,13 @@ def _guess_layout(options: list[tuple[list[str], str, int]]) -> tuple[str, int, 
     return separator, usual[separator], next(rows) - 1
 
 
-def _split(lines: Iterable[str], separator: str, *, strict: bool = False) -> "Reader":
+def _split(lines: Iterable[str], separator: str, file: File, *, strict: bool = False) -> "Reader":
     # Python's own limit on a cell is lower than ours. It is the process's, so it is only raised.
     csv.field_size_limit(max(csv.field_size_limit(), ROW_LIMIT.size))
     if len(separator) > 1:  # Python's reader takes a single character
         lines = (line.replace(separator, _UNIT) for line in lines)
     single = _UNIT if len(separator) > 1 else separator
-    return csv.reader(lines, delimiter=single, skipinitialspace=True, strict=strict)
+    quoting: Literal[0, 3] = csv.QUOTE_MINIMAL if file.is_quoted else csv.QUOTE_NONE
+    return csv.reader(
+        lines, delimiter=single, quoting=quoting, skipinitialspace=True, strict=strict
+    )

@@ -9,19 +9,18 @@ from ...models import NextstopError
 from ..settings import DatasetSettings
 from .behaviours import mark_targets, require_targets
 from .columns import count_named
-from .delimited import Delimited
 from .domains import ITEM, assign_domains, require_named, require_one_order
 from .frames import repeated
 from .numbers import DEGREES
 from .rows import open_events, read_rows
 from .source import Reject, Source
+from .suspicions import about_file, about_twin_ids
 from .tables import read_places
 from .zones import with_local_hours
 
 EVENT = ("user_id", *ITEM, "timestamp", "order")
 
 _REJECTS = dict.fromkeys(Reject._fields, pl.String()) | {"line": pl.Int64()}
-_ROUNDED_ID = r"^\d[.,]\d+E\+\d\d$"
 
 
 @dataclass(frozen=True)
@@ -71,7 +70,7 @@ def read_events(
         parts.append(read_rows(source, settings, roles, earlier, bad if lenient else None))
         rejects += sorted(bad, key=lambda reject: reject.line)
         rejected += len({reject.line for reject in bad})
-        warnings += _suspicions(source, parts[-1])
+        warnings += about_file(source, parts[-1])
     events = pl.concat(parts)
     del parts
     if not quoting:
@@ -87,6 +86,8 @@ def read_events(
     if events.is_empty():
         cause = f"every row is bad. {first}" if rejects else "there are no rows below the header."
         raise NextstopError(f"{', '.join(map(str, files))}: {cause}")
+    if whole and quoting:
+        warnings += about_twin_ids(events)
     if places:
         events = _join_places(events, known, places, warnings)
     events = _mark(events, settings, whole)
@@ -94,25 +95,9 @@ def read_events(
         events = with_local_hours(events)
     distinct = events.filter(~duplicates(events))
     table = pl.DataFrame(rejects, _REJECTS, orient="row")
-    return Read(distinct, len(events) - len(distinct), rejected, table, warnings)
-
-
-def _suspicions(source: Source, events: pl.DataFrame) -> list[str]:
-    """Warnings about a file that could be read, but may not say what its owner thinks."""
-    file, found = source.file, list(source.warnings)
-    if isinstance(source, Delimited) and not (file.given_encoding or "utf" in file.encoding):
-        found.append(
-            f"{file.path.name} is not Unicode, and is read as {file.encoding}. If its letters look "
-            "wrong, set `encoding`."
-        )
-    for ids in events.select("user_id", "item_id"):
-        marked = ids.filter(ids.str.contains("E+", literal=True))
-        if len(rounded := marked.filter(marked.str.contains(_ROUNDED_ID))):
-            found.append(
-                f"{file.path.name} has ids such as {rounded[0]!r}. If a spreadsheet has rounded "
-                "long numbers, different ids have become one: export them as text."
-            )
-    return found
+    return Read(
+        distinct, len(events) - len(distinct), rejected, table, list(dict.fromkeys(warnings))
+    )
 
 
 def _less_absent_positions(source: Source, columns: dict[str, str]) -> dict[str, str]:

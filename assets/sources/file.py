@@ -18,7 +18,7 @@ from zipfile import BadZipFile, ZipFile, is_zipfile
 
 import polars as pl
 from bs4 import UnicodeDammit
-from python_calamine import CalamineError, CalamineWorkbook
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 from xopen import xopen
 
 from ...models import NextstopError
@@ -44,12 +44,14 @@ class File:
         given_encoding: If it is None, UTF-8 and UTF-16 are tried, and then Western encodings.
         member: A name or a glob, which is needed only if the file has several members.
         if_several: The remedy that the error suggests if no single member is chosen.
+        quotes: Whether double quotes enclose cells, as in CSV, or are ordinary characters.
     """
 
     path: Path
     given_encoding: str | None = None
     member: str | None = None
     if_several: str = "Choose one with --set member=NAME"
+    quotes: bool = True
 
     def __str__(self) -> str:
         return str(self.path)
@@ -58,6 +60,11 @@ class File:
     def suffixes(self) -> set[str]:
         """The last two suffixes of the file's name, or of its zip member's, in lower case."""
         return set(PurePosixPath((self._zipped or self.path.name).lower()).suffixes[-2:])
+
+    @property
+    def is_quoted(self) -> bool:
+        """A sheet comes as CSV, whatever `quotes` says of the dataset's other files."""
+        return self.quotes or bool(self.suffixes & _WORKBOOKS)
 
     @cached_property
     def encoding(self) -> str:
@@ -79,6 +86,21 @@ class File:
                 yield stack.enter_context(archive.open(self._zipped))
             else:
                 yield stack.enter_context(xopen(self.path, "rb", threads=0))
+
+    def start(self, characters: int) -> str:
+        """The text up to this length."""
+        with self._text() as text:
+            return text.read(characters)
+
+    def members(self) -> list[str]:
+        """The names of a zip's files, or of a workbook's sheets. Other files have none."""
+        if self.path.suffix.lower() in _WORKBOOKS:
+            return list(self._sheets())
+        if self.path.suffix.lower() != ".zip":
+            return []
+        with self._named_errors(), ZipFile(self.path) as archive:
+            names = [name for name in archive.namelist() if not name.endswith("/")]
+        return [name for name in names if not PurePosixPath(name).name.startswith(".")]
 
     def lines(self, limit: LineLimit) -> Iterator[str]:
         """The lines, with plain line ends and no byte order mark. A sheet comes as CSV."""
@@ -132,28 +154,29 @@ class File:
     @cached_property
     def _zipped(self) -> str | None:
         """The name of the chosen member, if the file is a zip."""
-        if self.path.suffix.lower() != ".zip":
-            return None
-        with self._named_errors(), ZipFile(self.path) as archive:
-            names = [name for name in archive.namelist() if not name.endswith("/")]
-        return self._chosen([n for n in names if not PurePosixPath(n).name.startswith(".")])
+        return self._chosen(self.members()) if self.path.suffix.lower() == ".zip" else None
 
     @cached_property
     def _sheet(self) -> str:
+        sheets = self._sheets()
+        rows = sheets[self._chosen(list(sheets))].to_python(skip_empty_area=False)
+        csv.writer(text := StringIO(), lineterminator="\n").writerows(map(_cells, rows))
+        return text.getvalue()
+
+    def _sheets(self) -> dict[str, CalamineSheet]:
+        """A workbook's sheets by name, less the empty ones."""
         self.require_unpackable()
         with self.binary() as file:
             if is_zipfile(file):  # as all workbooks are but .xls, which is not packed
                 self.require_room(sum(part.file_size for part in ZipFile(file).infolist()))
         with self.binary() as file, CalamineWorkbook.from_filelike(file) as book:
             sheets = {name: book.get_sheet_by_name(name) for name in book.sheet_names}
-            sheet = sheets[self._chosen([name for name in sheets if sheets[name].height])]
-            rows = sheet.to_python(skip_empty_area=False)
-        csv.writer(text := StringIO(), lineterminator="\n").writerows(map(_cells, rows))
-        return text.getvalue()
+        return {name: sheet for name, sheet in sheets.items() if sheet.height}
 
     def _chosen(self, names: Sequence[str]) -> str:
         wanted = (self.member or "*").lower()
-        found = [n for n in names if len(names) == 1 or fnmatchcase(n.lower(), wanted)]
+        found = [name for name in names if name == self.member]
+        found = found or [n for n in names if len(names) == 1 or fnmatchcase(n.lower(), wanted)]
         if len(found) != 1:
             listed = ", ".join(repr(name[:80]) for name in names[:20])
             choose = f"holds {listed}. {self.if_several}"

@@ -4,12 +4,14 @@ from collections.abc import Callable
 
 from .delimited import Delimited
 from .file import File
+from .json_records import JSONRecords
+from .parquet import Parquet
+from .paths import PARQUET
 from .source import Source
-from .typed import JSONLines, Parquet
 
 _TYPED: dict[str, Callable[[File], Source]] = {
-    **dict.fromkeys((".parquet", ".pq"), Parquet.open),
-    **dict.fromkeys((".jsonl", ".ndjson", ".json"), JSONLines.open),
+    **dict.fromkeys(PARQUET, Parquet.open),
+    **dict.fromkeys((".jsonl", ".ndjson", ".json", ".geojson"), JSONRecords.open),
 }
 
 

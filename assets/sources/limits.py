@@ -23,6 +23,8 @@ class LineLimit(NamedTuple):
 ROW_LIMIT = LineLimit(2_000_000, "bytes in a row")
 # A line of JSON Lines or of lists may hold a whole history.
 LINE_LIMIT = LineLimit(32_000_000, "characters in a line")
+# A JSON array is parsed whole, and takes several times its size in memory.
+JSON_DOCUMENT_CHARACTERS = 250_000_000
 
 # A workbook or a Parquet file is unpacked in memory, and is refused if it is past both of these.
 MAX_UNPACKED_BYTES = 250_000_000

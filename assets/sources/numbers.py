@@ -11,9 +11,9 @@ def as_number(text: pl.Expr) -> pl.Expr:
     return text.str.replace_many([",", "−"], [".", "-"]).cast(pl.Float64, strict=False)
 
 
-def bounded_number(role: str, limit: int) -> pl.Expr:
-    """Parse the column `role`, with null for a number that is unreadable or past ±`limit`."""
-    number = as_number(pl.col(role))
+def bounded_number(column: pl.Series, limit: int) -> pl.Expr:
+    """Parse a frame's `column`, with null for a number that is unreadable or past ±`limit`."""
+    number = as_number(pl.col(column.name)) if column.dtype == pl.String else pl.col(column.name)
     return pl.when(number.abs() <= limit).then(number)
 
 

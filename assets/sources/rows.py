@@ -5,7 +5,7 @@ from pathlib import Path
 import polars as pl
 
 from ...models import NextstopError
-from ..settings import FLAG, DatasetSettings, located
+from ..settings import FLAG, TIME_PARTS, DatasetSettings, located
 from .behaviours import behaviour_set, parse_behaviours
 from .clock import read_clock
 from .columns import column_numbers, count_named
@@ -13,7 +13,9 @@ from .file import File
 from .formats import open_source
 from .lists import Lists
 from .numbers import DEGREES, bounded_number, unless_missing
-from .source import Reject, Source
+from .points import is_point_column, order_warnings, split_points
+from .source import Reject, Source, as_text
+from .times import joined_times
 
 _SHOWN = 10
 _EXACT = 2**53
@@ -22,6 +24,7 @@ _EXPECTED = {
     "user": "an id",
     "item": "an id",
     "date": "a date",
+    **{role: f"the {role}" for role in TIME_PARTS},
     "time": "a time that exists, such as 2012-04-03T18:00:09Z or 1333476009 (or set time.format)",
     "utc_offset": "an offset from UTC, such as -240 or +09:00, or a zone in which the time exists",
     "order": f"a number of at most {_EXACT:,}",
@@ -39,6 +42,9 @@ _TYPES = {
     "domain": pl.String(),
     "hour_of_week": pl.Int64(),
 }
+_STORED_TIMES: list[pl.DataType] = [
+    pl.Datetime(unit, zone) for unit in ("ms", "us", "ns") for zone in (None, "UTC")
+]
 _MAY_BE_EMPTY = ("latitude", "longitude", "category")
 
 
@@ -46,8 +52,12 @@ class BadValuesError(NextstopError):
     """Some cells of a file cannot be read."""
 
 
+class MisreadError(BadValuesError):
+    """Most cells of one column cannot be read, so it is probably the wrong column."""
+
+
 def open_events(path: Path, settings: DatasetSettings, columns: dict[str, str]) -> Source:
-    file = File(path, settings.encoding, settings.member)
+    file = File(path, settings.encoding, settings.member, quotes=settings.quotes)
     if settings.layout == "lists":
         return Lists.open(file, settings.part_labels)
     if settings.layout == "headerless":
@@ -63,10 +73,7 @@ def read_rows(
     rejects: list[Reject] | None,
 ) -> pl.DataFrame:
     """Read `columns` as events. Bad rows go to `rejects`, or raise if that is None."""
-    text = source.cells(column_numbers(source, columns), earlier, rejects)
-    text = text.with_columns(unless_missing(role) for role in DEGREES if role in text)
-    if "date" in columns:
-        text = text.with_columns(time=pl.concat_str("date", "time", separator=" "))
+    text = _cells(source, settings, columns, earlier, rejects)
     with located(f"{source.file}, column {columns.get('time')!r}"):
         values = _values(text, settings)
     bad = {}
@@ -75,7 +82,9 @@ def read_rows(
         bad[role] = (values[role].is_null() & needs_value).arg_true()
     if len(rows := pl.concat(bad.values())):
         if rejects is None:
-            raise _bad_values(source, _as_rejects(source, settings, text, bad, _SHOWN), len(rows))
+            first = _as_rejects(source, settings, text, bad, _SHOWN)
+            misread = [role for role in bad if 2 * len(bad[role]) > len(text)]
+            raise _bad_values(source, first, len(rows), misread)
         rejects += _as_rejects(source, settings, text, bad, len(rows))
         values = values.filter(~pl.int_range(pl.len()).is_in(rows.implode()))
     extra: dict[str, pl.Expr] = {r: pl.col(r) for r in ("rating", "split") if r in columns}
@@ -88,9 +97,32 @@ def read_rows(
     return events.rename({"time": "timestamp"})
 
 
+def _cells(
+    source: Source,
+    settings: DatasetSettings,
+    columns: dict[str, str],
+    earlier: int,
+    rejects: list[Reject] | None,
+) -> pl.DataFrame:
+    """A column of cells for each role. Stored times and degrees keep their types."""
+    typed: dict[str, list[pl.DataType]] = {role: [pl.Float64()] for role in DEGREES}
+    if not (settings.time.format or columns.keys() & {"date", "month"}):
+        typed["time"] = _STORED_TIMES
+    if is_point_column(columns):
+        typed = {role: kinds for role, kinds in typed.items() if role not in DEGREES}
+    text = source.cells(column_numbers(source, columns), earlier, rejects, typed)
+    if is_point_column(columns):
+        source.warnings.extend(order_warnings(text["latitude"], columns["latitude"]))
+        text = text.with_columns(*split_points(text["latitude"], columns["latitude"]))
+    for role in DEGREES.keys() & text.columns:
+        is_text = text[role].dtype == pl.String
+        text = text.with_columns(unless_missing(role) if is_text else pl.col(role).fill_nan(None))
+    return text.with_columns(joined_times(text)) if "time" in text else text
+
+
 def _values(text: pl.DataFrame, settings: DatasetSettings) -> pl.DataFrame:
     """Parse every cell of `text`. A bad value becomes null."""
-    numbers = (bounded_number(role, limit) for role, limit in _LIMITS.items() if role in text)
+    numbers = (bounded_number(text[role], limit) for role, limit in _LIMITS.items() if role in text)
     values = text.with_columns(*numbers, *parse_behaviours(settings))
     if settings.columns.time:
         name = f"{settings.columns.date or ''} {settings.columns.time}"
@@ -125,7 +157,7 @@ def _as_rejects(
     cells = (
         (row, role, cell)
         for role, rows in bad.items()
-        for row, cell in zip(rows.head(most), text[role].gather(rows.head(most)), strict=True)
+        for row, cell in zip(rows[:most], as_text(text[role].gather(rows[:most])), strict=True)
     )
     first, columns = sorted(cells)[:most], settings.read_columns()
     lines, name = source.locate([row for row, _, _ in first]), source.file.path.name
@@ -136,7 +168,9 @@ def _as_rejects(
     ]
 
 
-def _bad_values(source: Source, first: list[Reject], total: int) -> BadValuesError:
+def _bad_values(
+    source: Source, first: list[Reject], total: int, misread: list[str]
+) -> BadValuesError:
     lines = [f"{source.file} has {total:,} bad value{'s' * (total > 1)}:"]
     for _, line, column, value, problem in first:
         shown = "an empty cell" if value is None else repr(value[:80])
@@ -144,4 +178,7 @@ def _bad_values(source: Source, first: list[Reject], total: int) -> BadValuesErr
     if total > len(first):
         lines.append(f"  and {total - len(first):,} more")
     remedy = 'Mend or remove these rows, or set bad_rows = "reject" to go on without them.'
-    return BadValuesError("\n".join([*lines, remedy]))
+    if not misread:
+        return BadValuesError("\n".join([*lines, remedy]))
+    cause = f"Most values of the {misread[0]} are bad, so check that its column is the right one."
+    return MisreadError("\n".join([*lines, cause, remedy]))

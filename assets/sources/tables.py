@@ -11,11 +11,13 @@ from .columns import candidates, column_numbers, count_named, folded
 from .file import File
 from .formats import open_source
 from .numbers import DEGREES, bounded_number, unless_missing
+from .points import is_point_column, split_points
 from .source import Source
 
 Side = Literal["item", "user"]
 SIDES: tuple[Side, ...] = ("item", "user")
 PLACE = ("latitude", "longitude", "category")
+WHICH_PLACES = "Choose the table of places with --set places_member=NAME"
 
 _MOST_COLUMNS = 200
 
@@ -28,14 +30,15 @@ def read_table(path: Path, side: Side, settings: DatasetSettings) -> pl.DataFram
     content = settings.content or ContentSettings()
     source, id_column = _open(path, side, settings, getattr(content, f"{side}_id"))
     roles = {"id": id_column} | (_place_columns(source, settings) if side == "item" else {})
-    if len(source.header) > _MOST_COLUMNS:
+    if (width := len(source.header) - len(source.nested)) > _MOST_COLUMNS:
         raise NextstopError(
-            f"{path} has {len(source.header):,} columns, past the limit of {_MOST_COLUMNS}. Join "
+            f"{path} has {width:,} columns, past the limit of {_MOST_COLUMNS}. Join "
             "0/1 columns into one of tags, such as a|b."
         )
     numbers = column_numbers(source, roles)
     rest = (name for n, name in enumerate(source.header) if n not in numbers.values())
-    others = {folded(name): name for name in rest if name.strip() and folded(name) not in roles}
+    named = (name for name in rest if name.strip() and name not in source.nested)
+    others = {folded(name): name for name in named if folded(name) not in roles}
     return _rows(source, numbers | column_numbers(source, others), side)
 
 
@@ -53,6 +56,8 @@ def read_places(path: Path, settings: DatasetSettings) -> pl.DataFrame:
 def _rows(source: Source, numbers: dict[str, int], side: Side) -> pl.DataFrame:
     table = source.cells(numbers)
     _require_one_row_each(source, table, side)
+    if is_point_column(names := {role: source.header[n] for role, n in numbers.items()}):
+        table = table.with_columns(*split_points(table["latitude"], names["latitude"]))
     return _with_degrees(source, table).unique(maintain_order=True)
 
 
@@ -67,7 +72,10 @@ def _open(
         named = [name for name in names if count_named(header, [name])]
         return named if named or given else candidates(header).get(side, [])
 
-    file = File(path, settings.encoding, if_several=f"Give the table of {side}s a file of its own")
+    is_places = side == "item" and path.name == Path(settings.places or "").name
+    remedy = WHICH_PLACES if is_places else f"Give the table of {side}s a file of its own"
+    member = settings.places_member if is_places else None
+    file = File(path, settings.encoding, member, remedy, settings.quotes)
     source = open_source(file, lambda header: bool(id_columns(header)))
     if not (ids := id_columns(source.header)):
         raise NextstopError(
@@ -92,7 +100,7 @@ def _place_columns(source: Source, settings: DatasetSettings) -> dict[str, str]:
 def _with_degrees(source: Source, table: pl.DataFrame) -> pl.DataFrame:
     for role, limit in DEGREES.items() if set(DEGREES) <= set(table.columns) else ():
         table = table.with_columns(unless_missing(role))
-        degrees = table.select(bounded_number(role, limit)).to_series()
+        degrees = table.select(bounded_number(table[role], limit)).to_series()
         if len(bad := (degrees.is_null() & table[role].is_not_null()).arg_true()):
             raise NextstopError(
                 f"{source.where(bad[0])}: the {role} "

@@ -1,5 +1,6 @@
 """Parses times as people write them."""
 
+import re
 from functools import cache
 from itertools import compress, product
 
@@ -25,8 +26,29 @@ _YEARS = (1900, 2200)
 _MOST_UNREADABLE = 20
 
 
+def joined_times(text: pl.DataFrame) -> pl.Series:
+    """Each row's time as one text, from the columns `time`, `date`, `month` and so on."""
+    clock = [pl.col("time")] if "date" in text else []
+    date = pl.col("date" if clock else "time")
+    if "month" in text:
+        year = pl.when(date.str.len_chars() == 4).then(date)
+        numbers, words = pl.format("{}-{}-{}", year, "month", "day"), ["day", "month", year]
+        is_number = pl.col("month").str.contains(r"^\d+$")
+        date = pl.when(is_number).then(numbers).otherwise(pl.concat_str(words, separator=" "))
+    if parts := [
+        pl.col(role).str.zfill(2) for role in ("hour", "minute", "second") if role in text
+    ]:
+        clock = [pl.concat_str(parts, separator=":")]
+    return text.select(time=pl.concat_str(date, *clock, separator=" ") if clock else date)["time"]
+
+
 def parse_times(text: pl.Series, settings: Time) -> pl.Series:
-    """Parse times into UTC, with null for what cannot be read. Ambiguous dates are refused."""
+    """Parse times into UTC, with null for what cannot be read. Ambiguous dates are refused.
+
+    A column that already has times needs only its zone.
+    """
+    if text.dtype == pl.Datetime:
+        return _in_utc(text.dt.cast_time_unit("us"), settings.zone)
     if settings.format in ("epoch", "epoch-ms"):
         return _epoch(text, 1e6 if settings.format == "epoch" else 1e3)
     if settings.format:
@@ -120,10 +142,7 @@ def _parse_written(text: pl.Series, numeric_date: str, zone: str) -> pl.Series:
 
 def _format_of(value: pl.Series, formats: list[str]) -> str | None:
     """The first of `formats` that reads `value` as a plausible time. One query tries them all."""
-    years = (
-        pl.first().str.to_datetime(format, strict=False).dt.year().is_between(*_YEARS).alias(format)
-        for format in formats
-    )
+    years = (_as_time(format).dt.year().is_between(*_YEARS).alias(format) for format in formats)
     return next(compress(formats, value.to_frame().select(years).row(0)), None)
 
 
@@ -131,15 +150,28 @@ def _format_of(value: pl.Series, formats: list[str]) -> str | None:
 def _formats(numeric_date: str) -> list[str]:
     dates = _DATES + [numeric_date.format(mark, year) for mark in "/-" for year in ("%Y", "%y")]
     joined = product(dates, ("T", " ", ", "), _CLOCKS, ("%#z", ""))
-    return list(dict.fromkeys(_FIXED + ["".join(parts) for parts in joined] + dates + _WHOLE))
+    hourly = product(dates, ("T", " "), ("%H", "%I %p"))
+    usual = [*_FIXED, *map("".join, joined), *dates, *_WHOLE, *map("".join, hourly)]
+    return list(dict.fromkeys([*usual, "%Y%m%d %H:%M:%S", "%Y%m%d %H:%M", "%Y%m%d %H"]))
 
 
 def _parse(text: pl.Series, format: str, zone: str) -> pl.Series:
     """Parse with one format. An hour that clocks repeat is the earlier; one they skip is null."""
-    parse = pl.first().str.to_datetime(format, time_unit="us", strict=False, cache=False)
-    times = on_all_cores(text, parse)
+    is_utc = format.endswith(("Z", "UTC", "GMT")) and "%Z" not in format
+    return _in_utc(on_all_cores(text, _as_time(format)), "UTC" if is_utc else zone)
+
+
+def _as_time(format: str) -> pl.Expr:
+    """Polars refuses an hour without minutes, so a format that lacks them is given some."""
+    text = pl.first()
+    if re.search("%[HIkl]", format) and "%M" not in format:
+        text, format = text + " 00", f"{format} %M"
+    return text.str.to_datetime(format, time_unit="us", strict=False, cache=False)
+
+
+def _in_utc(times: pl.Series, zone: str) -> pl.Series:
+    """Times in UTC, or null for implausible ones. Those without a zone are in `zone`."""
     if times.dtype != UTC:
-        zone = "UTC" if format.endswith(("Z", "UTC", "GMT")) and "%Z" not in format else zone
         times = times.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null")
     plausible = pl.when(pl.first().dt.year().is_between(*_YEARS)).then(pl.first())
     return times.dt.convert_time_zone("UTC").to_frame().select(plausible).to_series()

@@ -107,7 +107,8 @@ def _fit_content(dataset: Dataset, splits: Result) -> Content:
 def _inputs(task: Task) -> object:
     dataset, content = task.dataset, task.dataset.settings.content
     files = {side: file_digest(path) for side, path in dataset.content_files.items()}
-    return content and [files, replace(content, items=None, users=None).changes()]
+    unquoted = [] if dataset.settings.quotes else ["without quotes"]
+    return content and [files, replace(content, items=None, users=None).changes(), *unquoted]
 
 
 def _build(task: Task, folder: Path) -> Facts:

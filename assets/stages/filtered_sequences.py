@@ -79,7 +79,8 @@ def _inputs(task: Task) -> object:
     cuts = rules.scope == "training" or settings.split.method == "sessions"
     cut = [settings.split.changes()] if cuts else []
     repeats = [rules.repeat_minutes] if rules.repeat_minutes else []
-    return [*before, asdict(Thresholds.of(settings)), *cut, *repeats]
+    users = [{"ignore_users": rules.ignore_users}] if rules.ignore_users else []
+    return [*before, asdict(Thresholds.of(settings)), *cut, *repeats, *users]
 
 
 def _reading_steps(read: Facts) -> list[Facts]:
@@ -108,6 +109,8 @@ def _eligible(events: pl.DataFrame, settings: DatasetSettings, funnel: list[Fact
         events = step("in the source or the target domain", events.drop_nulls("is_target"))
     if ignored := settings.filter.ignore_items:
         events = step("less ignore_items", events.filter(~pl.col("item_id").is_in(ignored)))
+    if ignored := settings.filter.ignore_users:
+        events = step("less ignore_users", events.filter(~pl.col("user_id").is_in(ignored)))
     if (least := settings.filter.min_rating) is not None:
         if (best := events.select(pl.max("rating")).item()) < least:
             raise SettingError(

@@ -20,10 +20,12 @@ from ..sources import (
     file_digest,
     read_events,
     read_places,
+    reading_notes,
 )
 from ..store import PARTS, Check, CheckError, Dataset, Facts, Outcome, Schema, Stage, Task
 
-_READING = ("encoding", "member", "layout", "bad_rows", "row_order", "columns", "domains", "time")
+_READING = ["encoding", "member", "layout", "bad_rows", "row_order", "columns", "domains", "time"]
+_READING += ["quotes", "places_member"]
 
 
 class Timed(Schema):
@@ -89,6 +91,7 @@ def _inputs(task: Task) -> object:
         inputs["behaviours"] = replace(kinds, merge_minutes=0).changes()
     if labels := settings.part_labels:
         inputs["labels"] = labels
+    inputs |= reading_notes(dataset.files, settings)
     return [dataset.digests, inputs | Seal.of(dataset).inputs()]
 
 

@@ -10,12 +10,14 @@ from typing import Literal, Self
 from ...models import NextstopError
 from ...models.core import unknown
 from ...models.training import Shape, shape_of
+from ..remote import Copy
 from ..settings import (
     ContentSettings,
     DatasetSettings,
     Experiment,
     Study,
     is_name,
+    is_remote,
     load_experiment,
     load_study,
     located,
@@ -23,7 +25,7 @@ from ..settings import (
     require_name,
     validate,
 )
-from ..sources import file_digest, find_files
+from ..sources import file_digest, find_files, require_local
 from .champions import Champions
 from .results import Store
 
@@ -105,7 +107,16 @@ class Dataset:
 
     @cached_property
     def files(self) -> list[Path]:
-        return find_files(self.settings.files, self.workspace.root)
+        """For a database or a bucket, these are the files of the workspace's `copy`."""
+        found = (
+            self.copy.files(each) if is_remote(each) else find_files([each], self.workspace.root)
+            for each in self.settings.files
+        )
+        return list(dict.fromkeys(path for paths in found for path in paths))
+
+    @property
+    def copy(self) -> Copy:
+        return Copy(self.workspace.root, self.name, self.settings)
 
     @cached_property
     def content_files(self) -> dict[Literal["item", "user"], Path]:
@@ -128,6 +139,7 @@ class Dataset:
         return [file_digest(path) for path in self.event_files]
 
     def _file(self, name: str, setting: str) -> Path:
+        require_local(name)
         if not (path := self.workspace.root / Path(name).expanduser()).is_file():
             raise NextstopError(f"There is no file {path}. Check {setting}.")
         return path

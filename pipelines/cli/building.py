@@ -27,7 +27,7 @@ def add(
     name: str,
     files: Annotated[
         list[str] | None,
-        Argument(metavar="[FILE]...", help="CSV, Parquet, JSON Lines or xlsx; packed; globs."),
+        Argument(metavar="[FILE]...", help="Files, folders, globs, or postgresql:// or s3://."),
     ] = None,
     preset: Annotated[
         str | None, Option(help="A known dataset's settings. Without files, it is fetched.")

@@ -111,9 +111,17 @@ def print_added(name: str, added: Added) -> None:
     elif added.settings.columns.time:
         offsets = ", or each time's own offset" * (added.settings.time.zone == "UTC")
         print(f"Local time is {added.settings.time.zone}{offsets}; time.zone sets it.")
+    elif order := added.settings.columns.order:
+        print(f"The events have no times, and the column {order!r} gives their order.")
     if not added.settings.is_ordered:
         print(f"The events have no time or order, and the split is {added.settings.split.method}.")
-    print(f"Wrote {added.path}. Next: nextstop run {name}")
+        print("If the rows are in the order of events, set row_order = true.")
+    if not added.settings.quotes:
+        print("Double quotes are read as ordinary characters; quotes sets it.")
+    if added.can_run:
+        print(f"Wrote {added.path}. Next: nextstop run {name}")
+    else:
+        print(f"{name} cannot run yet. Mend its events as the warning says, or edit {added.path}.")
 
 
 def print_checks(outcomes: pl.DataFrame) -> None:

@@ -1,7 +1,7 @@
 """The commands that use a trained model."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -56,6 +56,15 @@ def recommend(
     ] = None,
     new_users: Annotated[Path | None, Option(help="Likewise of users.")] = None,
     among_new: Annotated[bool, Option("--among-new", help="Rank the new items alone.")] = False,
+    to: Annotated[
+        str | None,
+        Option(
+            metavar="WHERE", help="Replace a .parquet or .csv file, on s3:// too, or a --table."
+        ),
+    ] = None,
+    table: Annotated[
+        str | None, Option(metavar="NAME", help="The table, if --to is a postgresql:// address.")
+    ] = None,
     csv: Csv = False,
     verbatim: Verbatim = False,
     device: Device = "auto",
@@ -65,28 +74,32 @@ def recommend(
     from ... import assets
     from ..console import print_rows, warn
 
-    served = assets.recommend(
-        workspace_of(context, home),
-        dataset,
-        experiment,
-        users=users or None,
-        history=history,
-        append=append,
-        k=k,
-        at=at,
-        near=near,
-        within_km=within_km,
-        category=categories or None,
-        candidates=candidates,
-        exclude=exclude or None,
-        explain=explain,
-        new_only=new_only,
-        behaviours=behaviours or (),
-        new_items=new_items,
-        new_users=new_users,
-        among_new=among_new,
-        device=device,
-    )
+    workspace = workspace_of(context, home)
+    choices: dict[str, Any] = {
+        "users": users or None,
+        "history": history,
+        "append": append,
+        "k": k,
+        "at": at,
+        "near": near,
+        "within_km": within_km,
+        "category": categories or None,
+        "candidates": candidates,
+        "exclude": exclude or None,
+        "explain": explain,
+        "new_only": new_only,
+        "behaviours": behaviours or (),
+        "new_items": new_items,
+        "new_users": new_users,
+        "among_new": among_new,
+        "device": device,
+    }
+    if to or table:
+        choices |= {"table": table, "verbatim": verbatim}
+        warn(assets.save_lists(workspace, dataset, to or "", experiment, **choices))
+        print(f"Wrote the lists to {f'the table {table} of ' * bool(table)}{to}.")
+        return
+    served = assets.recommend(workspace, dataset, experiment, **choices)
     warn(served.warnings)
     print_rows(served.lists, csv=csv, verbatim=verbatim)
 

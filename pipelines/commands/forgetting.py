@@ -69,7 +69,11 @@ def _source_files(workspace: Workspace, name: str) -> str:
     """Their paths as the end of a sentence, if the dataset's settings can tell them."""
     with suppress(NextstopError):
         dataset = workspace.dataset(name)
-        files = [str(path) for path in (*dataset.files, dataset.content_files.get("user")) if path]
+        local = [path for path in dataset.files if not path.is_relative_to(dataset.copy.folder)]
+        files = [
+            f"{each} (the next run renews its copy here)" for each in dataset.settings.addresses
+        ]
+        files += [str(path) for path in (*local, dataset.content_files.get("user")) if path]
         return f": {', '.join(files[:5])}" + f" and {len(files) - 5:,} more" * (len(files) > 5)
     return ""
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from ...assets import Report, Workspace
 from ...assets.adding import dataset_names
-from ...assets.live import Seal, seal
+from ...assets.live import Seal, renew_copy, seal
 from ...assets.report import REPORT, read_report
 from ...assets.settings import Experiment
 from ...assets.store import Dataset, Key, Task
@@ -79,9 +79,10 @@ class Runner:
         return self.summary
 
     def seal(self, dataset: Dataset) -> None:
-        """Take in the live events so far. If that fails, the work goes on with the earlier ones."""
-        with self.guarded():
-            self.summary.warnings += seal(dataset)
+        """Take in live and remote events. If that fails, the work goes on with the earlier ones."""
+        for take_in in (seal, renew_copy):
+            with self.guarded():
+                self.summary.warnings += take_in(dataset)
 
     def update(
         self, dataset: Dataset, experiments: list[Experiment], *, repair: bool = False

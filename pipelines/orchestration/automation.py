@@ -1,5 +1,6 @@
 """The sensors and the nightly schedule."""
 
+import json
 from contextlib import suppress
 from time import time
 
@@ -14,6 +15,7 @@ from ...models import NextstopError
 from ..cluster import Cluster
 from ..history import fail_dead_runs, in_flight
 from ..plan import Work, data_work, experiment_work, repairs, report_work
+from .copying import DATASET_TAG, copy_request, copy_sources
 from .jobs import asset_definitions, run_request
 from .partitions import add_partitions, split_key
 from .retrying import why_it_waits
@@ -38,7 +40,7 @@ def observe_sources(context: dg.SensorEvaluationContext) -> dg.SkipReason:
 
 
 @dg.sensor(
-    jobs=_JOBS,
+    jobs=[*_JOBS, copy_sources],
     minimum_interval_seconds=10,
     default_status=dg.DefaultSensorStatus.RUNNING,
 )
@@ -46,7 +48,8 @@ def on_change(context: dg.SensorEvaluationContext) -> dg.SensorResult:
     """Runs what a new or changed file or setting has made stale.
 
     It leaves alone a dataset with a run in flight, and work that has failed or was cancelled
-    with the same inputs. Work that was interrupted or killed is taken up again.
+    with the same inputs. Work that was interrupted or killed is taken up again. It asks a database
+    or a bucket for news only when nothing else is due, so that a busy one cannot hold up training.
     """
     workspace, instance = Workspace.open(), context.instance
     names = [name for name in workspace.names("datasets") if is_name(name)]
@@ -55,23 +58,20 @@ def on_change(context: dg.SensorEvaluationContext) -> dg.SensorResult:
     )
     fail_dead_runs(workspace, instance)
     busy = _busy(instance)
-    requests, notes = [], list[str]()
+    requests, notes = list[dg.RunRequest](), list[str]()
+    polled: dict[str, float] = json.loads(context.cursor or "{}")
     for name in names:
         try:
             if busy & {name, None}:
                 notes.append(f"{name}: a run is in flight.")
-            elif not _settled(dataset := workspace.dataset(name)):
-                notes.append(f"{name}: a file is still being written.")
             else:
-                requests += [
-                    run_request(work, home=str(workspace.root))
-                    for work in _due(dataset, instance, notes)
-                ]
+                requests += _requests(workspace.dataset(name), instance, polled, notes)
         except (NextstopError, OSError) as error:
             notes.append(str(error))
+    cursor = json.dumps(polled) if polled else None
     if requests:
-        return dg.SensorResult(run_requests=requests)
-    return dg.SensorResult(skip_reason=" ".join(notes) or "Nothing is stale.")
+        return dg.SensorResult(run_requests=requests, cursor=cursor)
+    return dg.SensorResult(skip_reason=" ".join(notes) or "Nothing is stale.", cursor=cursor)
 
 
 @dg.schedule(
@@ -87,10 +87,29 @@ def nightly() -> dg.RunRequest | dg.SkipReason:
     return dg.RunRequest() if stale else dg.SkipReason("Nothing is stale.")
 
 
+def _requests(
+    dataset: Dataset, instance: dg.DagsterInstance, polled: dict[str, float], notes: list[str]
+) -> list[dg.RunRequest]:
+    """The dataset's next runs. `polled` says when each dataset's sources were last asked."""
+    if dataset.copy.is_whole():
+        if not _settled(dataset):
+            notes.append(f"{dataset.name}: a file is still being written.")
+            return []
+        if due := _due(dataset, instance, notes):
+            return [run_request(work, home=str(dataset.workspace.root)) for work in due]
+    since = time() - polled.get(dataset.name, 0)
+    if not dataset.settings.addresses or 0 <= since < 60 * dataset.settings.poll_minutes:
+        return []
+    polled[dataset.name] = time()
+    return list(filter(None, [copy_request(dataset)]))
+
+
 def _is_stale(dataset: Dataset) -> bool:
+    """Only a new copy shows every change of a database, so remote events always count as stale."""
     experiments = with_members(map(dataset.experiment, dataset.settings.experiment_names()))
     return bool(
-        Seal.of(dataset).is_behind()
+        dataset.settings.addresses
+        or Seal.of(dataset).is_behind()
         or data_work(dataset)
         or any(experiment_work(dataset, each) for each in experiments)
         or repairs(dataset)
@@ -137,4 +156,4 @@ def _busy(instance: dg.DagsterInstance) -> set[str | None]:
 
 def _dataset_of(run: dg.DagsterRun) -> str | None:
     partition = run.tags.get("dagster/partition")
-    return split_key(partition)[0] if partition else None
+    return split_key(partition)[0] if partition else run.tags.get(DATASET_TAG)

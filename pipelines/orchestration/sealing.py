@@ -7,7 +7,7 @@ from typing import Any
 import dagster as dg
 
 from ...assets import Workspace
-from ...assets.live import Seal
+from ...assets.live import Seal, renew_copy
 from ...assets.settings import is_name
 from ...models import NextstopError
 from ..history import run_lock
@@ -20,8 +20,9 @@ def leading(
 ) -> Iterator[None]:
     """Show that `run` is alive, and keep its datasets' live events fixed until it ends.
 
-    The jobs `refresh` and `train` go from the files to the report, so they first seal the events
-    that have arrived. A run of one partition is a step of something larger, and does not.
+    The jobs `refresh` and `train` go from the files to the report, so they first take in the live
+    and remote events that have arrived. A run of one partition is a step of something larger, and
+    does not.
     """
     partition = run.tags.get("dagster/partition")
     with run_lock(workspace, run.run_id), ExitStack() as seals:
@@ -34,8 +35,22 @@ def leading(
                     warn(warning)
             except NextstopError as error:
                 warn(f"The new live events of {name} are not used. {error}")
+            if not partition:
+                _copy(workspace, name, warn)
             seals.enter_context(seal.held())
         yield
+
+
+def _copy(workspace: Workspace, name: str, warn: Callable[[str], None]) -> None:
+    try:
+        dataset = workspace.dataset(name)
+    except NextstopError:  # the run's first step says what is wrong with the settings
+        return
+    try:
+        for warning in renew_copy(dataset):
+            warn(warning)
+    except (NextstopError, OSError) as error:
+        warn(f"The new events of {name} are not used. {error}")
 
 
 def _named_dataset(run: dg.DagsterRun) -> str | None:

@@ -90,6 +90,10 @@ FILES = {
     "lines.zip": zipped({"a.jsonl": LINES}),
     "a.xlsx": workbook(Empty=[], Data=SHEET),
     "a.jsonl": LINES,
+    "array.json": json.dumps(OBJECTS),
+    "indented.json": json.dumps(OBJECTS, indent=1),
+    "answer.json": json.dumps({"pages": [1], "result": {"rows": OBJECTS}}),
+    "indented-answer.json": json.dumps({"rows": OBJECTS}, indent=2),
     "a.json.gz": gzip.compress(LINES.encode()),
     "western.csv": CLEAN.encode("cp1252"),
     "unicode.txt": CLEAN.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
@@ -238,7 +242,7 @@ def test_bad_rows_can_be_let_through_to_the_rejects(town):
     [
         (CLEAN.replace("Café", '"Café'), "line 2: a double quote opens a cell"),
         ("user,item,time\nu,i,soon\n", "every row is bad.*line 2"),
-        ({"a.json": json.dumps(OBJECTS, indent=1)}, "one object on each line"),
+        ({"a.json": "[1, 2]"}, "an array of JSON objects, or one object on each line"),
     ],
 )
 def test_what_would_lose_good_rows_is_never_let_through(read, files, message):

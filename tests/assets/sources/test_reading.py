@@ -131,7 +131,11 @@ def test_every_bad_value_is_named_by_file_line_and_column(read):
         ("", "log.csv", "is empty"),
         (CLEAN.splitlines()[0], "log.csv", "no rows below the header"),
         (CLEAN.replace(",", "~"), "log.csv", "not clear which column holds the user"),
-        (CLEAN.replace("utc_time", "when"), "log.csv", "--set columns.time=NAME"),
+        (
+            CLEAN.replace("utc_time", "a").replace("2012-", "x"),
+            "log.csv",
+            "--set columns.time=NAME",
+        ),
         (CLEAN + "9,c,2012-04", "log.csv", "line 4: '9,c,2012-04' does not fit"),
         (CLEAN.replace("Bar", "Bar, Pub"), "log.csv", "line 3.*double quotes"),
         (gzip.compress(CLEAN.encode())[:-12], "log.csv.gz", "damaged"),
@@ -192,9 +196,9 @@ def test_what_looks_damaged_gets_a_warning(workspace, tmp_path, content, warning
     ("name", "content", "message"),
     [
         ("log.csv", "user,item\n1,a\nuser,item\n2,b\n", "line 3, column 'user'"),
-        ("log.json", '[\n{"user":1,"item":2},\n{"user":1,"item":3}\n]', "no array"),
+        ("log.json", '[\n{"user":1,"item":2},\n{"user":1,"it', "not valid JSON, or is cut off"),
     ],
 )
-def test_a_second_header_and_a_json_array_are_named(read, name, content, message):
+def test_a_second_header_and_a_cut_off_json_array_are_named(read, name, content, message):
     with pytest.raises(NextstopError, match=message):
         read(content, name)

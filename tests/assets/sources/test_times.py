@@ -63,9 +63,9 @@ def test_small_numbers_still_give_an_order():
     ("header", "cell", "message"),
     [
         ("date", "45355", "day numbers"),
-        ("date,time", "2024-03-04,35", "which column holds the time"),
-        ("position,clicked_at", "1,2024-03-04 10:00", "which column holds the time"),
-        ("order,order_date", "1,4/3/2024", "which column holds the time"),
+        ("shown_at,clicked_at", "2024-03-04 09:00,2024-03-04 10:00", "which column holds the time"),
+        ("order,shown,clicked", "1,2024-03-04,2024-03-05", "which column holds the time"),
+        ("order,order_date", "1,4/3/2024", "day and month cannot be told apart"),
     ],
 )
 def test_doubt_is_refused(times, header, cell, message):

@@ -1,0 +1,50 @@
+"""Warnings about events that could be read, but may not say what their owner thinks."""
+
+import polars as pl
+
+from .delimited import Delimited
+from .source import Source
+
+_ROUNDED_ID = r"^\d[.,]\d+E\+\d\d$"
+_MAY_HAVE_A_TWIN = r"[^ -~]|\.0+$"
+_INVISIBLE = "[\u00ad\u200b-\u200f\u2060\ufeff]"
+
+
+def about_file(source: Source, events: pl.DataFrame) -> list[str]:
+    file, found = source.file, list(source.warnings)
+    if isinstance(source, Delimited) and not (file.given_encoding or "utf" in file.encoding):
+        found.append(
+            f"{file.path.name} is not Unicode, and is read as {file.encoding}. If its letters look "
+            "wrong, set `encoding`."
+        )
+    for ids in events.select("user_id", "item_id"):
+        marked = ids.filter(ids.str.contains("E+", literal=True))
+        if len(rounded := marked.filter(marked.str.contains(_ROUNDED_ID))):
+            found.append(
+                f"{file.path.name} has ids such as {rounded[0]!r}. If a spreadsheet has rounded "
+                "long numbers, different ids have become one: export them as text."
+            )
+    return found
+
+
+def about_twin_ids(events: pl.DataFrame) -> list[str]:
+    """Name a pair of ids that differ only in Unicode form, in a kind of space, or by `.0`."""
+    found = []
+    for side in ("user", "item"):
+        if not (ids := events[f"{side}_id"]).str.contains(_MAY_HAVE_A_TWIN).any():
+            continue
+        plain = pl.col("id").str.normalize("NFKC").str.replace_all(_INVISIBLE, "")
+        twins = (
+            ids.unique()
+            .to_frame("id")
+            .group_by(plain=plain.str.replace(r"^(-?\d+)\.0+$", "$1"))
+            .agg(pl.col("id").sort())
+            .filter(pl.col("id").list.len() > 1)
+            .sort("plain")
+        )
+        for first, second, *_ in twins["id"].head(1):
+            found.append(
+                f"{len(twins):,} {side}(s) seem to have two spellings, such as {first[:60]!a} and "
+                f"{second[:60]!a}. They count as different {side}s until they are spelt alike."
+            )
+    return found
