@@ -87,6 +87,13 @@ def _saves():
     return library()["events"]
 
 
+def _parted_saves():
+    is_test = pl.int_range(pl.len()) % 5 == 0
+    return _saves().with_columns(
+        split=pl.when(is_test).then(pl.lit("test")).otherwise(pl.lit("train"))
+    )
+
+
 _MAKERS = {
     "checkins.csv": city,
     "checkins/*.csv.gz": city,
@@ -106,6 +113,9 @@ _MAKERS = {
     "half.csv": _saves,
     "citeulike-t.csv.gz": _saves,
     "ml-100k.inter": _saves,
+    "ml-1m.inter": lambda: city().select("user_id", "place_id", "utc_time"),
+    "gowalla-lightgcn.csv.gz": _parted_saves,
+    "quarter.csv": _saves,
     "ratings.csv": lambda: _saves().with_columns(rating=pl.int_range(pl.len()) % 3 + 3),
     "articles.csv": lambda: library()["items"],
     "citeulike-t-items.csv.gz": lambda: library()["items"],

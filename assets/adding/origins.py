@@ -28,7 +28,7 @@ def absolute(file: str | Path) -> str:
 
 @contextmanager
 def as_files(workspace: Workspace, name: str, given: Any) -> Iterator[list[str]]:
-    """The entries of the setting `files`. A frame is saved, and deleted again if adding fails."""
+    """The entries of the setting `files`. A frame is saved, and if all goes well replaces any other."""
     if not is_frame(given):
         files = [given] if isinstance(given, str | Path) else given
         if not isinstance(files, Sequence) or not all(isinstance(f, str | Path) for f in files):
@@ -48,6 +48,8 @@ def as_files(workspace: Workspace, name: str, given: Any) -> Iterator[list[str]]
         if is_new:
             path.unlink()
         raise
+    for earlier in set(folder.glob(f"{name}-{'[0-9a-f]' * 12}.parquet")) - {path}:
+        earlier.unlink()
 
 
 def guess(workspace: Workspace, name: str, table: Table) -> Table:

@@ -1,10 +1,10 @@
 """The manual names all that there is, and its links lead somewhere."""
 
 import re
-from dataclasses import fields
 
 import pytest
 from pages import PAGES, ROOT
+from pydantic import TypeAdapter
 
 from nextstop import assets, models, pipelines, server
 from nextstop.assets.serving.views import VIEWS
@@ -14,7 +14,7 @@ from nextstop.models import MODELS, SAMPLERS
 NAMED = {
     "models": MODELS,
     "samplers": SAMPLERS,
-    "reference": [*VIEWS, *(setting.name for setting in fields(DatasetSettings))],
+    "reference": [*VIEWS, *TypeAdapter(DatasetSettings).json_schema()["properties"]],
     "python": [*assets.__all__, *models.__all__, *pipelines.__all__, *server.__all__],
 }
 

@@ -135,6 +135,14 @@ def test_a_frame_gives_the_events_and_the_lists_that_its_file_does(read, town, k
     assert_frame_equal(given.lists, own.lists)
 
 
+def test_a_frame_that_replaces_another_leaves_no_copy_of_it(read, workspace):
+    for user in "uv":
+        read(pl.DataFrame({"user": [user], "item": ["i"]}))
+    with pytest.raises(NextstopError):
+        read(pl.DataFrame({"a": [1]}))
+    assert pl.read_parquet(workspace.root / "frames")["user"].to_list() == ["v"]
+
+
 @pytest.mark.parametrize(
     ("frame", "message"),
     [
