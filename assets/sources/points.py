@@ -11,7 +11,7 @@ from .source import Source
 _NUMBER = r"([-+]?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?)"
 _DECIMAL = r"([-+]?\d{1,3}\.\d+)"
 # The standards behind these three spellings put the longitude first.
-_WELL_KNOWN_TEXT = rf"(?i)^(?:SRID=\d+;)?POINT ?Z?M? ?\( *{_NUMBER} +{_NUMBER}[^)]*\)$"
+_WELL_KNOWN_TEXT = rf"(?i)^(?:SRID=\d+;)?POINT\s?Z?M?\s?\(\s*{_NUMBER}\s+{_NUMBER}[^)]*\)$"
 _GEOJSON = rf"""^\{{.*["']coordinates["']: *\[ *'?{_NUMBER}'?, *'?{_NUMBER}[^\[]*\}}$"""
 _WELL_KNOWN_BINARY = (
     r"^(?:0101000000|0101000020[[:xdigit:]]{8})([[:xdigit:]]{16})([[:xdigit:]]{16})$"
@@ -51,10 +51,11 @@ def point_column(source: Source) -> str | None:
     found = []
     for name in dict.fromkeys(map(str.strip, source.header)):
         cells = pl.Series(source.examples(name), dtype=pl.String)
-        spellings = [_WELL_KNOWN_TEXT, _GEOJSON, _WELL_KNOWN_BINARY]
-        if re.search(_SAYS_POSITION, name) and name not in source.nested:
-            spellings += [_PAIR, _TIGHT_PAIR]
-        if 2 * cells.str.contains("|".join(f"(?:{each})" for each in spellings)).sum() > len(cells):
+        standard = cells.str.contains(_any_of(_WELL_KNOWN_TEXT, _GEOJSON, _WELL_KNOWN_BINARY)).sum()
+        is_telling = re.search(_SAYS_POSITION, name) and name not in source.nested
+        plain = cells.str.contains(_any_of(_PAIR, _TIGHT_PAIR)).sum() if is_telling else 0
+        # A few points in a standard spelling settle it, and the other cells are then bad values.
+        if 10 * standard > len(cells) or 2 * plain > len(cells):
             found.append(name)
     return found[0] if len(found) == 1 else None
 
@@ -62,10 +63,14 @@ def point_column(source: Source) -> str | None:
 def order_warnings(cells: pl.Series, name: str) -> list[str]:
     """A warning if the points are plain pairs, and nothing says which number comes first."""
     first = cells.drop_nulls().head(1)
-    is_plain = first.str.contains(_PAIR).any() or first.str.contains(_TIGHT_PAIR).any()
+    is_plain = first.str.contains(_any_of(_PAIR, _TIGHT_PAIR)).any()
     if not is_plain or re.search(_LONGITUDE_FIRST, name) or re.search(_LATITUDE_FIRST, name):
         return []
     return [
         f"In the column {name!r}, positions such as {first[0]!r} are read with the latitude first. "
         "Call the column lat_lon to confirm this, or lon_lat if the longitude comes first."
     ]
+
+
+def _any_of(*patterns: str) -> str:
+    return "|".join(f"(?:{pattern})" for pattern in patterns)

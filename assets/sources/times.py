@@ -31,6 +31,7 @@ def joined_times(text: pl.DataFrame) -> pl.Series:
     clock = [pl.col("time")] if "date" in text else []
     date = pl.col("date" if clock else "time")
     if "month" in text:
+        text = text.select(pl.col(pl.String).str.replace(r"^(\d+)[.,]0+$", "$1"))  # 3.0 is March
         year = pl.when(date.str.len_chars() == 4).then(date)
         numbers, words = pl.format("{}-{}-{}", year, "month", "day"), ["day", "month", year]
         is_number = pl.col("month").str.contains(r"^\d+$")

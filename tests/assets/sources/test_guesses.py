@@ -43,6 +43,7 @@ def events_of(workspace):
         ("position,order_id,when", "1,1500000000,1614585600", {}),
         ("day,month,year,hour", "1,3,2021,8", {}),
         ("day,month,year,hour", "1,3,2021,8", {"columns.time": "year"}),
+        ("day,month,year,hour", "1.0,3.0,2021.0,8.0", {}),
         ("Year,Month,Day,Time", "2021,March,01,8:00 AM", {}),
         ("date_day,date_month,date_year,date_hour,date_minute,date_second", "1,3,2021,8,0,0", {}),
         ("date,hour", "2021-03-01,8", {}),
@@ -156,6 +157,8 @@ def test_a_shape_that_is_no_point_is_a_bad_value(add):
     points = "".join(f"u,{n},POINT(1 2),2021-03-01\n" for n in range(3))
     added = add(f"user,item,geom,time\n{points}u,b,LINESTRING(0 0),2021-03-02")
     assert "line 5, column 'geom': 'LINESTRING(0 0)'" in added.bad_values
+    with pytest.raises(NextstopError, match="line 3, column 'geom': 'here'"):
+        add("user,item,geom\nu,a,POINT(1 2)\nu,b,here\nu,c,there")
 
 
 def test_nested_json_and_geojson(add, workspace):
