@@ -1,4 +1,4 @@
-"""Seconds and peak memory from a simulated CSV of check-ins to checked splits, at two sizes."""
+"""Seconds and peak memory from a simulated file of check-ins to checked splits, at two sizes."""
 
 import argparse
 from pathlib import Path
@@ -20,15 +20,19 @@ ROLES = ("user", "item", "time", "latitude", "longitude", "category")
 
 
 def write_events(file: Path, events: int) -> None:
-    """In time order, with ids as long as Foursquare's, and ISO times."""
+    """In time order, with ids as long as Foursquare's, and in CSV with ISO times."""
     log = simulated_log(users=events // 200, length=200, items=events // 50)
     columns = log.sequence, log.item, log.time, *log.catalogue.coordinates[log.item].T.round(6)
     frame = pl.DataFrame([*columns, log.catalogue.category[log.item]], ROLES, orient="col")
-    frame[np.argsort(log.time)].with_columns(
+    frame = frame[np.argsort(log.time)].with_columns(
         pl.col("item").cast(pl.String).str.pad_start(24, "a"),
-        pl.from_epoch("time").dt.strftime("%Y-%m-%dT%H:%M:%SZ"),
+        pl.from_epoch("time").dt.replace_time_zone("UTC"),
         category=pl.format("Category {}", "category"),
-    ).write_csv(file)
+    )
+    if file.suffix == ".csv":
+        frame.write_csv(file, datetime_format="%Y-%m-%dT%H:%M:%SZ")
+    else:
+        frame.write_parquet(file)
 
 
 def to_splits(file: Path) -> tuple[float, float]:
@@ -43,11 +47,12 @@ def to_splits(file: Path) -> tuple[float, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--events", type=int, default=1_000_000, help="and ten times as many")
-    least = parser.parse_args().events
+    parser.add_argument("--format", choices=("csv", "parquet"), default="csv")
+    options = parser.parse_args()
     print("| Events | File, MB | Seconds | Peak, GB |\n|---|---|---|---|")
-    for events in (least, 10 * least):
+    for events in (options.events, 10 * options.events):
         with TemporaryDirectory() as folder:
-            alone(write_events, file := Path(folder) / "events.csv", events)
+            alone(write_events, file := Path(folder) / f"events.{options.format}", events)
             seconds, peak = alone(to_splits, file)
             print(f"| {events:,} | {file.stat().st_size / 1e6:.0f} | {seconds:.1f} | {peak:.2f} |")
 
