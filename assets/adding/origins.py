@@ -28,7 +28,7 @@ def absolute(file: str | Path) -> str:
 
 @contextmanager
 def as_files(workspace: Workspace, name: str, given: Any) -> Iterator[list[str]]:
-    """The entries of the setting `files`. A frame is saved, and if all goes well replaces any other."""
+    """The entries of the setting `files`. A frame is saved, and on success replaces any other."""
     if not is_frame(given):
         files = [given] if isinstance(given, str | Path) else given
         if not isinstance(files, Sequence) or not all(isinstance(f, str | Path) for f in files):

@@ -16,16 +16,20 @@ DATASET_TAG = "nextstop/dataset"
 _RETRY_SECONDS = 600
 
 
-@dg.op(config_schema={"dataset": str, "home": dg.Field(str, is_required=False)})
+@dg.op(config_schema={name: dg.Field(str, is_required=False) for name in ("dataset", "home")})
 def copy_events(context: dg.OpExecutionContext) -> None:
-    """Copy the dataset's events into the workspace. If that fails, the earlier copy stays."""
-    workspace = Workspace.open(context.op_config.get("home"))
+    """Copy the events of one dataset, or of all. If that fails, the earlier copy stays."""
+    config, errors = context.op_config, []
+    workspace = Workspace.open(config.get("home"))
     with run_lock(workspace, context.run_id):
-        try:
-            for warning in renew_copy(workspace.dataset(context.op_config["dataset"])):
-                context.log.warning(warning)
-        except NextstopError as error:
-            raise dg.Failure(str(error), allow_retries=False) from None
+        for name in [config["dataset"]] if "dataset" in config else workspace.names("datasets"):
+            try:
+                for warning in renew_copy(workspace.dataset(name)):
+                    context.log.warning(warning)
+            except NextstopError as error:
+                errors.append(str(error))
+    if errors:
+        raise dg.Failure("\n".join(errors), allow_retries=False)
 
 
 @dg.job(executor_def=dg.in_process_executor, resource_defs={"io_manager": no_outputs})

@@ -99,6 +99,8 @@ def test_a_log_without_times_is_dealt_at_random_unless_a_column_may_hold_them(wo
     with pytest.raises(NextstopError, match=r"per-user needs columns\.time"):
         add_dataset(workspace, "cut", [file], settings={"split.method": "per-user"})
     file.write_text("user,item,wann\na,1,2020-01-01\n")
+    assert add_dataset(workspace, "dated", [file]).settings.columns.time == "wann"
+    file.write_text("user,item,wann,bis\na,1,2020-01-01,2020-01-02\n")
     with pytest.raises(NextstopError, match=r"which column holds the time.*split\.method=random"):
         add_dataset(workspace, "doubt", [file])
 
