@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import polars as pl
@@ -19,14 +20,17 @@ from ..sources import (
     BadValuesError,
     Frame,
     MisreadError,
+    Parser,
     Side,
     StrayQuoteError,
     count_behaviours,
     is_frame,
+    length,
     one_clock_warnings,
-    read_events,
     read_table,
     require_known_behaviours,
+    spread_sample,
+    store_events,
     with_date_order,
 )
 from ..stages import apply_filters, counts
@@ -142,7 +146,8 @@ def _add(
     content = {side: read_table(file, side, dataset.settings) for side, file in tables}
     require_known_behaviours(dataset.settings, dataset.files)
     try:
-        added = _summarise(dataset, content, given.keys())
+        with TemporaryDirectory() as scratch:
+            added = _summarise(dataset, content, given.keys(), Path(scratch))
     except MisreadError:
         raise
     except BadValuesError as error:
@@ -175,36 +180,37 @@ def _keys_in(path: Path) -> set[str]:
 
 
 def _summarise(
-    dataset: Dataset, content: Mapping[Side, pl.DataFrame], given: Collection[str]
+    dataset: Dataset, content: Mapping[Side, pl.DataFrame], given: Collection[str], scratch: Path
 ) -> Added:
     """Read the dataset's events, and count them and the ids that the `content` tables describe.
 
-    `given` are the settings that were not guessed.
+    `given` are the settings that were not guessed. The events are written to the folder `scratch`.
     """
-    settings = dataset.settings
-    read = read_events(dataset.files, settings, dataset.places)
+    settings, parser = dataset.settings, Parser(dataset.settings, scratch / "parsed")
+    read = store_events(dataset.files, parser, dataset.places, scratch / "events.parquet")
+    shutil.rmtree(parser.folder)
     found = counts(events := read.events) | {"duplicates": read.duplicates}
     if settings.domains:
-        found["target"] = len(events.filter(is_target=True))
-        found["source"] = len(events.filter(is_target=False))
+        found["target"] = length(events.filter(is_target=True))
+        found["source"] = length(events.filter(is_target=False))
     for side, rows in content.items():
-        ids = events[f"{side}_id"].unique()
-        found[f"described_{side}s"] = int(ids.is_in(rows["id"].implode()).sum())
-    warnings, kinds = read.warnings + one_clock_warnings(events, settings), settings.behaviour_kinds
-    require_real_times(events, settings)
+        ids = events.select(id=f"{side}_id").unique()
+        found[f"described_{side}s"] = length(ids.join(rows.lazy(), "id", "semi"))
+    warnings = read.warnings + one_clock_warnings(spread_sample(events), settings)
+    times = events.select(first=pl.min("timestamp"), last=pl.max("timestamp"))
+    first, last = times.collect().row(0)
+    if span := (first, last) if settings.columns.time else None:
+        require_real_times(span, settings)
     warnings += doubts_about_users(events, settings, guessed="columns.user" not in given)
     warnings += lost_order(settings, read.duplicates)
     try:
-        kept, funnel, _ = apply_filters(events, settings)
+        kept, funnel, _ = apply_filters(events, settings, scratch)
         warnings += harsh_filter(found, funnel)
-        found |= {f"kept_{what}": count for what, count in counts(kept).items()}
+        found |= {f"kept_{what}": count for what, count in counts(kept.whole).items()}
     except SettingError as error:
         warnings.append(f"`run` will stop. {error}")
-    behaviours = count_behaviours(events, kinds) if kinds else None
-    unnamed = _unnamed(events, settings)
-    ends = events.select(first=pl.min("timestamp"), last=pl.max("timestamp")).row(0)
-    span = (ends[0], ends[1]) if settings.columns.time else None
-    about = unnamed, behaviours, tuple(warnings), span
+    behaviours = count_behaviours(events, kinds) if (kinds := settings.behaviour_kinds) else None
+    about = _unnamed(events, settings), behaviours, tuple(warnings), span
     return Added(dataset.path, settings, found, None, *about, can_run="kept_events" in found)
 
 
@@ -213,10 +219,10 @@ def write_dataset(workspace: Workspace, name: str, table: Mapping[str, Any]) -> 
         draft.write_bytes(tomli_w.dumps(table).encode())
 
 
-def _unnamed(events: pl.DataFrame, settings: DatasetSettings) -> tuple[tuple[str, int], ...]:
+def _unnamed(events: pl.LazyFrame, settings: DatasetSettings) -> tuple[tuple[str, int], ...]:
     if settings.domains is None or settings.domains.source:
         return ()
-    sizes = events.filter(is_target=False).group_by("domain").len().sort("len", "domain")
+    sizes = events.filter(is_target=False).group_by("domain").len().sort("len", "domain").collect()
     return tuple(sizes.rows()) if len(sizes) > 1 else ()
 
 

@@ -1,5 +1,6 @@
 """Checks that the events, as they were read, could be those of a real log."""
 
+from datetime import datetime
 from itertools import pairwise
 
 import polars as pl
@@ -19,45 +20,43 @@ _SETTINGS = {"(min_length)": "filter.min_length", "(core)": "filter.core"}
 _SETTINGS |= {"(min_targets)": "filter.min_targets"}
 
 
-def require_real_times(events: pl.DataFrame, settings: DatasetSettings) -> None:
-    """Small numbers read as Unix times all fall in 1970."""
-    if settings.columns.time and not settings.time.format:
-        years = events["timestamp"].dt.year()
-        if years.is_between(1969, 1970).all():
-            raise SettingError(
-                f"Every time in the column {settings.columns.time!r} falls in 1970, so these are "
-                "probably no times. Name the right column with columns.time. If this one only "
-                "gives the order, name it with columns.order. If it does count seconds from 1970, "
-                'set time.format = "epoch".'
-            )
+def require_real_times(span: tuple[datetime, datetime], settings: DatasetSettings) -> None:
+    """Small numbers read as Unix times all fall in 1970. `span` has the first and the last time."""
+    if not settings.time.format and all(time.year in (1969, 1970) for time in span):
+        raise SettingError(
+            f"Every time in the column {settings.columns.time!r} falls in 1970, so these are "
+            "probably no times. Name the right column with columns.time. If this one only gives "
+            "the order, name it with columns.order. If it does count seconds from 1970, set "
+            'time.format = "epoch".'
+        )
 
 
 def doubts_about_users(
-    events: pl.DataFrame, settings: DatasetSettings, *, guessed: bool
+    events: pl.LazyFrame, settings: DatasetSettings, *, guessed: bool
 ) -> list[str]:
     """Warn of a user who is probably no person. If they have half of the events, raise instead.
 
     Args:
         guessed: Whether the column was guessed. If it was named, only a placeholder is refused.
     """
-    ids = events["user_id"]
-    ids = ids.filter(~ids.is_in(settings.filter.ignore_users or ()))
-    sizes = ids.value_counts(name="events").sort("events", "user_id", descending=True)
-    if len(ids) < _ENOUGH_EVENTS:
+    sizes = events.group_by("user_id").len("events").collect()
+    sizes = sizes.filter(~pl.col("user_id").is_in(settings.filter.ignore_users or ()))
+    sizes, total = sizes.sort("events", "user_id", descending=True), int(sizes["events"].sum())
+    if total < _ENOUGH_EVENTS:
         return []
     (user, size), *others = sizes.head(2).rows()
-    is_giant = len(sizes) > 2 and 2 * size >= len(ids) and size >= _TIMES_THE_NEXT * others[0][1]
+    is_giant = len(sizes) > 2 and 2 * size >= total and size >= _TIMES_THE_NEXT * others[0][1]
     nobody = sizes.filter(pl.col("user_id").str.to_lowercase().is_in(_NOBODY))
     if not is_giant and nobody.is_empty():
         return []
     user, size = (user, size) if is_giant else nobody.row(0)
     is_placeholder, column = user.lower() in _NOBODY, settings.columns.user
     doubt = (
-        f"The user {user[:60]!r} has {size:,} of the {len(ids):,} events, and is probably no one "
+        f"The user {user[:60]!r} has {size:,} of the {total:,} events, and is probably no one "
         f"person. If the column {column!r} says that for anonymous visitors, name a column of "
         "sessions with columns.user, or drop their events with filter.ignore_users."
     )
-    if is_placeholder and 2 * size >= len(ids):
+    if is_placeholder and 2 * size >= total:
         raise SettingError(doubt)
     if is_giant and guessed:
         raise SettingError(f"{doubt} To keep this user, confirm the column with columns.user.")

@@ -16,6 +16,7 @@ from filelock import FileLock
 from ...models.core import DamagedError, read_manifest, write_manifest
 from ..live import FORGOTTEN_ID
 from ..report import REPORT
+from ..sources import in_batches, scan
 from ..stages import LEARNT, SPLITS, event_keys
 from ..store import Workspace, amending
 from .mentions import Mentions
@@ -78,22 +79,23 @@ def _their_keys(store: Path, user_id: str) -> list[int]:
     keys = []
     for path in store.glob(f"{SPLITS.name}/*/splits.parquet"):
         with suppress(pl.exceptions.PolarsError):
-            keys += event_keys(_scan(path).filter(user_id=user_id).collect()).to_list()
+            keys += event_keys(scan(path).filter(user_id=user_id).collect()).to_list()
     return keys
 
 
 def _erase_table(path: Path, user_id: str, keys: list[int]) -> bool:
     try:
-        table = _scan(path)
+        table = scan(path)
         theirs = _their_rows(path, table.collect_schema(), user_id, keys)
         if theirs is None or table.filter(theirs).head(1).collect().is_empty():
             return False
-        amended = _without(path.stem, table, theirs).collect()
+        for _ in in_batches(table):  # so that an error in writing is not taken for damage
+            pass
     except pl.exceptions.PolarsError:  # it is damaged, yet some of its rows may be legible
         path.unlink()
         return True
     with amending(path) as draft:
-        amended.write_parquet(draft, compression="lz4")
+        _without(path.stem, table, theirs).sink_parquet(draft, compression="lz4")
     return True
 
 
@@ -119,7 +121,7 @@ def _their_rows(path: Path, columns: pl.Schema, user_id: str, keys: list[int]) -
 
 def _may_describe(features: Path, user_id: str) -> bool:
     with suppress(OSError, pl.exceptions.PolarsError):
-        return len(_scan(features).filter(side="user", id=user_id).collect()) > 0
+        return len(scan(features).filter(side="user", id=user_id).collect()) > 0
     return True
 
 
@@ -130,10 +132,6 @@ def _without(name: str, table: pl.LazyFrame, theirs: pl.Expr) -> pl.LazyFrame:
     if name == "rejects":
         return table.with_columns(value=pl.lit(None, pl.String))
     return table.remove(theirs)
-
-
-def _scan(path: Path) -> pl.LazyFrame:
-    return pl.scan_parquet(path, glob=False, hive_partitioning=False)
 
 
 def _erase_note(path: Path, mentions: Mentions) -> bool:

@@ -9,6 +9,7 @@ from ..settings import DatasetSettings
 from ..sources import (
     ITEM,
     assign_domains,
+    distinct_sets,
     duplicates,
     hour_of_week,
     mark_targets,
@@ -51,15 +52,18 @@ class LiveRows:
     """
 
     def __init__(
-        self, settings: DatasetSettings, stored: pl.DataFrame, places: pl.DataFrame | None = None
+        self, settings: DatasetSettings, stored: pl.LazyFrame, places: pl.DataFrame | None = None
     ) -> None:
-        self._settings, self._places, self._schema = settings, places, stored.schema
-        kinds = settings.behaviour_kinds if "behaviours" in stored else None
-        self.rules = Rules(settings, vocabulary(stored, kinds)["name"].to_list() if kinds else ())
-        self._spellings = {name.lower(): name for name in stored["domain"].unique().drop_nulls()}
+        self._settings, self._places, self._schema = settings, places, stored.collect_schema()
+        kinds = settings.behaviour_kinds if "behaviours" in self._schema else None
+        names = vocabulary(distinct_sets(stored), kinds)["name"].to_list() if kinds else []
+        self.rules = Rules(settings, names)
+        domains = stored.select(pl.col("domain").unique().drop_nulls()).collect().to_series()
+        self._spellings = {name.lower(): name for name in domains}
         self._held = np.sort(self._identities(stored))
-        known = pl.col(_POSITION).filter(pl.col("latitude").is_not_null()).last()
-        items = stored.group_by(ITEM).agg(known, pl.last("is_target"))
+        placed = stored.drop_nulls("latitude").group_by(ITEM).agg(pl.col(_POSITION).last())
+        sides = stored.group_by(ITEM).agg(pl.last("is_target"))
+        items = sides.join(placed, ITEM, "left", nulls_equal=True).collect()
         self._items = items.sort("item_id", "domain").rechunk()
         self._clocks = _own_clocks(stored, settings)
 
@@ -77,7 +81,7 @@ class LiveRows:
         rows = self._with_behaviours(self._with_clock(self._with_domains(rows, items), items))
         absent = {name: pl.lit(None) for name in self._schema if name not in rows}
         rows = rows.with_columns(**absent).select(self._schema.names()).cast(self._schema)
-        identities = self._identities(rows)
+        identities = self._identities(rows.lazy())
         is_held = np.searchsorted(self._held, identities, "right") > np.searchsorted(
             self._held, identities
         )
@@ -91,11 +95,12 @@ class LiveRows:
             return f"{f'its {error.field}' if error.field else 'it'} {error.problem}"
         return None
 
-    def _identities(self, rows: pl.DataFrame) -> np.ndarray[tuple[int], np.dtype[np.uint64]]:
+    def _identities(self, rows: pl.LazyFrame) -> np.ndarray[tuple[int], np.dtype[np.uint64]]:
         """A hash of what makes two rows one event. An export may have dropped parts of a second."""
         when = pl.col("timestamp").dt.epoch("s") if self._settings.columns.time else pl.col("order")
-        what = [pl.col("behaviours").list.join("\n")] if "behaviours" in rows else []
-        return rows.select("user_id", *ITEM, when, *what).hash_rows().to_numpy()
+        what = [pl.col("behaviours").list.join("\n")] if "behaviours" in self._schema else []
+        hashes = rows.select(pl.struct("user_id", *ITEM, when, *what).hash())
+        return hashes.collect().to_series().to_numpy()
 
     def _known_items(self, ids: pl.Series) -> pl.DataFrame:
         """The rows of `_items` with these ids, in any domain."""
@@ -149,21 +154,24 @@ class LiveRows:
 
 
 def _own_clocks(
-    stored: pl.DataFrame, settings: DatasetSettings
+    stored: pl.LazyFrame, settings: DatasetSettings
 ) -> tuple[dict[str, int], int] | None:
     """Each user's latest offset from UTC and the commonest, in whole hours.
 
     It is None if the rows have no offsets of their own, so that `time.zone` gives every hour.
     """
-    times, hours = stored["timestamp"], stored["hour_of_week"]
-    if settings.hour_follows_position or not times.count():
+    if settings.hour_follows_position or not settings.columns.time:
         return None
-    on_one_clock = hours.equals(hour_of_week(times.dt.convert_time_zone(settings.time.zone)))
-    if on_one_clock and not settings.columns.utc_offset:
+    times, hours = pl.col("timestamp"), pl.col("hour_of_week")
+    in_zone = hour_of_week(times.dt.convert_time_zone(settings.time.zone))
+    one_clock = stored.select(is_kept=(hours == in_zone).all(), events=times.count())
+    on_one_clock, events = one_clock.collect().row(0)
+    if not events or (on_one_clock and not settings.columns.utc_offset):
         return None
-    offsets = stored.select("user_id", "timestamp", offset=(hours - hour_of_week(times)) % 168)
-    latest = offsets.group_by("user_id").agg(pl.col("offset").get(pl.col("timestamp").arg_max()))
-    return dict(latest.iter_rows()), offsets["offset"].mode().sort()[0]
+    offsets = stored.select("user_id", times, offset=(hours - hour_of_week(times)) % 168)
+    latest = offsets.group_by("user_id").agg(pl.col("offset").max_by(times)).collect()
+    votes = offsets.group_by("offset").len().sort("len", "offset", descending=[True, False])
+    return dict(latest.iter_rows()), votes.collect()["offset"][0]
 
 
 def _with_own_clocks(

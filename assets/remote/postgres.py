@@ -17,7 +17,7 @@ import polars as pl
 from ...models import NextstopError
 from ...models.core import sha256
 from ..settings import DatasetSettings
-from ..sources import folded, require_rows
+from ..sources import folded, require_rows_at_once
 from .origin import CONNECT_SECONDS, Origin
 
 _SAMPLE_ROWS = 1000
@@ -46,7 +46,7 @@ class Postgres(Origin):
             draft = Path(scratch, "rows.csv")
             with _reading(self.address, self.patience) as session, draft.open("wb") as file:
                 summary = self._summary(session)
-                require_rows(summary[0], self.address)
+                require_rows_at_once(summary[0], self.address)
                 rows = session.rows_of(self.settings)
                 session.copy_out(f"SELECT {self._selected(session)} FROM {rows}", file)
             (path := folder / sha256(draft)[:20] / draft.name).parent.mkdir(exist_ok=True)

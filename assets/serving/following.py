@@ -77,5 +77,5 @@ def all_rows(stored: Result, log: EventLog | None, settings: DatasetSettings) ->
         return rows
     changes = log.since(log.cursor_of(stored.facts))
     if changes.events:
-        rows = pl.concat([rows, LiveRows(settings, rows).of(changes.events)])
+        rows = pl.concat([rows, LiveRows(settings, rows.lazy()).of(changes.events)])
     return changes.forgotten.left_out(rows)

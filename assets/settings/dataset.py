@@ -176,6 +176,11 @@ class DatasetSettings(Config):
         return "events" if self.is_ordered and method != "random" else "sets"
 
     @property
+    def splits_user_by_user(self) -> bool:
+        """Whether some users' events can be split without those of the others at hand."""
+        return self.held_out == "events" and self.split.method != "sessions"
+
+    @property
     def has_coordinates(self) -> bool:
         return self.columns.latitude is not None
 

@@ -16,7 +16,7 @@ _WORDS = dict.fromkeys(("true", "t", "yes", "y", "x"), "1")
 _WORDS |= dict.fromkeys(("false", "f", "no", "n"), "0")
 _ALIKE = 0.75
 _SET = pl.col("behaviours")
-_NO_SET = pl.lit([], pl.List(pl.String))
+HAS_SOME_BEHAVIOUR = _SET.list.len() > 0
 
 
 def parse_behaviours(settings: DatasetSettings) -> list[pl.Expr]:
@@ -45,6 +45,11 @@ def behaviour_set(kinds: Behaviours, columns: Columns) -> pl.Expr:
         names = {role: role.removeprefix(FLAG) for role in sorted(columns.flags())}
         shown = [pl.when(role).then(pl.lit(n)) for role, n in names.items() if n not in ignored]
     return pl.concat_list(shown).list.drop_nulls()
+
+
+def distinct_sets(events: pl.LazyFrame) -> pl.DataFrame:
+    """Each set of `behaviours` that occurs, with its number of `events`."""
+    return events.group_by("behaviours").agg(events=pl.len().cast(pl.Int64)).collect()
 
 
 def vocabulary(events: pl.DataFrame, kinds: Behaviours) -> pl.DataFrame:
@@ -89,15 +94,11 @@ def refuse_misspelt(kinds: Behaviours, found: Collection[str]) -> None:
             raise SettingError(f"behaviours: {unknown('behaviour', name, found)}")
 
 
-def count_behaviours(events: pl.DataFrame, kinds: Behaviours) -> pl.DataFrame:
+def count_behaviours(events: pl.LazyFrame, kinds: Behaviours) -> pl.DataFrame:
     """The `vocabulary`, with the number of `events` that have each behaviour."""
-    names = vocabulary(events, kinds)
-    sizes = [events["behaviours"].list.contains(name).sum() for name in names["name"]]
+    names = vocabulary(sets := distinct_sets(events), kinds)
+    sizes = [sets.filter(_SET.list.contains(name))["events"].sum() for name in names["name"]]
     return names.with_columns(events=pl.Series(sizes))
-
-
-def with_some_behaviour(events: pl.DataFrame) -> pl.DataFrame:
-    return events.filter(_SET != _NO_SET)
 
 
 def merge_sets(events: pl.DataFrame, kinds: Behaviours, columns: Columns) -> pl.DataFrame:

@@ -2,12 +2,15 @@
 
 import re
 from dataclasses import replace
+from typing import TypeVar
 
 import polars as pl
 
 from ..settings import Time, zone_names
 from .numbers import as_number
 from .times import parse_times
+
+Times = TypeVar("Times", pl.Series, pl.Expr)
 
 _SIGNED = r"([+-])(\d\d?):?(\d\d)?"
 _OFFSET_CELL = rf"^(?:UTC|GMT)? ?{_SIGNED}$"
@@ -66,7 +69,7 @@ def read_clock(text: pl.Series, name: str, zones: pl.Series | None, settings: Ti
     return pl.DataFrame({"time": time, "hour_of_week": hour}).with_columns(utc_offset=offsets)
 
 
-def hour_of_week(clock: pl.Series) -> pl.Series:
+def hour_of_week(clock: Times) -> Times:
     """The hour of each time in its own zone, from 0 at the start of Monday to 167."""
     return (clock.dt.weekday().cast(pl.Int64) - 1) * 24 + clock.dt.hour()
 

@@ -84,10 +84,10 @@ class Delimited(Source):
             return f"Line {self.skipped}, {split}, has {self._names()}."
         return f"It is read without a header, {split}, into the columns 1 to {len(self.header)}."
 
-    def _read(self, numbers: set[int], earlier: int, rejects: list[Reject] | None) -> pl.DataFrame:
+    def _read(self, numbers: set[int], rejects: list[Reject] | None) -> pl.DataFrame:
         with TemporaryDirectory() as folder:
             body, table = Path(folder, "body"), Path(folder, "table")
-            self._copy_body(body, earlier)
+            self._copy_body(body)
             quote = '"' * self.file.is_quoted
             if fault := self._convert(body, self.separator, quote, table, ROW_LIMIT.size):
                 self._keep_whole_rows(body, rejects)
@@ -100,9 +100,9 @@ class Delimited(Source):
         self._note_swallowed_rows(frame)
         return frame
 
-    def _copy_body(self, body: Path, rows: int) -> None:
-        """Write the text below the header to a plain file for DuckDB, counting on from `rows`."""
-        above = self.skipped
+    def _copy_body(self, body: Path) -> None:
+        """Write the text below the header to a plain file for DuckDB."""
+        above, rows = self.skipped, 0
         with body.open("w", encoding="utf-8", newline="") as out:
             for block in self.file.blocks(ROW_LIMIT):
                 *skipped, kept = block.split("\n", above)

@@ -9,6 +9,7 @@ import polars as pl
 from ...models import SettingError
 from ...models.core import unknown
 from ..settings import DatasetSettings, Domains
+from .batches import Step
 
 # Equal ids in two domains are two items. With one domain, `domain` is null.
 ITEM = ("domain", "item_id")
@@ -22,20 +23,27 @@ def assign_domains(events: pl.DataFrame, settings: DatasetSettings) -> pl.DataFr
 
     On entry, `domain` holds the text of the domain column, or the name of the file.
     """
+    return domain_assigner(events.lazy(), settings)(events.lazy()).collect()
+
+
+def domain_assigner(events: pl.LazyFrame, settings: DatasetSettings) -> Step:
+    """What does `assign_domains` to any batch of `events`, going by all of them."""
     domains = settings.domains
     if domains is None:
-        return events.with_columns(is_target=pl.lit(True))
+        return lambda batch: batch.with_columns(is_target=pl.lit(True))
     if domains.by == "column":
-        spellings = _commonest(pl.col("domain")).over(pl.col("domain").str.to_lowercase())
-        return events.with_columns(domain=spellings).with_columns(is_target=side_of(domains))
-    sides = _labelled(events, domains).with_columns(is_target=side_of(domains))
-    names = {True: "target", False: "source"}
-    return sides.with_columns(domain=pl.col("is_target").replace_strict(names, default=None))
+        spelt_alike = _commonest(events, "domain", per=pl.col("domain").str.to_lowercase())
+        return lambda batch: spelt_alike(batch).with_columns(is_target=side_of(domains))
+    labelled, names = _labeller(events, domains), {True: "target", False: "source"}
+    name = pl.col("is_target").replace_strict(names, default=None)
+    return lambda batch: (
+        labelled(batch).with_columns(is_target=side_of(domains)).with_columns(domain=name)
+    )
 
 
-def require_named(events: pl.DataFrame, domains: Domains) -> None:
+def require_named(events: pl.LazyFrame, domains: Domains) -> None:
     """Refuse a name that matches nothing, or a label that both domains claim."""
-    labels = _labelled(events.select(*ITEM, "category"), domains).select("domain").unique()
+    labels = _labeller(events, domains)(events).select("domain").unique().collect()
     for side, patterns in (("target", domains.target), ("source", domains.source or ())):
         for pattern in patterns:
             if labels.filter(_matches([pattern], domains)).is_empty():
@@ -49,11 +57,11 @@ def require_named(events: pl.DataFrame, domains: Domains) -> None:
         raise SettingError("domains.target matches every event, which leaves no source.")
 
 
-def require_one_order(events: pl.DataFrame) -> None:
+def require_one_order(events: pl.LazyFrame) -> None:
     """Without times, only an order that runs across the domains keeps the future out."""
     firsts = events.drop_nulls("is_target").group_by("user_id", "is_target").agg(pl.min("order"))
     spans = firsts.group_by("user_id").agg(domains=pl.len(), starts=pl.n_unique("order"))
-    if len(shared := spans.filter(domains=2)) and (shared["starts"] == 1).all():
+    if len(shared := spans.filter(domains=2).collect()) and (shared["starts"] == 1).all():
         raise SettingError(
             "columns.order starts afresh in each domain, so a user's events cannot be merged into "
             "one timeline. Give an order that runs across both domains, or times."
@@ -66,15 +74,24 @@ def names_target(files: Sequence[Path], domains: Domains) -> bool:
     return bool(names.select(_matches(domains.target, domains).any()).item())
 
 
-def _labelled(events: pl.DataFrame, domains: Domains) -> pl.DataFrame:
-    """Set `domain` to the text that the settings match. By category, it is an item's commonest."""
+def _labeller(events: pl.LazyFrame, domains: Domains) -> Step:
+    """Sets `domain` to the text that the settings match. By category, it is an item's commonest."""
     if domains.by != "category":
-        return events
-    return events.with_columns(domain=_commonest(pl.col("category")).over("item_id"))
+        return lambda batch: batch
+    return _commonest(events, "category", per=pl.col("item_id"))
 
 
-def _commonest(text: pl.Expr) -> pl.Expr:
-    return text.drop_nulls().mode().min()
+def _commonest(events: pl.LazyFrame, column: str, per: pl.Expr) -> Step:
+    """Sets `domain` to the commonest text of `column` among the `events` with the same `per`."""
+    votes = events.drop_nulls(column).group_by(key=per, text=column).len().collect()
+    winners = votes.sort("len", "text", descending=[True, False]).unique("key", keep="first")
+    known = winners.lazy().drop("len")
+    return lambda batch: (
+        batch.with_columns(key=per)
+        .join(known, "key", "left", maintain_order="left")
+        .with_columns(domain="text")
+        .drop("key", "text")
+    )
 
 
 def side_of(domains: Domains) -> pl.Expr:

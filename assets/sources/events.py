@@ -1,30 +1,33 @@
 """Reads all of a dataset's files into one table of events."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Generic, TypeVar
 
 import polars as pl
 
 from ...models import NextstopError
 from ..settings import DatasetSettings
-from .behaviours import mark_targets, require_targets
-from .columns import count_named
-from .domains import ITEM, assign_domains, require_named, require_one_order
+from .batches import Step, in_batches, repeated_rows, scan, write_batches
+from .behaviours import distinct_sets, mark_targets, require_targets
+from .domains import ITEM, domain_assigner, require_named, require_one_order
 from .frames import repeated
-from .numbers import DEGREES
-from .rows import open_events, read_rows
-from .source import Reject, Source
-from .suspicions import about_file, about_twin_ids
+from .limits import require_rows
+from .parquet import declared_rows
+from .parsed import Parsed, Parser
+from .suspicions import about_twin_ids
 from .tables import read_places
-from .zones import with_local_hours
+from .zones import usual_positions, with_local_hours
 
 EVENT = ("user_id", *ITEM, "timestamp", "order")
 
-_REJECTS = dict.fromkeys(Reject._fields, pl.String()) | {"line": pl.Int64()}
+Table = TypeVar("Table", pl.DataFrame, pl.LazyFrame)
 
 
 @dataclass(frozen=True)
-class Read:
+class Read(Generic[Table]):
     """The outcome of reading a dataset's files.
 
     Attributes:
@@ -33,7 +36,7 @@ class Read:
         warnings: Messages about what was guessed or left out.
     """
 
-    events: pl.DataFrame
+    events: Table
     duplicates: int
     rejected: int
     rejects: pl.DataFrame
@@ -42,95 +45,128 @@ class Read:
 
 def duplicates(events: pl.DataFrame) -> pl.Series:
     """Which rows are exact copies of an earlier one."""
-    return repeated(events, [*EVENT, *(c for c in ("behaviours", "split") if c in events)])
+    return repeated(events, _identity(events.lazy()))
+
+
+def duplicate_rows(events: pl.LazyFrame) -> pl.Series:
+    """The row numbers of the `duplicates`, in a table of any size."""
+    return repeated_rows(events, _identity(events))
+
+
+def _identity(events: pl.LazyFrame) -> list[str]:
+    return [*EVENT, *(name for name in ("behaviours", "split") if name in events.collect_schema())]
 
 
 def read_events(
-    files: list[Path],
-    settings: DatasetSettings,
-    places: Path | None = None,
-    *,
-    whole: bool = True,
-    quoting: bool = True,
-) -> Read:
-    """Read `files`, and join the table of `places` to them.
+    files: list[Path], settings: DatasetSettings, places: Path | None = None, *, whole: bool = True
+) -> Read[pl.DataFrame]:
+    """Like `store_events`, but into memory."""
+    with TemporaryDirectory() as folder:
+        parser = Parser(settings, Path(folder), whole)
+        read = store_events(files, parser, places, Path(folder, "events.parquet"))
+        events = read.events.collect()
+    return Read(events, read.duplicates, read.rejected, read.rejects, read.warnings)
 
-    Files that are not the `whole` dataset, such as one user's history, may lack positions and some
-    of the domains and behaviours. The caller must then apply `with_local_hours` itself. Without
-    `quoting`, neither the rejects nor their warning hold the text of a bad row.
+
+def store_events(
+    files: list[Path], parser: Parser, places: Path | None, target: Path
+) -> Read[pl.LazyFrame]:
+    """Read `files`, join the table of `places` to them, and write the events to the file `target`.
+
+    Files that are not the whole dataset, such as one user's history, may lack positions and some
+    of the domains and behaviours. The caller must then apply `with_local_hours` itself.
     """
+    settings, whole = parser.settings, parser.whole
     known = read_places(places, settings) if places else pl.DataFrame()
     columns = {role: name for role, name in settings.read_columns().items() if role not in known}
-    parts, rejects, rejected, warnings = list[pl.DataFrame](), list[Reject](), 0, list[str]()
-    lenient = settings.bad_rows == "reject"
-    for path in files:
-        source = open_events(path, settings, columns)
-        roles = columns if whole else _less_absent_positions(source, columns)
-        earlier, bad = sum(map(len, parts)) + rejected, list[Reject]()
-        parts.append(read_rows(source, settings, roles, earlier, bad if lenient else None))
-        rejects += sorted(bad, key=lambda reject: reject.line)
-        rejected += len({reject.line for reject in bad})
-        warnings += about_file(source, parts[-1])
-    events = pl.concat(parts)
-    del parts
-    if not quoting:
-        rejects = [reject._replace(value=None) for reject in rejects]
-    if rejects:
-        name, line, column, value, problem = rejects[0]
-        text = repr((value or "")[:80]) if quoting else "the text"
-        cell = text + (f" in {column!r}" if column else "")
-        first = f"The first is line {line} of {name}, where {cell} {problem}."
+    parts = _parse_all(files, parser, columns)
+    rejected, rejects = sum(p.rejected for p in parts), scan([p.rejects for p in parts]).collect()
+    warnings = [warning for part in parts for warning in part.warnings]
+    first = _first_reject(rejects, quoting=not parser.without_forgotten)
+    if rejected:
         warnings.append(
             f"{rejected:,} bad row(s) are left out, and are in the view rejects. {first}"
         )
-    if events.is_empty():
-        cause = f"every row is bad. {first}" if rejects else "there are no rows below the header."
+    if not any(part.rows for part in parts):
+        cause = f"every row is bad. {first}" if rejected else "there are no rows below the header."
         raise NextstopError(f"{', '.join(map(str, files))}: {cause}")
-    if whole and quoting:
-        warnings += about_twin_ids(events)
+    rows = scan([part.events for part in parts])
+    if whole and not parser.without_forgotten:
+        warnings += about_twin_ids(rows)
     if places:
-        events = _join_places(events, known, places, warnings)
-    events = _mark(events, settings, whole)
-    if whole and settings.hour_follows_position:
-        events = with_local_hours(events)
-    distinct = events.filter(~duplicates(events))
-    table = pl.DataFrame(rejects, _REJECTS, orient="row")
-    return Read(
-        distinct, len(events) - len(distinct), rejected, table, list(dict.fromkeys(warnings))
-    )
+        warnings += _require_places(rows, known, places)
+    complete = _completion(rows, settings, known, whole)
+    copies = duplicate_rows(complete(rows))
+    events = write_batches(target, _distinct_events(rows, complete, copies, parser))
+    return Read(events, len(copies), rejected, rejects, list(dict.fromkeys(warnings)))
 
 
-def _less_absent_positions(source: Source, columns: dict[str, str]) -> dict[str, str]:
-    position = {role: name for role, name in columns.items() if role in DEGREES}
-    absent = count_named(source.header, position.values()) < len(position)
-    return {role: name for role, name in columns.items() if not (absent and role in position)}
+def _parse_all(files: list[Path], parser: Parser, columns: dict[str, str]) -> list[Parsed]:
+    parts, declared, good, bad = list[Parsed](), 0, 0, 0
+    for path in files:  # Parquet files say how many rows they have, so too many are refused at once
+        require_rows(declared := declared + declared_rows(path), path, parser.settings)
+    for path in files:
+        parts.append(part := parser.parse(path, columns, good))
+        good, bad = good + part.rows, bad + part.rejected
+        require_rows(good + bad, path, parser.settings)
+    return parts
 
 
-def _join_places(
-    events: pl.DataFrame, known: pl.DataFrame, path: Path, warnings: list[str]
-) -> pl.DataFrame:
-    ids = events["item_id"].unique().sort()
-    if len(absent := ids.filter(~ids.is_in(known["id"].implode()))):
-        lack = f"{path.name} lacks {len(absent):,} of {len(ids):,} items, such as {absent[0]!r}."
-        if len(absent) == len(ids):
-            raise NextstopError(f"{lack} Its own first id is {known['id'][0]!r}.")
-        warnings.append(lack)
-    rest = events.drop(known.drop("id").columns)
-    joined = rest.join(known, left_on="item_id", right_on="id", how="left", maintain_order="left")
-    return joined.select(events.columns)
+def _first_reject(rejects: pl.DataFrame, *, quoting: bool) -> str:
+    if rejects.is_empty():
+        return ""
+    name, line, column, value, problem = rejects.row(0)
+    text = repr((value or "")[:80]) if quoting else "the text"
+    cell = text + (f" in {column!r}" if column else "")
+    return f"The first is line {line} of {name}, where {cell} {problem}."
 
 
-def _mark(events: pl.DataFrame, settings: DatasetSettings, whole: bool) -> pl.DataFrame:
-    """Fill in the events' `order`, `domain`, `is_target` and `has_target`."""
-    if settings.row_order:
-        events = events.with_columns(order=pl.int_range(pl.len()).cast(pl.Float64))
-    if whole and settings.domains:
-        require_named(events, settings.domains)
-    events = assign_domains(events, settings)
-    if whole and settings.domains and not settings.columns.time:
-        require_one_order(events)
+def _require_places(rows: pl.LazyFrame, known: pl.DataFrame, path: Path) -> list[str]:
+    """Refuse a table of places that has none of the items, and warn if it lacks some."""
+    ids = rows.select(pl.col("item_id").unique().sort()).collect().to_series()
+    if not len(absent := ids.filter(~ids.is_in(known["id"].implode()))):
+        return []
+    lack = f"{path.name} lacks {len(absent):,} of {len(ids):,} items, such as {absent[0]!r}."
+    if len(absent) == len(ids):
+        raise NextstopError(f"{lack} Its own first id is {known['id'][0]!r}.")
+    return [lack]
+
+
+def _completion(
+    rows: pl.LazyFrame, settings: DatasetSettings, places: pl.DataFrame, whole: bool
+) -> Step:
+    """What gives any batch of `rows` its places and domains, once all of them have been checked."""
+    columns, domains = rows.collect_schema().names(), settings.domains
+
+    def with_places(batch: pl.LazyFrame) -> pl.LazyFrame:
+        if places.is_empty():
+            return batch
+        known, rest = places.lazy().rename({"id": "item_id"}), batch.drop(places.drop("id").columns)
+        return rest.join(known, "item_id", "left", maintain_order="left").select(columns)
+
+    if whole and domains:
+        require_named(with_places(rows), domains)
+    with_domains = domain_assigner(with_places(rows), settings)
+    if whole and domains and not settings.columns.time:
+        require_one_order(with_domains(with_places(rows)))
     if kinds := settings.behaviour_kinds:
-        events = mark_targets(events, kinds)
+        sets = mark_targets(distinct_sets(rows), kinds)
         if whole:
-            require_targets(events, kinds, settings.columns)
-    return events
+            require_targets(sets, kinds, settings.columns)
+    return lambda batch: with_domains(with_places(batch))
+
+
+def _distinct_events(
+    rows: pl.LazyFrame, complete: Step, copies: pl.Series, parser: Parser
+) -> Iterator[pl.DataFrame]:
+    """The finished events in batches, without the rows whose numbers are among `copies`."""
+    settings, start = parser.settings, 0
+    follows_position = parser.whole and settings.hour_follows_position
+    usual = usual_positions(complete(rows)) if follows_position else None
+    for batch in in_batches(rows):
+        low, high = copies.search_sorted(start), copies.search_sorted(start + len(batch))
+        stays = pl.repeat(True, len(batch), eager=True).scatter(copies[low:high] - start, False)
+        events, start = complete(batch.filter(stays).lazy()).collect(), start + len(batch)
+        if kinds := settings.behaviour_kinds:
+            events = mark_targets(events, kinds)
+        yield events if usual is None else with_local_hours(events, usual)

@@ -83,8 +83,8 @@ def require_known_behaviours(settings: DatasetSettings, paths: list[Path]) -> No
     if kinds and name and (kinds.ignore or kinds.is_complete):
         found = set[str]()
         for source in (open_events(path, settings, settings.read_columns()) for path in paths):
-            cells = source.cells(column_numbers(source, {"behaviour": name}), rejects=[])
-            found.update(cells.to_series().drop_nulls().unique().str.to_lowercase())
+            for cells in source.batches(column_numbers(source, {"behaviour": name}), rejects=[]):
+                found.update(cells.to_series().drop_nulls().unique().str.to_lowercase())
         refuse_misspelt(kinds, found)
 
 

@@ -55,20 +55,18 @@ class JSONRecords(Source):
     def unit(self) -> str:  # type: ignore[override]
         return "line" if self.array is None else "record"
 
-    def _read(self, numbers: set[int], earlier: int, rejects: list[Reject] | None) -> pl.DataFrame:
+    def _read(self, numbers: set[int], rejects: list[Reject] | None) -> pl.DataFrame:
         schema = pl.Schema({str(number): pl.String for number in numbers})
-        rows = self._rows([self.header[number] for number in numbers], earlier, rejects)
+        rows = self._rows([self.header[number] for number in numbers], rejects)
         frames = [pl.DataFrame(schema=schema)]
         while batch := list(islice(rows, _BATCH_ROWS)):
             frames.append(pl.DataFrame(batch, schema, orient="row"))
         return pl.concat(frames).select(trimmed(pl.all()))
 
-    def _rows(
-        self, keys: list[str], earlier: int, rejects: list[Reject] | None
-    ) -> Iterator[list[str]]:
+    def _rows(self, keys: list[str], rejects: list[Reject] | None) -> Iterator[list[str]]:
         reads_nested = not self.nested.isdisjoint(keys)
         for number, (record, text) in enumerate(_records(self.file, self.array), 1):
-            self._require_room(earlier + number)
+            self._require_room(number)
             if record:
                 values = _flat(record) if reads_nested else record
                 yield [_cell(values.get(key)) for key in keys]

@@ -56,10 +56,10 @@ class Lists(Source):
             )
         return cls(file, ["user", "item", "file"], [], label)
 
-    def _read(self, numbers: set[int], earlier: int, rejects: list[Reject] | None) -> pl.DataFrame:
-        rows = []
+    def _read(self, numbers: set[int], rejects: list[Reject] | None) -> pl.DataFrame:
+        rows, events = [], 0
         for _, (user, *items) in self._lists():
-            self._require_room(earlier := earlier + len(items))
+            self._require_room(events := events + len(items))
             rows.append((user, " ".join(items)))
         lists = pl.DataFrame(rows, {"0": pl.String, "1": pl.String}, orient="row")
         label = pl.lit(self.label, pl.String).alias("2")

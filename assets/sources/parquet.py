@@ -4,19 +4,20 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import count
+from itertools import count, groupby
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 from urllib.parse import unquote
 
 import polars as pl
 
 from ...models import NextstopError
 from ..settings import DatasetSettings
+from .batches import batch_numbers
 from .columns import folded
 from .file import File
 from .paths import PARQUET, file_digest, partition_folders
-from .source import SAMPLE_LENGTH, SAMPLE_ROWS, Reject, Source, as_text
+from .source import SAMPLE_LENGTH, SAMPLE_ROWS, Reject, Source, Stored, as_text
 
 _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 _UUID = r"^(.{8})(.{4})(.{4})(.{4})(.{12})$"
@@ -40,10 +41,7 @@ class Parquet(Source):
     def open(cls, file: File) -> Self:
         file.require_unpackable()
         with _opened(file) as parquet:
-            footer = parquet.metadata
-            groups = (footer.row_group(number) for number in range(footer.num_row_groups))
-            pages = (group.column(n) for group in groups for n in range(group.num_columns))
-            file.require_room(sum(each.total_uncompressed_size for each in pages))
+            file.require_room(sum(c.total_uncompressed_size for c in _chunks(parquet.metadata)))
             int96, _ = _odd_types(parquet)
             top, empty = parquet.schema_arrow.names, parquet.schema_arrow.empty_table()
             first = _fields(next(parquet.iter_batches(SAMPLE_ROWS), empty))
@@ -53,21 +51,46 @@ class Parquet(Source):
         nested = frozenset(first.keys() - set(top))
         return cls(file, [*first, *partition], sample, partition, int96, nested=nested)
 
-    def _read(self, numbers: set[int], earlier: int, rejects: list[Reject] | None) -> pl.DataFrame:
-        names = {self.header[number]: str(number) for number in numbers}
+    def stored(self, number: int) -> Stored:
+        if (name := self.header[number]) in self.partition:
+            return super().stored(number)
         with _opened(self.file) as parquet:
-            self._require_room(earlier + (rows := parquet.metadata.num_rows))
-            stored = _fields(parquet.read(sorted(names.keys() - self.partition.keys())))
-            frame = pl.DataFrame(
-                pl.repeat(self.partition[name], rows, eager=True).alias(number)
-                if name in self.partition
-                else _series(stored[name], is_utc=name in self.int96).alias(number)
-                for name, number in names.items()
-            )
-        # The footer counts a repeated text once, and so does the frame until it is trimmed.
-        lengths = frame.select(pl.col(pl.String).str.len_bytes().cast(pl.Int64).sum())
-        self.file.require_room(sum(column.item() for column in lengths))
-        return frame
+            kind = _series(_fields(parquet.schema_arrow.empty_table())[name]).dtype
+            noted = [c.statistics for c in _chunks(parquet.metadata) if c.path_in_schema == name]
+        if kind.is_integer() and noted and all(each and each.has_min_max for each in noted):
+            return Stored(kind, (min(each.min for each in noted), max(each.max for each in noted)))
+        return Stored(kind)
+
+    def locate(self, rows: Collection[int]) -> dict[int, int]:
+        return {row: row + 1 for row in rows}
+
+    def _read(self, numbers: set[int], rejects: list[Reject] | None) -> pl.DataFrame:
+        return next(self._row_groups(numbers, whole=True))
+
+    def _batches(self, numbers: set[int], rejects: list[Reject] | None) -> Iterator[pl.DataFrame]:
+        return self._row_groups(numbers, whole=False)
+
+    def _row_groups(self, numbers: set[int], *, whole: bool) -> Iterator[pl.DataFrame]:
+        """Read the file's row groups: all at once if `whole`, and else a batch at a time."""
+        names, text_bytes = {self.header[number]: str(number) for number in numbers}, 0
+        wanted = sorted(names.keys() - self.partition.keys())
+        with _opened(self.file) as parquet:
+            sizes = [parquet.metadata.row_group(n).num_rows for n in range(parquet.num_row_groups)]
+            batch_of = [0] * len(sizes) if whole else batch_numbers(sizes).to_list()
+            batches = [list(each) for _, each in groupby(range(len(sizes)), batch_of.__getitem__)]
+            for groups in batches or [[]]:
+                self._require_room(rows := sum(sizes[group] for group in groups))
+                stored = _fields(parquet.read_row_groups(groups, wanted))
+                frame = pl.DataFrame(
+                    pl.repeat(self.partition[name], rows, eager=True).alias(number)
+                    if name in self.partition
+                    else _series(stored[name], is_utc=name in self.int96).alias(number)
+                    for name, number in names.items()
+                )
+                # The footer counts a repeated text once, and so does the frame until it is trimmed.
+                lengths = frame.select(pl.col(pl.String).str.len_bytes().cast(pl.Int64).sum())
+                self.file.require_room(text_bytes := text_bytes + sum(c.item() for c in lengths))
+                yield frame
 
     def _as_cells(self, column: pl.Series) -> pl.Series:
         return as_text(column)
@@ -86,25 +109,47 @@ def reading_notes(paths: list[Path], settings: DatasetSettings) -> dict[str, obj
     used = set(map(folded, settings.read_columns().values()))
     ids = {folded(columns.user), folded(columns.item)}
     is_local = settings.time.zone != "UTC" or columns.utc_offset
-    for number, path in enumerate(paths):
-        if set(path.name.lower().split(".")[1:]) & {ending[1:] for ending in PARQUET}:
-            partition, int96, decimals = _peculiarities(path, file_digest(path))
-            if values := {key: each for key, each in partition.items() if folded(key) in used}:
-                notes[f"partition {number}"] = values
-            if ids & set(map(folded, decimals)):
-                notes["decimal ids are whole numbers"] = True
-            if is_local and used & set(map(folded, int96)):
-                notes["INT96 times are in UTC"] = True
+    for number, footer in enumerate(map(_footer, paths)):
+        if values := {key: each for key, each in footer.partition.items() if folded(key) in used}:
+            notes[f"partition {number}"] = values
+        if ids & set(map(folded, footer.decimals)):
+            notes["decimal ids are whole numbers"] = True
+        if is_local and used & set(map(folded, footer.int96)):
+            notes["INT96 times are in UTC"] = True
     return notes
 
 
+def declared_rows(path: Path) -> int:
+    """How many rows a Parquet file says that it has. Any other file gives 0."""
+    return _footer(path).rows
+
+
+class _Footer(NamedTuple):
+    rows: int
+    partition: dict[str, str]
+    int96: frozenset[str] = frozenset()
+    decimals: frozenset[str] = frozenset()
+
+
+def _footer(path: Path) -> _Footer:
+    is_parquet = set(path.name.lower().split(".")[1:]) & {ending[1:] for ending in PARQUET}
+    return _read_footer(path, file_digest(path)) if is_parquet else _Footer(0, {})
+
+
 @lru_cache(maxsize=1 << 16)
-def _peculiarities(path: Path, _: str) -> tuple[dict[str, str], frozenset[str], frozenset[str]]:
-    """They are empty for a file that cannot be opened, which its reader will report."""
+def _read_footer(path: Path, _: str) -> _Footer:
+    """It is empty for a file that cannot be opened, which its reader will report."""
     with suppress(NextstopError), _opened(File(path)) as parquet:
         absent = _partition(path).keys() - set(parquet.schema_arrow.names)
-        return {key: _partition(path)[key] for key in absent}, *_odd_types(parquet)
-    return {}, frozenset(), frozenset()
+        partition = {key: _partition(path)[key] for key in absent}
+        return _Footer(parquet.metadata.num_rows, partition, *_odd_types(parquet))
+    return _Footer(0, {})
+
+
+def _chunks(footer: Any) -> Iterator[Any]:
+    """What a file's footer says of each column in each row group."""
+    groups = (footer.row_group(number) for number in range(footer.num_row_groups))
+    return (group.column(number) for group in groups for number in range(group.num_columns))
 
 
 def _odd_types(parquet: Any) -> tuple[frozenset[str], frozenset[str]]:

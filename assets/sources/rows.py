@@ -1,5 +1,7 @@
 """Turns one file's rows into events, and names the line and the column of every bad value."""
 
+from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 
 import polars as pl
@@ -15,7 +17,7 @@ from .lists import Lists
 from .numbers import DEGREES, bounded_number, unless_missing
 from .points import is_point_column, order_warnings, split_points
 from .source import Reject, Source, as_text
-from .times import joined_times
+from .times import have_one_unit, joined_times
 
 _SHOWN = 10
 _EXACT = 2**53
@@ -66,28 +68,31 @@ def open_events(path: Path, settings: DatasetSettings, columns: dict[str, str]) 
 
 
 def read_rows(
-    source: Source,
-    settings: DatasetSettings,
-    columns: dict[str, str],
-    earlier: int,
-    rejects: list[Reject] | None,
-) -> pl.DataFrame:
-    """Read `columns` as events. Bad rows go to `rejects`, or raise if that is None."""
-    text = _cells(source, settings, columns, earlier, rejects)
-    with located(f"{source.file}, column {columns.get('time')!r}"):
-        values = _values(text, settings)
-    bad = {}
-    for role in columns:
-        needs_value = text[role].is_not_null() | (role not in _MAY_BE_EMPTY)
-        bad[role] = (values[role].is_null() & needs_value).arg_true()
-    if len(rows := pl.concat(bad.values())):
-        if rejects is None:
-            first = _as_rejects(source, settings, text, bad, _SHOWN)
-            misread = [role for role in bad if 2 * len(bad[role]) > len(text)]
-            raise _bad_values(source, first, len(rows), misread)
-        rejects += _as_rejects(source, settings, text, bad, len(rows))
-        values = values.filter(~pl.int_range(pl.len()).is_in(rows.implode()))
-    extra: dict[str, pl.Expr] = {r: pl.col(r) for r in ("rating", "split") if r in columns}
+    source: Source, settings: DatasetSettings, columns: dict[str, str], rejects: list[Reject] | None
+) -> Iterator[pl.DataFrame]:
+    """Read `columns` as batches of events. Bad rows go to `rejects`, or raise if that is None."""
+    first, totals, start = list[Reject](), Counter[str](), 0
+    for text in _cells(source, settings, columns, rejects):
+        with located(f"{source.file}, column {columns.get('time')!r}"):
+            values = _values(text, settings)
+        bad = {}
+        for role in columns:
+            needs_value = text[role].is_not_null() | (role not in _MAY_BE_EMPTY)
+            bad[role] = (values[role].is_null() & needs_value).arg_true()
+            totals[role] += len(bad[role])
+        if len(rows := pl.concat(bad.values())):
+            listed, most = (first, _SHOWN - len(first)) if rejects is None else (rejects, len(rows))
+            listed += _as_rejects(source, settings, text, bad, most, start) if most else []
+            values = values.filter(~pl.int_range(pl.len()).is_in(rows.implode()))
+        start += len(text)
+        yield _as_events(values, source, settings)
+    if first:
+        misread = [role for role, count in totals.items() if 2 * count > start]
+        raise _bad_values(source, first, totals.total(), misread)
+
+
+def _as_events(values: pl.DataFrame, source: Source, settings: DatasetSettings) -> pl.DataFrame:
+    extra: dict[str, pl.Expr] = {r: pl.col(r) for r in ("rating", "split") if r in values}
     if kinds := settings.behaviour_kinds:
         extra["behaviours"] = behaviour_set(kinds, settings.columns)
     if settings.domains and settings.domains.by == "file":
@@ -98,26 +103,41 @@ def read_rows(
 
 
 def _cells(
-    source: Source,
-    settings: DatasetSettings,
-    columns: dict[str, str],
-    earlier: int,
-    rejects: list[Reject] | None,
-) -> pl.DataFrame:
-    """A column of cells for each role. Stored times and degrees keep their types."""
+    source: Source, settings: DatasetSettings, columns: dict[str, str], rejects: list[Reject] | None
+) -> Iterator[pl.DataFrame]:
+    """Batches with a column of cells for each role. Stored times and degrees keep their types."""
     typed: dict[str, list[pl.DataType]] = {role: [pl.Float64()] for role in DEGREES}
     if not (settings.time.format or columns.keys() & {"date", "month"}):
         typed["time"] = _STORED_TIMES
     if is_point_column(columns):
         typed = {role: kinds for role, kinds in typed.items() if role not in DEGREES}
-    text = source.cells(column_numbers(source, columns), earlier, rejects, typed)
-    if is_point_column(columns):
-        source.warnings.extend(order_warnings(text["latitude"], columns["latitude"]))
-        text = text.with_columns(*split_points(text["latitude"], columns["latitude"]))
-    for role in DEGREES.keys() & text.columns:
-        is_text = text[role].dtype == pl.String
-        text = text.with_columns(unless_missing(role) if is_text else pl.col(role).fill_nan(None))
-    return text.with_columns(joined_times(text)) if "time" in text else text
+    numbers = column_numbers(source, columns)
+    whole = _is_judged_whole(source, numbers, settings)
+    for batch, text in enumerate(source.batches(numbers, rejects, typed, whole=whole)):
+        if is_point_column(columns):
+            if batch == 0:
+                source.warnings.extend(order_warnings(text["latitude"], columns["latitude"]))
+            text = text.with_columns(*split_points(text["latitude"], columns["latitude"]))
+        for role in DEGREES.keys() & text.columns:
+            is_text = text[role].dtype == pl.String
+            missing = unless_missing(role) if is_text else pl.col(role).fill_nan(None)
+            text = text.with_columns(missing)
+        yield text.with_columns(joined_times(text)) if "time" in text else text
+
+
+def _is_judged_whole(source: Source, numbers: dict[str, int], settings: DatasetSettings) -> bool:
+    """Whether a cell's reading may depend on the rest of its column, so that it cannot be cut.
+
+    The order of day and month does, the unit of Unix times does, and so does the `.0` of a float.
+    """
+    stored = {role: source.stored(number) for role, number in numbers.items()}
+    if any(each.kind.is_float() for role, each in stored.items() if role not in _LIMITS):
+        return True
+    if "time" not in stored or settings.time.format:
+        return False
+    kind, bounds = stored["time"]
+    speaks_for_itself = kind in (pl.Datetime, pl.Date) or (bounds and have_one_unit(*bounds))
+    return bool(stored.keys() & {"date", "month"}) or not speaks_for_itself
 
 
 def _values(text: pl.DataFrame, settings: DatasetSettings) -> pl.DataFrame:
@@ -152,10 +172,14 @@ def _as_rejects(
     text: pl.DataFrame,
     bad: dict[str, pl.Series],
     most: int,
+    start: int,
 ) -> list[Reject]:
-    """Describe the first `most` bad values. `bad` maps each role to the indices of its bad rows."""
+    """Describe the first `most` bad values of a batch, which begins at the file's row `start`.
+
+    `bad` maps each role to the indices of its bad rows in the batch.
+    """
     cells = (
-        (row, role, cell)
+        (start + row, role, cell)
         for role, rows in bad.items()
         for row, cell in zip(rows[:most], as_text(text[role].gather(rows[:most])), strict=True)
     )

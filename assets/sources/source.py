@@ -10,8 +10,8 @@ import polars as pl
 from ...models import NextstopError
 from .file import File
 from .frames import on_all_cores
+from .limits import require_rows_at_once
 
-MAX_ROWS = 50_000_000
 SAMPLE_ROWS = 100
 # Of a line or a cell, guessing looks at no more than this many characters.
 SAMPLE_LENGTH = 100_000
@@ -25,6 +25,13 @@ class Reject(NamedTuple):
     column: str | None
     value: str | None
     problem: str
+
+
+class Stored(NamedTuple):
+    """A column's type and, for integers, their least and greatest value if the file notes them."""
+
+    kind: pl.DataType
+    bounds: tuple[int, int] | None = None
 
 
 @dataclass(frozen=True)
@@ -59,26 +66,38 @@ class Source(ABC):
         cells = {role: ["".join(row[n:][:1]) for row in self.sample] for role, n in numbers.items()}
         return pl.DataFrame(cells, dict.fromkeys(cells, pl.String)).select(trimmed(pl.all()))
 
-    def cells(
-        self,
-        columns: dict[str, int],
-        earlier: int = 0,
-        rejects: list[Reject] | None = None,
-        typed: Mapping[str, Collection[pl.DataType]] | None = None,
-    ) -> pl.DataFrame:
+    def cells(self, columns: dict[str, int], rejects: list[Reject] | None = None) -> pl.DataFrame:
         """Read columns by their index, as trimmed text or null. Empty rows are left out.
 
         Args:
-            earlier: How many rows the dataset's other files had. They count towards `MAX_ROWS`.
             rejects: Collects the lines that cannot be parsed. If it is None, such a line raises.
+        """
+        return next(self.batches(columns, rejects, whole=True))
+
+    def batches(
+        self,
+        columns: dict[str, int],
+        rejects: list[Reject] | None,
+        typed: Mapping[str, Collection[pl.DataType]] | None = None,
+        *,
+        whole: bool = False,
+    ) -> Iterator[pl.DataFrame]:
+        """The `cells` in one or more batches. Only Parquet gives several, and not if `whole`.
+
+        Args:
             typed: For some of the `columns`, the types that need not be turned into text.
         """
-        frame, kept = self._read(set(columns.values()), earlier, rejects), typed or {}
-        stored = (frame[str(number)].alias(role) for role, number in columns.items())
-        return pl.DataFrame(
-            each if each.dtype in kept.get(each.name, ()) else self._as_cells(each)
-            for each in stored
-        )
+        numbers, kept = set(columns.values()), typed or {}
+        for frame in [self._read(numbers, rejects)] if whole else self._batches(numbers, rejects):
+            stored = (frame[str(number)].alias(role) for role, number in columns.items())
+            yield pl.DataFrame(
+                each if each.dtype in kept.get(each.name, ()) else self._as_cells(each)
+                for each in stored
+            )
+
+    def stored(self, number: int) -> Stored:
+        """What the file says of the column at an index, without being read."""
+        return Stored(pl.String())
 
     def locate(self, rows: Collection[int]) -> dict[int, int]:
         """Map rows of `cells` to line numbers. This may read the file again, so it is slow."""
@@ -89,8 +108,12 @@ class Source(ABC):
         return f"{self.file}, {self.unit} {self.locate([row]).get(row)}"
 
     @abstractmethod
-    def _read(self, numbers: set[int], earlier: int, rejects: list[Reject] | None) -> pl.DataFrame:
+    def _read(self, numbers: set[int], rejects: list[Reject] | None) -> pl.DataFrame:
         """Read at least the columns at the indices `numbers`, each named by its index."""
+
+    def _batches(self, numbers: set[int], rejects: list[Reject] | None) -> Iterator[pl.DataFrame]:
+        """The same as `_read`, in batches if the format allows."""
+        yield self._read(numbers, rejects)
 
     def _as_cells(self, column: pl.Series) -> pl.Series:
         """A column of `_read` as trimmed text, which in most formats it already is."""
@@ -104,7 +127,7 @@ class Source(ABC):
         return ", ".join(repr(name[:60]) for name in self.header[:40])
 
     def _require_room(self, rows: int) -> None:
-        require_rows(rows, self.file)
+        require_rows_at_once(rows, self.file)
 
     def _refuse_line(
         self, line: int, text: str, problem: str, rejects: list[Reject] | None
@@ -115,15 +138,6 @@ class Source(ABC):
                 f'{self.unit}, or set bad_rows = "reject".'
             )
         rejects.append(Reject(self.file.path.name, line, None, text[:1000], problem))
-
-
-def require_rows(rows: int, origin: object) -> None:
-    """Refuse a dataset that has too many `rows`, counting those of `origin`."""
-    if rows > MAX_ROWS:
-        raise NextstopError(
-            f"{origin} takes the dataset past the limit of {MAX_ROWS:,} rows. Use a shorter "
-            "period, or a sample of the users."
-        )
 
 
 def trimmed(text: pl.Expr) -> pl.Expr:

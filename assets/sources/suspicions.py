@@ -10,16 +10,17 @@ _MAY_HAVE_A_TWIN = r"[^ -~]|\.0+$"
 _INVISIBLE = "[\u00ad\u200b-\u200f\u2060\ufeff]"
 
 
-def about_file(source: Source, events: pl.DataFrame) -> list[str]:
+def about_file(source: Source, events: pl.LazyFrame) -> list[str]:
     file, found = source.file, list(source.warnings)
     if isinstance(source, Delimited) and not (file.given_encoding or "utf" in file.encoding):
         found.append(
             f"{file.path.name} is not Unicode, and is read as {file.encoding}. If its letters look "
             "wrong, set `encoding`."
         )
-    for ids in events.select("user_id", "item_id"):
-        marked = ids.filter(ids.str.contains("E+", literal=True))
-        if len(rounded := marked.filter(marked.str.contains(_ROUNDED_ID))):
+    for name in ("user_id", "item_id"):
+        marked = events.select(name).filter(pl.col(name).str.contains("E+", literal=True))
+        first = marked.filter(pl.col(name).str.contains(_ROUNDED_ID)).head(1)
+        if len(rounded := first.collect().to_series()):
             found.append(
                 f"{file.path.name} has ids such as {rounded[0]!r}. If a spreadsheet has rounded "
                 "long numbers, different ids have become one: export them as text."
@@ -27,16 +28,17 @@ def about_file(source: Source, events: pl.DataFrame) -> list[str]:
     return found
 
 
-def about_twin_ids(events: pl.DataFrame) -> list[str]:
+def about_twin_ids(events: pl.LazyFrame) -> list[str]:
     """Name a pair of ids that differ only in Unicode form, in a kind of space, or by `.0`."""
     found = []
     for side in ("user", "item"):
-        if not (ids := events[f"{side}_id"]).str.contains(_MAY_HAVE_A_TWIN).any():
+        ids = events.select(id=f"{side}_id")
+        if not ids.select(pl.col("id").str.contains(_MAY_HAVE_A_TWIN).any()).collect().item():
             continue
         plain = pl.col("id").str.normalize("NFKC").str.replace_all(_INVISIBLE, "")
         twins = (
             ids.unique()
-            .to_frame("id")
+            .collect()
             .group_by(plain=plain.str.replace(r"^(-?\d+)\.0+$", "$1"))
             .agg(pl.col("id").sort())
             .filter(pl.col("id").list.len() > 1)

@@ -117,6 +117,14 @@ def _parse_numeric(text: pl.Series, zone: str) -> pl.Series:
     return times.scatter((times.dt.year() == 1970).arg_true(), None) if size > 3e8 else times
 
 
+def have_one_unit(least: int, greatest: int) -> bool:
+    """Whether any of the whole numbers in this range would be read as Unix times in one unit.
+
+    That holds from 1979 to 2030. Later seconds begin with 19, and could be compact dates.
+    """
+    return any(3e8 * unit < least and greatest < 1.9e9 * unit for unit in (1, 1e3, 1e6, 1e9))
+
+
 def _epoch(text: pl.Series, microseconds_each: float) -> pl.Series:
     cell = pl.first()
     number = pl.when(cell.str.contains(_NUMBER)).then(cell.cast(pl.Float64, strict=False))

@@ -29,6 +29,15 @@ def with_local_hours(events: pl.DataFrame, items: pl.DataFrame | None = None) ->
     return events.with_columns(hours)
 
 
+def usual_positions(events: pl.LazyFrame) -> pl.DataFrame:
+    """The commonest position of each item that also has an event without one."""
+    rows = events.select(*ITEM, pl.when(_IS_KNOWN).then(pl.col(_POSITION)))
+    lacking = rows.filter(pl.col("latitude").is_null()).select(ITEM).unique().collect()
+    theirs = rows.drop_nulls(_POSITION).join(lacking.lazy(), ITEM, "semi", nulls_equal=True)
+    votes = theirs.group_by(pl.all()).len().collect()
+    return votes.sort("len", *_POSITION, descending=True).unique(ITEM, keep="first")
+
+
 def one_clock_warnings(events: pl.DataFrame, settings: DatasetSettings) -> list[str]:
     """A warning if the events lie hours apart, and yet one clock gives all their local hours."""
     columns, time = settings.columns, settings.time
@@ -52,8 +61,7 @@ def _positions(events: pl.DataFrame, items: pl.DataFrame | None) -> pl.DataFrame
     if not rows["latitude"].has_nulls():
         return rows.select(_POSITION)
     if items is None:
-        votes = rows.drop_nulls(_POSITION).group_by(pl.all()).len()
-        items = votes.sort("len", *_POSITION, descending=True).unique(ITEM, keep="first")
+        items = usual_positions(events.lazy())
     usual = items.filter(_IS_KNOWN).select(*ITEM, *_POSITION)
     both = rows.join(usual, ITEM, "left", nulls_equal=True, maintain_order="left")
     return both.select(pl.coalesce(name, f"{name}_right") for name in _POSITION)

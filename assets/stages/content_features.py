@@ -59,12 +59,16 @@ class Columns(Sided):
     edges: pl.List = pa.Field(dtype_kwargs={"inner": pl.Float64()})
 
 
+def _ids(events: pl.LazyFrame, side: Side) -> pl.Series:
+    return events.select(f"{side}_id").unique().collect().to_series().sort()
+
+
 def _content_rows(dataset: Dataset, side: Side, splits: Result) -> tuple[pl.DataFrame, pl.Series]:
     """The rows of content for items or for users, and which are warm: seen in training."""
     id_map, path = IdMap.read(splits), dataset.content_files.get(side)
     table = read_table(path, side, dataset.settings) if path else None
     if side == "user":
-        ids = splits.table("splits")["user_id"].unique(maintain_order=True)
+        ids = _ids(splits.scan("splits"), "user")
         rows = ids.head(0).to_frame("id") if table is None else table.sort("id")
         rows = Seal.of(dataset).forgotten().left_out(rows, "id")
         warm = rows["id"].is_in(id_map.users["user_id"].implode())
@@ -74,7 +78,7 @@ def _content_rows(dataset: Dataset, side: Side, splits: Result) -> tuple[pl.Data
         rows = items.select(pl.col("item_id").alias("id"), *from_events)
         if table is not None:
             rows = rows.join(table, on="id", how="left", maintain_order="left")
-        trained = splits.table("splits").filter(part="train")["item_id"]
+        trained = _ids(splits.scan("splits").filter(part="train"), "item")
         warm = items["part"] == "train" if "part" in items else ids.is_in(trained.implode())
     if table is not None and not table["id"].is_in(ids.implode()).any():
         raise NextstopError(
@@ -121,7 +125,7 @@ def _build(task: Task, folder: Path) -> Facts:
     facts: Facts = {"warnings": []}
     described = content.features.filter(pl.col("vector").list.eval(pl.element() != 0).list.any())
     for (side,), rows in content.features.partition_by("side", as_dict=True).items():
-        ids = splits.table("splits")[f"{side}_id"].unique().sort()
+        ids = _ids(splits.scan("splits"), side)
         lacking = ids.filter(~ids.is_in(described.filter(side=side)["id"].implode()))
         facts[f"{side}_features"] = len(rows["vector"][0])
         if len(lacking) and side in task.dataset.content_files:

@@ -1,5 +1,6 @@
 """`dataset_profile`: what a reader should know of the data before trusting a metric."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -8,14 +9,13 @@ import polars as pl
 import torch
 
 from ...models import Log
-from ...models.data import distance_km
-from ..sources import ITEM
+from ...models.data import Ints, distance_km
+from ..sources import ITEM, in_batches_of_users
 from ..store import Check, Facts, IdMap, Schema, Stage, Task, rule
 from .corrections import UNKNOWN_POSITIONS, lacks_some_positions
 from .filtered_sequences import FILTERED_SEQUENCES
-from .ordering import MOMENT
 from .raw_events import RAW_EVENTS
-from .splits import SPLITS, Items, load_log
+from .splits import SPLITS, Items
 
 _BIN_KM, _BINS = 5, 9
 _FEW_COLD = 200  # fewer cold items than this, if all tied, share a rank within 100
@@ -39,21 +39,52 @@ class Distances(Schema):
     whole = rule("shares that add up to 1", (pl.len() == 0) | ((pl.sum("share") - 1).abs() < 1e-9))
 
 
-def consecutive_distances(log: Log) -> pl.DataFrame:
+def consecutive_distances(logs: Iterable[Log]) -> pl.DataFrame:
     """Count consecutive check-ins by their distance: 0, nine bins of 5 km, and beyond."""
     schema = {"km": pl.String, "pairs": pl.Int64, "share": pl.Float64}
-    places = log.facets.places
-    placed = places.known[log.item] if places else np.zeros(len(log.item), bool)
-    first = np.flatnonzero((np.diff(log.sequence) == 0) & placed[:-1] & placed[1:])
-    if not (log.ordered and len(first)):
+    pairs = np.sum([_binned_distances(log) for log in logs], axis=0)
+    if not pairs.any():
         return pl.DataFrame(schema=schema)
+    edges = range(0, _BINS * _BIN_KM, _BIN_KM)
+    labels = ["0", *(f"{low}–{low + _BIN_KM}" for low in edges), f"{_BINS * _BIN_KM}+"]
+    return pl.DataFrame([labels, pairs, pairs / pairs.sum()], schema=schema, orient="col")
+
+
+def _binned_distances(log: Log) -> Ints:
+    if not (log.ordered and (places := log.facets.places)):
+        return np.zeros(_BINS + 2, np.int64)
+    placed = places.known[log.item]
+    first = np.flatnonzero((np.diff(log.sequence) == 0) & placed[:-1] & placed[1:])
     points, items = log.catalogue.points(), torch.tensor(log.item)
     km = distance_km(points[items[first]], points[items[first + 1]]).numpy()
     bins = np.where(km == 0, 0, 1 + np.minimum(km // _BIN_KM, _BINS).astype(int))
-    pairs = np.bincount(bins, minlength=_BINS + 2)
-    edges = range(0, _BINS * _BIN_KM, _BIN_KM)
-    labels = ["0", *(f"{low}–{low + _BIN_KM}" for low in edges), f"{_BINS * _BIN_KM}+"]
-    return pl.DataFrame([labels, pairs, pairs / len(km)], schema=schema, orient="col")
+    return np.bincount(bins, minlength=_BINS + 2)
+
+
+def _summary(events: pl.LazyFrame, *, ordered: bool) -> Facts:
+    """The span of the events, and the shares of repeat visits and of ties in time."""
+    time, is_test = pl.col("timestamp"), pl.col("part") == "test"
+    revisit = ~pl.struct("user_id", *ITEM).is_first_distinct()
+    same_moment = [pl.col(c).eq_missing(pl.col(c).shift()) for c in ("timestamp", "order")]
+    sums = pl.concat(
+        batch.select(
+            first=time.min(),
+            last=time.max(),
+            events=pl.len(),
+            tests=is_test.sum(),
+            repeats=(revisit & is_test).sum(),
+            ties=pl.all_horizontal(ordered, pl.col("position") > 0, *same_moment).sum(),
+            targets=pl.sum("is_target"),
+        )
+        for batch in in_batches_of_users(events)
+    )
+    return sums.select(
+        first=pl.min("first").dt.to_string("%Y-%m-%d"),
+        last=pl.max("last").dt.to_string("%Y-%m-%d"),
+        repeat_share=pl.sum("repeats") / pl.sum("tests"),
+        tied_share=pl.sum("ties") / pl.sum("events"),
+        target_events=pl.sum("targets"),
+    ).row(0, named=True)
 
 
 def _warnings(facts: Facts, read: Facts) -> list[str]:
@@ -84,26 +115,20 @@ def _warnings(facts: Facts, read: Facts) -> list[str]:
 
 def _build(task: Task, folder: Path) -> Facts:
     splits = SPLITS.require(task)
-    events = splits.table("splits")
-    sizes = events.group_by(ITEM).agg(events=pl.len().cast(pl.Int64))
-    items = splits.table("items").join(sizes, on=ITEM, nulls_equal=True, maintain_order="left")
+    events, id_map = splits.scan("splits"), IdMap.read(splits)
+    sizes = events.group_by(ITEM).agg(events=pl.len().cast(pl.Int64)).collect()
+    items = id_map.items.join(sizes, on=ITEM, nulls_equal=True, maintain_order="left")
     items.write_parquet(folder / "places.parquet")
-    log = load_log(splits)
-    consecutive_distances(log).write_parquet(folder / "distances.parquet")
-    time, revisit = pl.col("timestamp"), ~pl.struct("user_id", *ITEM).is_first_distinct()
-    facts = FILTERED_SEQUENCES.require(task).facts | events.select(
-        first=time.min().dt.to_string("%Y-%m-%d"),
-        last=time.max().dt.to_string("%Y-%m-%d"),
-        repeat_share=revisit.filter(pl.col("part") == "test").mean(),
-        tied_share=((pl.col("position") > 0) & (MOMENT.diff() == 0) & log.ordered).mean(),
-        target_events=pl.sum("is_target"),
-    ).row(0, named=True)
+    logs = (id_map.log(batch, repeats=True)[0] for batch in in_batches_of_users(events))
+    consecutive_distances(logs).write_parquet(folder / "distances.parquet")
+    summary = _summary(events, ordered=splits.facts["ordered"])
+    facts = FILTERED_SEQUENCES.require(task).facts | summary
     if "part" in items:
         cold = items.filter(pl.col("part") != "train").group_by("part").len()
         facts["cold_items"] = cold["len"].min()
     read = RAW_EVENTS.require(task).facts
     warnings = read["warnings"] + _warnings(facts, read)
-    if len(unplaced := IdMap.read(splits).unplaced()):
+    if len(unplaced := id_map.unplaced()):
         warnings.append(
             f"{len(unplaced):,} of {len(items):,} items, such as {unplaced[0]!r}, have no "
             "position. Models take each to be a typical distance from all other places."

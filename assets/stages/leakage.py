@@ -1,11 +1,13 @@
 """The checks that no held-out event leaks into training."""
 
+from collections.abc import Iterator
+
 import pandera.polars as pa
 import polars as pl
 
 from ...models import NextstopError
-from ..sources import EVENT, ITEM, repeated
-from ..store import PARTS, rule
+from ..sources import EVENT, ITEM, in_batches_of_users, repeated
+from ..store import PARTS, TableRule, rule
 from .ordering import MOMENT
 
 _ORDER = pl.col("part").replace_strict(PARTS, default=None)
@@ -43,12 +45,23 @@ class NoLeakage(pa.DataFrameModel):
         rows = data.lazyframe.collect()
         return (repeated(rows, EVENT) == repeated(rows, [*EVENT, "part"])).to_frame().lazy()
 
-    @pa.dataframe_check(error="if all are cut at once, each part ends before the next begins")
-    def parts_apart_in_time(cls, data: pa.PolarsData) -> pl.LazyFrame:
-        time = pl.col("timestamp")
-        spans = data.lazyframe.filter("global_time", _SCORED_OR_LEARNT).group_by(order=_ORDER)
-        spans_in_order = spans.agg(first=time.min(), last=time.max()).sort("order")
-        return spans_in_order.select((pl.col("first") > pl.col("last").shift()).all())
+
+def _are_apart_in_time(events: pl.LazyFrame) -> bool:
+    time, learnt_or_scored = pl.col("timestamp"), events.filter("global_time", _SCORED_OR_LEARNT)
+    spans = learnt_or_scored.group_by("part").agg(first=time.min(), last=time.max()).collect()
+    return bool(spans.sort(_ORDER).select((pl.col("first") > pl.col("last").shift()).all()).item())
+
+
+PARTS_APART_IN_TIME = TableRule(
+    "if all are cut at once, each part ends before the next begins", _are_apart_in_time
+)
+
+
+def in_batches_to_check(events: pl.LazyFrame) -> Iterator[pl.DataFrame]:
+    """Batches of whole users, unless sessions or random parts tie the users to each other."""
+    if {"session", "cold"} & set(events.collect_schema()):
+        return iter([events.collect()])
+    return in_batches_of_users(events)
 
 
 class NoFutureSource(pa.DataFrameModel):
@@ -58,6 +71,8 @@ class NoFutureSource(pa.DataFrameModel):
 
     @pa.dataframe_check(error="no source event in training after its user's first held-out event")
     def source_trains_before(cls, data: pa.PolarsData) -> pl.LazyFrame:
+        if data.lazyframe.select(pl.all("is_target")).collect().item():
+            return pl.LazyFrame({"sound": [True]})
         held_out, moment = pl.col("part") != "train", pl.col("moment")
         cut = moment.filter(held_out).min().over("user_id")
         sound = pl.col("is_target") | held_out | (moment <= cut).fill_null(True)
@@ -83,10 +98,12 @@ class ScoredTargets(pa.DataFrameModel):
         return data.lazyframe.select(_SCORED_OR_LEARNT | ~IS_TARGET | by_the_file)
 
 
-def require_parts_in_order(events: pl.DataFrame, column: str | None) -> None:
+def require_parts_in_order(events: pl.LazyFrame, column: str | None) -> None:
     order = pl.when(_SCORED_OR_LEARNT).then(_ORDER)
-    if len(late := events.filter((order < order.cum_max()).over("user_id"))):
-        user, item, part = late.select("user_id", "item_id", "part").row(0)
+    batches = in_batches_of_users(events.select("user_id", "item_id", "part"))
+    is_late = (order < order.cum_max()).over("user_id")
+    if len(late := pl.concat(batch.filter(is_late) for batch in batches)):
+        user, item, part = late.row(0)
         raise NextstopError(
             f"The column {column!r} puts {len(late):,} event(s) in an earlier part than one before "
             f"them, such as user {user!r} at {item!r} in {part}. A model would see the future: "

@@ -3,7 +3,7 @@
 import polars as pl
 
 from ..settings import DatasetSettings
-from ..sources import merge_sets, numbered, stable_order, with_some_behaviour
+from ..sources import HAS_SOME_BEHAVIOUR, merge_sets, numbered, stable_order
 
 # A number that rises with the time, and among equal times with the order.
 _TIME, _TURN = (pl.col(c).rank("dense").fill_null(0).cast(pl.Int64) for c in ("timestamp", "order"))
@@ -33,5 +33,5 @@ def as_sets(events: pl.DataFrame, settings: DatasetSettings) -> pl.DataFrame:
     kinds = settings.behaviour_kinds
     if "behaviours" not in events or kinds is None:
         return events
-    ordered = in_order(with_some_behaviour(events))
+    ordered = in_order(events.filter(HAS_SOME_BEHAVIOUR))
     return merge_sets(ordered, kinds, settings.columns).drop("position")

@@ -1,7 +1,11 @@
 """`raw_events`: the events of the dataset's files and its sealed live events, each once."""
 
+import shutil
 from collections import Counter
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
@@ -10,22 +14,54 @@ import polars as pl
 from pandera.engines.polars_engine import DateTime
 
 from ...models import NextstopError
+from ...models.core import DamagedError
 from ..live import LiveEvent, LiveRows, Seal
 from ..settings import located
 from ..sources import (
     ITEM,
+    PARSED_FILES,
     BadValuesError,
+    Parser,
     count_behaviours,
-    duplicates,
+    duplicate_rows,
     file_digest,
-    read_events,
+    in_batches,
     read_places,
     reading_notes,
+    scan,
+    store_events,
+    write_batches,
 )
-from ..store import PARTS, Check, CheckError, Dataset, Facts, Outcome, Schema, Stage, Task
+from ..store import (
+    PARTS,
+    Check,
+    CheckError,
+    Dataset,
+    Facts,
+    Outcome,
+    Result,
+    Schema,
+    Stage,
+    TableRule,
+    Task,
+    digest,
+)
 
 _READING = ["encoding", "member", "layout", "bad_rows", "row_order", "columns", "domains", "time"]
 _READING += ["quotes", "places_member"]
+ONLY_ONCE = "the same user, item, time and behaviours only once"
+_PARSED = "parsed"
+
+
+def _is_placed_in_time(events: pl.LazyFrame) -> bool:
+    missing = pl.col("timestamp", "order").is_null()
+    return all(events.select(missing.all() | ~missing.any()).collect().row(0))
+
+
+PLACED_IN_TIME = TableRule(
+    "a time for every event or for none, and likewise an order", _is_placed_in_time
+)
+_NO_DUPLICATES = TableRule(ONLY_ONCE, lambda events: duplicate_rows(events).is_empty())
 
 
 class Timed(Schema):
@@ -42,19 +78,10 @@ class Timed(Schema):
     has_target: bool | None
     split: str | None = pa.Field(isin=list(PARTS))
 
-    @pa.dataframe_check(error="a time for every event or for none, and likewise an order")
-    def placed_in_time(cls, data: pa.PolarsData) -> pl.LazyFrame:
-        missing = pl.col("timestamp", "order").is_null()
-        return data.lazyframe.select(pl.all_horizontal(missing.all() | ~missing.any()))
-
     @pa.check("behaviours", error="sets of distinct names in sorted order")
     def sets(cls, data: pa.PolarsData) -> pl.LazyFrame:
         names = pl.col(data.key)
         return data.lazyframe.select(names == names.list.drop_nulls().list.unique().list.sort())
-
-    @pa.dataframe_check(error="the same user, item, time and behaviours only once")
-    def no_duplicates(cls, data: pa.PolarsData) -> pl.LazyFrame:
-        return (~duplicates(data.lazyframe.collect())).to_frame().lazy()
 
 
 class Located(Schema):
@@ -98,21 +125,25 @@ def _inputs(task: Task) -> object:
 def _build(task: Task, folder: Path) -> Facts:
     dataset, seal = task.dataset, Seal.of(task.dataset)
     forgotten, (live, sealed) = seal.forgotten(), seal.events()
+    without = digest(sorted(forgotten.digests))
+    parser = Parser(
+        dataset.settings,
+        folder / _PARSED / without,
+        without_forgotten=forgotten.left_out if forgotten else None,
+        take_over=partial(_take_over, _last_result(task), folder),
+    )
     try:
         with located(dataset.path):
-            # Whose a bad row is cannot always be told, and it may be a forgotten user's.
-            read = read_events(
-                dataset.files, dataset.settings, dataset.places, quoting=not forgotten
-            )
+            read = store_events(dataset.files, parser, dataset.places, folder / "events.parquet")
     except BadValuesError as error:
         raise CheckError([Outcome("events", str(error))]) from error
     if [file_digest(path) for path in dataset.event_files] != dataset.digests:
         raise NextstopError(f"A file of {dataset.name} changed while it was read. Run again.")
-    events, warnings = forgotten.left_out(read.events), read.warnings
+    events, warnings = read.events, read.warnings
     if live:
         rows = _live_rows(dataset, live, events, warnings)
-        events, sealed["live_events"] = pl.concat([events, rows]), len(rows)
-    events.write_parquet(folder / "events.parquet", compression="lz4")
+        write_batches(both := folder / "both.parquet", chain(in_batches(events), [rows]))
+        events, sealed["live_events"] = scan(both.replace(folder / "events.parquet")), len(rows)
     read.rejects.write_parquet(folder / "rejects.parquet")
     if kinds := dataset.settings.behaviour_kinds:
         count_behaviours(events, kinds).write_parquet(folder / "behaviours.parquet")
@@ -125,8 +156,23 @@ def _build(task: Task, folder: Path) -> Facts:
     } | sealed
 
 
+def _last_result(task: Task) -> Result | None:
+    """The result that is about to be superseded, if nothing is wrong with it."""
+    with suppress(DamagedError):
+        if (last := task.store.current(RAW_EVENTS.key(task))) and last.is_reusable():
+            return last
+    return None
+
+
+def _take_over(last: Result | None, draft: Path, wanted: Path) -> None:
+    """Copy a parsed file into the `draft`, if the `last` result has one of that name."""
+    if last and (there := last.folder / wanted.relative_to(draft)).is_dir():
+        with last.verified(*(there / name for name in PARSED_FILES)):
+            shutil.copytree(there, wanted)
+
+
 def _live_rows(
-    dataset: Dataset, live: list[LiveEvent], events: pl.DataFrame, warnings: list[str]
+    dataset: Dataset, live: list[LiveEvent], events: pl.LazyFrame, warnings: list[str]
 ) -> pl.DataFrame:
     """The rows of the `live` events that are not among the files' `events`."""
     places = read_places(dataset.places, dataset.settings) if dataset.places else None
@@ -136,19 +182,22 @@ def _live_rows(
     return rows.of(live)
 
 
-def counts(events: pl.DataFrame) -> dict[str, int]:
+def counts(events: pl.LazyFrame) -> dict[str, int]:
     """Count events, users and items. Hashing the ids first makes it ten times as fast."""
-    users, items = events["user_id"].hash(), events.select(ITEM).hash_rows()
-    return {"events": len(events), "users": users.n_unique(), "items": items.n_unique()}
+    users, items = pl.col("user_id").hash().n_unique(), pl.struct(ITEM).hash().n_unique()
+    return events.select(events=pl.len(), users=users, items=items).collect().row(0, named=True)
 
 
-RAW_EVENTS = Stage(
+RAW_EVENTS: Stage = Stage(
     name="raw_events",
     description="All events of the dataset's files and its sealed live events, each once.",
     version=1,
     upstream=(),
     inputs=_inputs,
     build=_build,
-    checks=(Check("events", "events", Events), Check("rejects", "rejects", Rejects)),
+    checks=(
+        Check("events", "events", Events, in_batches, (PLACED_IN_TIME, _NO_DUPLICATES)),
+        Check("rejects", "rejects", Rejects),
+    ),
     previews=("events",),
 )

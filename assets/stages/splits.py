@@ -2,21 +2,34 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import pandera.polars as pa
 import polars as pl
 
 from ...models import Log, NextstopError
-from ..sources import ITEM, vocabulary
+from ..settings import DatasetSettings
+from ..sources import (
+    ITEM,
+    PLACE,
+    distinct_sets,
+    in_batches_of_users,
+    length,
+    vocabulary,
+    write_batches,
+)
 from ..store import PARTS, Check, Facts, IdMap, Result, Schema, Stage, Task
 from .content import Content
-from .cutting import assign_parts
-from .filtered_sequences import FILTERED_SEQUENCES, Ordered
+from .cutting import assign_parts, in_batches_to_split, time_cuts
+from .filtered_sequences import FILTERED_SEQUENCES, ORDERED_ACROSS, Ordered
 from .leakage import (
+    PARTS_APART_IN_TIME,
     AssignedApart,
     NoFutureSource,
     NoLeakage,
     ScoredTargets,
+    in_batches_to_check,
     require_pairs_in_one_part,
     require_parts_in_order,
 )
@@ -52,11 +65,10 @@ class Users(Schema):
     user_id: str = pa.Field(unique=True)
 
 
-def describe_items(events: pl.DataFrame) -> pl.DataFrame:
+def describe_items(events: pl.LazyFrame) -> pl.DataFrame:
     """Each item's commonest position and category, from its training rows where it has any."""
     facts = (*ITEM, "is_target", "latitude", "longitude", "category")
-    kinds = events.lazy().group_by(*facts, trains=pl.col("part") == "train").len()
-    tallies = kinds.collect(engine="streaming")
+    tallies = events.group_by(*facts, trains=pl.col("part") == "train").len().collect()
     items = tallies.select(*ITEM, "is_target").unique()
     for columns in (["latitude", "longitude"], ["category"]):
         votes = (
@@ -67,8 +79,8 @@ def describe_items(events: pl.DataFrame) -> pl.DataFrame:
             .unique(ITEM, keep="first")
         )
         items = items.join(votes.select(*ITEM, *columns), on=ITEM, how="left", nulls_equal=True)
-    if "cold" in events and (events["cold"] == "item").any():
-        cold = events.drop_nulls("cold").select("item_id", "part").unique()
+    if "cold" in events.collect_schema() and length(events.filter(cold="item")):
+        cold = events.drop_nulls("cold").select("item_id", "part").unique().collect()
         items = items.join(cold, on="item_id", how="left")
         items = items.with_columns(pl.col("part").fill_null("train"))
     return items.sort(~pl.col("is_target"), *ITEM)
@@ -82,11 +94,24 @@ def load_log(splits: Result, content: Result | None = None) -> Log:
 def load_histories(splits: Result, content: Result | None = None) -> tuple[Log, pl.Series]:
     """Like `load_log`, but also return the user id of each history."""
     id_map = IdMap.read(splits)
-    log, ids = id_map.log(splits.table("splits"), repeats=splits.facts["repeats"])
+    with splits.verified(splits.path("splits")):
+        batches = in_batches_of_users(splits.scan("splits"))
+        parts = [id_map.log(batch, repeats=splits.facts["repeats"]) for batch in batches]
+    log, ids = _end_to_end([log for log, _ in parts]), pl.concat(ids for _, ids in parts)
     log = replace(log, held_out=splits.facts["held_out"], item_part=id_map.item_parts())
     if content and content.has("content_features"):
         log = Content.read(content).added_to(log, ids)
     return log, ids
+
+
+def _end_to_end(logs: list[Log]) -> Log:
+    """The histories of several logs over one catalogue, as one log."""
+    if len(logs) == 1:
+        return logs[0]
+    names = ["user", *logs[0].columns()]
+    arrays: dict[str, Any] = {n: np.concatenate([getattr(log, n) for log in logs]) for n in names}
+    lengths = np.concatenate([[0], *(np.diff(log.offsets) for log in logs)])
+    return replace(logs[0], offsets=lengths.cumsum(), **arrays)
 
 
 def _inputs(task: Task) -> object:
@@ -94,36 +119,47 @@ def _inputs(task: Task) -> object:
     return [settings.split.changes(), settings.allows_repeats]
 
 
+def _write_parts(filtered: Result, settings: DatasetSettings, path: Path) -> pl.LazyFrame:
+    """Write the events with their parts and without their places, a batch at a time."""
+    sequences, split = filtered.scan("sequences").drop(PLACE), settings.split
+    cuts = filtered.facts.get("cuts") or []
+    if split.cuts_all_at_once and not cuts:
+        cuts = time_cuts(sequences, split)
+    has_validation = split.method == "column" and length(sequences.filter(split="valid")) > 0
+    batches = (
+        assign_parts(batch, split, cuts, has_validation=has_validation)
+        for batch in in_batches_to_split(sequences, settings)
+    )
+    marked = (batch.with_columns(global_time=split.cuts_all_at_once) for batch in batches)
+    return write_batches(path, marked)
+
+
 def _build(task: Task, folder: Path) -> Facts:
-    settings = task.dataset.settings
-    filtered = FILTERED_SEQUENCES.require(task)
-    events = assign_parts(filtered.table("sequences"), settings.split, filtered.facts.get("cuts"))
+    settings, filtered = task.dataset.settings, FILTERED_SEQUENCES.require(task)
+    events = _write_parts(filtered, settings, folder / "splits.parquet")
     if settings.split.method == "column" and settings.is_ordered:
         require_parts_in_order(events, settings.columns.split)
     elif settings.split.method == "column":
-        require_pairs_in_one_part(events)
-    sizes = {part: int((events["part"] == part).sum()) for part in ("train", "valid", "test")}
+        require_pairs_in_one_part(events.collect())
+    sizes = dict.fromkeys(PARTS, 0) | dict(events.group_by("part").len().collect().rows())
     if not (sizes["train"] and sizes["test"]):
         raise NextstopError(
             f"The {settings.split.method} split of {task.dataset.name} has {sizes['train']:,} "
             f"training and {sizes['test']:,} test events, and needs both. Change split.method or "
             "split.ratios, or raise filter.min_length."
         )
-    if settings.held_out.startswith("cold") and not events["cold"].count():
+    if settings.held_out.startswith("cold") and not length(events.drop_nulls("cold")):
         side = settings.held_out.removeprefix("cold-")
         raise NextstopError(f"{task.dataset.name} has too few {side} to hold any out.")
-    users = events.select(pl.col("user_id").filter(part="train").unique(maintain_order=True))
-    items, kinds = describe_items(events), settings.behaviour_kinds
-    id_map = IdMap(items, users, vocabulary(events, kinds) if kinds else None)
+    users = events.filter(part="train").select("user_id").unique().sort("user_id").collect()
+    placed = pl.concat([events, filtered.scan("sequences").select(PLACE)], how="horizontal")
+    items, kinds = describe_items(placed), settings.behaviour_kinds
+    id_map = IdMap(items, users, vocabulary(distinct_sets(events), kinds) if kinds else None)
     id_map.write(folder)
     sizes["unplaced_items"] = len(id_map.unplaced())
     sizes["target_items"] = len(items.filter("is_target"))
     if settings.domains:
         sizes["source_items"] = len(items) - sizes["target_items"]
-    sizes["history"] = int((events["part"] == "history").sum())
-    rows = events.drop("latitude", "longitude", "category")
-    rows = rows.with_columns(global_time=settings.split.cuts_all_at_once)
-    rows.write_parquet(folder / "splits.parquet", compression="lz4")
     rules = {"repeats": settings.allows_repeats, "held_out": settings.held_out}
     return {"method": settings.split.method, "ordered": settings.is_ordered, **sizes, **rules}
 
@@ -138,11 +174,11 @@ SPLITS = Stage(
     inputs=_inputs,
     build=_build,
     checks=(
-        Check("splits", "splits", Splits),
-        Check("no_leakage", "splits", NoLeakage),
-        Check("dealt_apart", "splits", AssignedApart),
-        Check("no_future_source", "splits", NoFutureSource),
-        Check("scored_targets", "splits", ScoredTargets),
+        Check("splits", "splits", Splits, in_batches_to_check, ORDERED_ACROSS),
+        Check("no_leakage", "splits", NoLeakage, in_batches_to_check, (PARTS_APART_IN_TIME,)),
+        Check("dealt_apart", "splits", AssignedApart, in_batches_to_check),
+        Check("no_future_source", "splits", NoFutureSource, in_batches_to_check),
+        Check("scored_targets", "splits", ScoredTargets, in_batches_to_check),
         *ID_MAP_CHECKS,
     ),
     previews=("splits", "items"),

@@ -2,7 +2,7 @@
 
 from .amendments import amending
 from .champions import EXPORT, VALIDATED, Champion, ChampionHistory, Champions
-from .checks import INTACT, Check, CheckError, Outcome, Schema, passed, rule, run_checks
+from .checks import INTACT, Check, CheckError, Outcome, Schema, TableRule, passed, rule, run_checks
 from .id_map import PARTS, IdMap
 from .results import Facts, Key, Result, Store
 from .stage import Materialized, OnEpoch, Stage, Task, digest

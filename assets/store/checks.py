@@ -1,8 +1,8 @@
 """Pandera checks on what a stage stores."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from itertools import groupby
 from typing import NamedTuple
 
 import pandera.polars as pa
@@ -33,13 +33,28 @@ def rule(error: str, holds: pl.Expr) -> object:
     return pa.dataframe_check(error=error)(lambda cls, data: data.lazyframe.select(holds))
 
 
+class TableRule(NamedTuple):
+    """A rule that a table may break although each of its batches keeps it."""
+
+    error: str
+    holds: Callable[[pl.LazyFrame], bool]
+
+
 @dataclass(frozen=True)
 class Check:
-    """A named check that one of a result's tables fits a schema."""
+    """A named check that one of a result's tables fits a schema.
+
+    Attributes:
+        batches: For a table that may not fit in memory, cuts it into the batches that the schema
+            is applied to. Every row is in one of them.
+        across: The rules that are then applied to the table as a whole.
+    """
 
     name: str
     table: str
     schema: type[pa.DataFrameModel]
+    batches: Callable[[pl.LazyFrame], Iterable[pl.DataFrame]] | None = None
+    across: tuple[TableRule, ...] = ()
 
     @property
     def description(self) -> str:
@@ -49,16 +64,7 @@ class Check:
         self, result: Result, read: Callable[[str], pl.DataFrame] | None = None
     ) -> str | None:
         """Say what is wrong with the table, if anything. `read` may replace `result.table`."""
-        try:
-            # On a lazy frame Pandera would skip the values, so the table is read whole.
-            self.schema.validate((read or result.table)(self.table), lazy=True)
-        except SchemaErrors as errors:
-            return f"{result.path(self.table)}: {_summary(errors.failure_cases)}"
-        except DamagedError as error:
-            return str(error)
-        except (OSError, pl.exceptions.PolarsError) as error:
-            return f"{result.path(self.table)} cannot be read: {error}"
-        return None
+        return _faults([self], result, read)[0]
 
 
 class Outcome(NamedTuple):
@@ -83,18 +89,62 @@ def run_checks(checks: tuple[Check, ...], result: Result) -> list[Outcome]:
     intact = Outcome(
         INTACT, f"Missing or changed since it was stored: {damaged}" if damaged else None
     )
-    read = lru_cache(maxsize=1)(result.table)  # checks of one table stand together
-    return [intact, *(Outcome(check.name, check.fault(result, read)) for check in checks)]
+    groups = (list(each) for _, each in groupby(checks, lambda c: (c.table, c.batches)))
+    faults = [fault for group in groups for fault in _faults(group, result)]
+    return [intact, *map(Outcome, (check.name for check in checks), faults)]
 
 
 def passed(outcomes: list[Outcome]) -> bool:
     return not any(outcome.fault for outcome in outcomes)
 
 
-def _summary(cases: pl.DataFrame) -> str:
+def _faults(
+    checks: Sequence[Check], result: Result, read: Callable[[str], pl.DataFrame] | None = None
+) -> list[str | None]:
+    """The fault of each of the `checks` of one table, which is read once for them all."""
+    name, cut = checks[0].table, checks[0].batches
+    path = result.path(name)
+    try:
+        if cut is None or read is not None:
+            found = _problems(checks, (read or result.table)(name).lazy(), cut)
+        else:
+            with result.verified(path):
+                found = _problems(checks, result.scan(name), cut)
+    except DamagedError as error:
+        return [str(error)] * len(checks)
+    except (OSError, pl.exceptions.PolarsError) as error:
+        return [f"{path} cannot be read: {error}"] * len(checks)
+    return [problem and f"{path}: {problem}" for problem in found]
+
+
+def _problems(
+    checks: Sequence[Check],
+    table: pl.LazyFrame,
+    cut: Callable[[pl.LazyFrame], Iterable[pl.DataFrame]] | None,
+) -> list[str | None]:
+    """What each check finds in the first batch that fails it, or else in the whole table."""
+    found: dict[Check, str | None] = dict.fromkeys(checks)
+    start = 0
+    for batch in cut(table) if cut else [table.collect()]:
+        for check in (check for check in checks if not found[check]):
+            try:  # on a lazy frame Pandera would skip the values
+                check.schema.validate(batch, lazy=True)
+            except SchemaErrors as errors:
+                found[check] = _summary(errors.failure_cases, start)
+        start += len(batch)
+    for check in (check for check in checks if not found[check]):
+        broken = (each.error for each in check.across if not each.holds(table))
+        found[check] = "; ".join(f"the table fails {error}" for error in broken) or None
+    return list(found.values())
+
+
+def _summary(cases: pl.DataFrame, first_row: int) -> str:
     lines = []
     for (column, check), group in cases.group_by("column", "check", maintain_order=True):
         examples = group.head(_EXAMPLES).select("failure_case", "index").iter_rows()
-        shown = ", ".join(f"{v}" if row is None else f"{v} in row {row}" for v, row in examples)
+        shown = ", ".join(
+            f"{value}" if row is None else f"{value} in row {first_row + row}"
+            for value, row in examples
+        )
         lines.append(f"{column} fails {check} {len(group):,} time(s): {shown}")
     return "; ".join(lines)

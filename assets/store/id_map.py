@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
@@ -71,6 +72,10 @@ class IdMap:
 
     def catalogue(self) -> Catalogue:
         """The items as arrays. A missing position is NaN. Items without a category share one."""
+        return self._catalogue
+
+    @cached_property
+    def _catalogue(self) -> Catalogue:
         degrees, names = self.items.select("latitude", "longitude"), self.items["category"]
         coordinates = degrees.to_numpy(order="c") if degrees["latitude"].count() else None
         category = _ints(names.fill_null("").rank("dense")) - 1 if names.count() else None

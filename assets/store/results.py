@@ -25,8 +25,8 @@ from typing import Any, NamedTuple, Self
 import polars as pl
 from filelock import FileLock, Timeout
 
-from ...models.core import DamagedError, damaged, read_manifest, sha256, write_manifest
-from ..sources import file_digest
+from ...models.core import DamagedError, damaged, read_manifest, write_manifest
+from ..sources import file_digest, scan
 from .amendments import is_intact
 
 Facts = dict[str, Any]
@@ -74,7 +74,7 @@ class Result:
     def seal(cls, folder: Path, facts: Facts, made_from: dict[str, str] | None = None) -> Self:
         """Write the manifest of a finished draft."""
         files = sorted(p for p in folder.rglob("*") if p.is_file() and p != folder / _MANIFEST)
-        digests = {path.relative_to(folder).as_posix(): sha256(path) for path in files}
+        digests = {path.relative_to(folder).as_posix(): file_digest(path) for path in files}
         content = {"facts": facts, "digests": digests, "made_from": made_from or {}}
         write_manifest(folder / _MANIFEST, content)
         return cls(folder, facts, digests, made_from or {})
@@ -104,6 +104,11 @@ class Result:
                 return pl.read_parquet(data)
         raise _needs_rebuilding(path)
 
+    def scan(self, name: str) -> pl.LazyFrame:
+        """A table that may not fit in memory. It is read later, so use it within `verified`."""
+        self.verify(path := self.path(name))
+        return scan(path)
+
     def damaged_files(self, *paths: Path) -> list[Path]:
         """Which of `paths`, by default all the result's files, are missing or have changed."""
         wanted = {self.folder / name: digest for name, digest in self.digests.items()}
@@ -115,13 +120,13 @@ class Result:
             raise _needs_rebuilding(found[0])
 
     @contextmanager
-    def verified(self) -> Iterator[None]:
+    def verified(self, *paths: Path) -> Iterator[None]:
         """Verify the files before and after a block that reads them by their paths."""
-        self.verify()
+        self.verify(*paths)
         try:
             yield
         finally:
-            self.verify()
+            self.verify(*paths)
 
     def is_reusable(self) -> bool:
         """Whether a run may use this result instead of building it again."""

@@ -77,7 +77,7 @@ def event(user="ann", item="new", timestamp=T3, **fields):
 def rows_of(workspace, opened):
     def rows(raw, *sent):
         (log := opened()).append(sent)
-        maker = LiveRows(workspace.dataset("shop").settings, raw.table("events"))
+        maker = LiveRows(workspace.dataset("shop").settings, raw.scan("events"))
         return maker.of(log.since(0).events)
 
     return rows

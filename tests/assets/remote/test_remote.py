@@ -17,7 +17,7 @@ from town import Town
 from nextstop.assets import add_dataset, recommend, save_lists
 from nextstop.assets.live import Seal, renew_copy
 from nextstop.assets.serving import stored
-from nextstop.assets.sources import source
+from nextstop.assets.sources import limits
 from nextstop.assets.stages import RAW_EVENTS
 from nextstop.models import NextstopError
 from nextstop.pipelines.definitions import defs
@@ -218,8 +218,8 @@ def test_a_query_is_read_and_can_change_nothing(town, database, monkeypatch):
     database.run("CREATE SEQUENCE counter")
     with pytest.raises(NextstopError, match="read-only transaction"):
         add(town, database, query="SELECT nextval('counter') AS user_id, 1 AS item_id")
-    monkeypatch.setattr(source, "MAX_ROWS", 10)
-    with pytest.raises(NextstopError, match=f"{database.address} takes the dataset past"):
+    monkeypatch.setattr(limits, "MAX_ROWS_IN_MEMORY", 10)
+    with pytest.raises(NextstopError, match=f"{database.address} is past the limit of 10 rows"):
         renew_copy(town.dataset)
 
 

@@ -96,8 +96,8 @@ def test_anonymous_visitors_are_not_one_giant_user(add, workspace):
     assert add(sessions("NA"), {"columns.user": "session"}).counts["users"] == 12
     added = add(sessions("NA"), {"filter.ignore_users": "NA"})
     assert (added.counts["kept_events"], added.warnings) == (20, ())
-    kept, funnel, _ = apply_filters(events_of(workspace), added.settings)
-    assert "NA" not in kept["user_id"] and funnel[0]["step"] == "less ignore_users"
+    kept, funnel, _ = apply_filters(events_of(workspace).lazy(), added.settings, scratch=None)
+    assert "NA" not in kept.whole.collect()["user_id"] and funnel[0]["step"] == "less ignore_users"
     assert "'null' has 3 of the 60" in add(sessions("null", 3)).warnings[0]
 
 

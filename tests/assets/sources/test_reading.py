@@ -8,7 +8,7 @@ import pytest
 
 from nextstop.assets import add_dataset
 from nextstop.assets.settings.sections import Time
-from nextstop.assets.sources import source
+from nextstop.assets.sources import limits
 from nextstop.assets.sources.events import read_events
 from nextstop.assets.sources.times import parse_times
 from nextstop.models import NextstopError
@@ -163,9 +163,9 @@ def test_files_that_pass_the_limit_together_are_refused(kind, workspace, tmp_pat
     files = [tmp_path / f"{name}.{kind}" for name in "ab"]
     for file in files:
         getattr(pl.read_csv(CLEAN.encode()), f"write_{kind}")(file)
-    monkeypatch.setattr(source, "MAX_ROWS", 4)
+    monkeypatch.setattr(limits, "MAX_ROWS", 4)
     add_dataset(workspace, "fits", files)
-    monkeypatch.setattr(source, "MAX_ROWS", 3)
+    monkeypatch.setattr(limits, "MAX_ROWS", 3)
     with pytest.raises(NextstopError, match=rf"b\.{kind} takes the dataset past the limit of 3"):
         add_dataset(workspace, "too-large", files)
 

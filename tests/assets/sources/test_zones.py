@@ -87,7 +87,7 @@ def test_positions_may_come_from_a_table_of_places(workspace, write):
 
 def test_a_history_gets_the_hours_of_the_stored_events(workspace, write):
     settings = add_dataset(workspace, "log", file := write(WORLD), settings=BY_POSITION).settings
-    items = describe_items(events_of(workspace).with_columns(part=pl.lit("train")))
+    items = describe_items(events_of(workspace).lazy().with_columns(part=pl.lit("train")))
     model = IdMap(items, pl.DataFrame())
     bare = write([row.rsplit(",", 2)[0] for row in WORLD], "user,item,time", "bare.csv")
     for history in (file, bare, pl.read_csv(bare)):

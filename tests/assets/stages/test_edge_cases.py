@@ -10,8 +10,8 @@ from support import fitted_at_random, random_log, small
 
 from nextstop.assets import Database, add_dataset, stages
 from nextstop.assets.settings.sections import Split
-from nextstop.assets.stages.cutting import assign_parts
-from nextstop.assets.stages.leakage import NoLeakage
+from nextstop.assets.stages.cutting import assign_parts, time_cuts
+from nextstop.assets.stages.leakage import PARTS_APART_IN_TIME, NoLeakage
 from nextstop.assets.stages.ordering import in_order
 from nextstop.assets.store.stage import Task
 from nextstop.models import SAMPLERS, Catalogue, Log, NextstopError, Part, Query, Recipe, Timeline
@@ -129,8 +129,10 @@ def test_any_split_in_order_keeps_every_event_once_and_leaks_nothing(rows, metho
         is_target=True,
         global_time=method == "global-time",
     )
-    split = assign_parts(in_order(events), Split(method=method, ratios=ratios))
+    settings = Split(method=method, ratios=ratios)
+    split = assign_parts(in_order(events), settings, time_cuts(events.lazy(), settings))
     assert split.select("user_id", "day").rows() == sorted(rows)
     NoLeakage.validate(split)
+    assert PARTS_APART_IN_TIME.holds(split.lazy())
     for (_,), own in split.group_by("user_id") if method == "per-user" else ():
         assert len(own.filter(part="train")) == len(own) * ratios[0] // sum(ratios)

@@ -11,13 +11,14 @@ from support import make_log, real_file
 
 from nextstop.assets import add_dataset
 from nextstop.assets.settings.sections import Split
-from nextstop.assets.stages.cutting import assign_parts
+from nextstop.assets.stages.cutting import assign_parts, time_cuts
 from nextstop.assets.stages.dataset_profile import consecutive_distances
 from nextstop.assets.stages.evaluation import EVALUATION
 from nextstop.assets.stages.filtering import Thresholds, filter_events
 from nextstop.assets.stages.order import DATA_STAGES, EXPERIMENT_STAGES
 from nextstop.assets.stages.ordering import in_order
 from nextstop.assets.stages.splits import describe_items
+from nextstop.assets.stages.user_batches import UserBatches
 from nextstop.assets.store.stage import Task
 from nextstop.models import NextstopError
 
@@ -33,13 +34,25 @@ def events(rows):
 
 
 def parts(rows, **split):
-    frame = assign_parts(in_order(events(rows)), Split(**split))
+    split = Split(**split)
+    frame = assign_parts(in_order(events(rows)), split, time_cuts(events(rows).lazy(), split))
     return "".join({"train": ".", "valid": "v", "test": "t"}[part] for part in frame["part"])
 
 
 def test_ties_keep_the_order_of_the_file():
     ordered = in_order(events([("u", 9, 1), ("u", 3, 1), ("u", 5, 0), ("u", 7, 1)]))
     assert ordered["item_id"].to_list() == ["5", "9", "3", "7"]
+
+
+def filtered(rows, thresholds):
+    """The filter's result for three batches of users, back in the order of the days."""
+    bounds = [("0", "1"), ("2", "4"), ("5", "9")]
+    tables = [
+        events(rows).filter(pl.col("user_id").is_between(*map(pl.lit, ends))).lazy()
+        for ends in bounds
+    ]
+    kept, _ = filter_events(UserBatches(tables, scratch=None), thresholds)
+    return kept.whole.sort("timestamp").collect()
 
 
 def plain_filter(rows, core, length, count):
@@ -65,16 +78,16 @@ def test_the_filter_equals_a_plain_fixed_point(pairs, core, length, count):
     rows = [(*pair, day) for day, pair in enumerate(pairs)]
     thresholds = Thresholds(core, core, length, count)
     if expected := plain_filter(rows, core, length, count):
-        assert filter_events(events(rows), thresholds)[0].equals(events(expected))
+        assert filtered(rows, thresholds).equals(events(expected))
     else:
         with pytest.raises(NextstopError, match="leaves nothing"):
-            filter_events(events(rows), thresholds)
+            filtered(rows, thresholds)
 
 
 def test_a_filter_that_leaves_nothing_names_the_threshold_and_the_counts():
     rows = [(user, "a", day) for user in range(3) for day in range(2)]
     with pytest.raises(NextstopError, match=r"no users with 5\+ events.*6 events, 3 users"):
-        filter_events(events(rows), Thresholds(5, 5, 0))
+        filtered(rows, Thresholds(5, 5, 0))
 
 
 @pytest.mark.parametrize(
@@ -100,13 +113,13 @@ def test_global_time_cuts_everyone_at_once_and_never_through_an_instant():
 def test_an_items_place_comes_from_its_training_rows():
     rows = [("a", "train", 1.0, "Bar"), *[("a", "test", 2.0, "Gym")] * 2, ("b", "test", 3.0, None)]
     frame = pl.DataFrame(rows, ["item_id", "part", "latitude", "category"], orient="row")
-    described = describe_items(frame.with_columns(longitude=0.0, **ONE_DOMAIN)).drop(*ONE_DOMAIN)
-    assert described.rows() == [("a", 1.0, 0.0, "Bar"), ("b", 3.0, 0.0, None)]
+    described = describe_items(frame.lazy().with_columns(longitude=0.0, **ONE_DOMAIN))
+    assert described.drop(*ONE_DOMAIN).rows() == [("a", 1.0, 0.0, "Bar"), ("b", 3.0, 0.0, None)]
 
 
 def test_distances_between_consecutive_check_ins():
     log = make_log([[0, 0, 1, 2], [3, 0]], coordinates=[[0, 0], [0, 0.04], [0, 0.1], [0, 9]])
-    table = consecutive_distances(log).filter(pl.col("pairs") > 0)
+    table = consecutive_distances([log]).filter(pl.col("pairs") > 0)
     assert dict(table.select("km", "share").rows()) == dict.fromkeys(
         ["0", "0–5", "5–10", "45+"], 0.25
     )

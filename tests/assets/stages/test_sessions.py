@@ -31,8 +31,8 @@ def split(rows, ratios=(8, 1, 1), repeat_minutes=None, **options):
         "split": {"method": "sessions", "ratios": list(ratios), **options},
     }
     dataset = validate(DatasetSettings, {"files": ["a"], "columns": COLUMNS, **tables})
-    kept, _, cuts = apply_filters(events, dataset)
-    return assign_parts(in_order(kept), dataset.split, cuts)
+    kept, _, cuts = apply_filters(events.lazy(), dataset, scratch=None)
+    return assign_parts(in_order(kept.whole.collect()), dataset.split, cuts)
 
 
 def as_rows(events):

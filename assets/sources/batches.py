@@ -1,0 +1,90 @@
+"""Reads and writes a table in batches of rows, so that it never has to fit in memory."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+BATCH_ROWS = 2_000_000
+
+# A change that can be made to a whole table, or to each of its batches in turn.
+Step = Callable[[pl.LazyFrame], pl.LazyFrame]
+
+_ROW_GROUP = 125_000
+# These columns have few distinct values. A dictionary of ids would cost more time than it saves.
+_IN_DICTIONARY = ["category", "domain", "hour_of_week", "part", "split"]
+
+
+def scan(paths: Path | list[Path]) -> pl.LazyFrame:
+    """Our own Parquet files as one table. Nothing in a path is taken for a pattern."""
+    return pl.scan_parquet(paths, glob=False, hive_partitioning=False)
+
+
+def length(table: pl.LazyFrame) -> int:
+    rows: int = table.select(pl.len()).collect().item()
+    return rows
+
+
+def batch_numbers(sizes: Sequence[int] | pl.Series) -> pl.Series:
+    """For groups of rows with these `sizes`, laid end to end, the batch that each belongs to."""
+    rows = pl.Series(sizes, dtype=pl.Int64)
+    return ((rows.cum_sum() - rows) // BATCH_ROWS).rle_id()
+
+
+def in_batches(table: pl.LazyFrame) -> Iterator[pl.DataFrame]:
+    """The rows of a `scan` in their order. An empty table gives one empty batch."""
+    for start in range(0, max(length(table), 1), BATCH_ROWS):
+        yield table.slice(start, BATCH_ROWS).collect()
+
+
+def in_batches_of_users(table: pl.LazyFrame) -> Iterator[pl.DataFrame]:
+    """Like `in_batches`, for a table that is sorted by user. No user is cut in two."""
+    if length(table) <= BATCH_ROWS:
+        yield table.collect()
+        return
+    users = table.group_by("user_id", maintain_order=True).len().collect()["len"]
+    sizes = np.bincount(batch_numbers(users), users).astype(np.int64)
+    for start, stop in pairwise([0, *sizes.cumsum().tolist()]):
+        yield table.slice(start, stop - start).collect()
+
+
+def spread_sample(table: pl.LazyFrame) -> pl.DataFrame:
+    """Evenly spaced rows, as many as a batch holds."""
+    return table.gather_every((length(table) - 1) // BATCH_ROWS + 1 or 1).collect()
+
+
+def write_batches(path: Path, batches: Iterable[pl.DataFrame]) -> pl.LazyFrame:
+    """Write one or more batches as one Parquet file, and return its `scan`."""
+    import pyarrow.parquet as pq  # it is slow to load, and only a run needs it
+
+    options = {"use_dictionary": _IN_DICTIONARY, "write_statistics": ["user_id"]}
+    with path.open("wb") as file, ExitStack() as closing:
+        writer = None
+        for batch in batches:
+            if writer is None:
+                schema = batch.clear().to_arrow().schema
+                writer = pq.ParquetWriter(file, schema, compression="lz4", **options)
+                closing.enter_context(writer)
+            for rows in batch.iter_slices(_ROW_GROUP):
+                writer.write_table(rows.to_arrow())
+    return scan(path)
+
+
+def repeated_rows(table: pl.LazyFrame, columns: Sequence[str]) -> pl.Series:
+    """The sorted numbers of the rows that equal an earlier one in `columns`.
+
+    Only the rows' hashes are all held at once. Rows that share one are then compared.
+    """
+    key = pl.struct(columns)
+    hashes = np.sort(table.select(key.hash()).collect().to_series().to_numpy())
+    shared = np.unique(hashes[1:][hashes[1:] == hashes[:-1]])
+    del hashes
+    found = [pl.Series("index", dtype=pl.get_index_type())]
+    for start in range(0, len(shared), BATCH_ROWS):
+        some = pl.Series(shared[start : start + BATCH_ROWS]).implode()
+        suspects = table.select(columns).with_row_index().filter(key.hash().is_in(some)).collect()
+        found.append(suspects.filter(~key.is_first_distinct())["index"])
+    return pl.concat(found).sort()
