@@ -1,7 +1,9 @@
 """A dataset's stored events as histories, which follow its log of live events."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from threading import Lock
 
 import polars as pl
@@ -9,6 +11,7 @@ import polars as pl
 from ..live import EventLog, LiveEvent, LiveRows
 from ..settings import DatasetSettings
 from ..sources import PLACE, hour_of_week
+from ..stages import UserBatches
 from ..store import IdMap, Result
 from .histories import NO_EVENTS, Events, histories_of
 from .items import Items
@@ -46,12 +49,12 @@ class Follower:
         )
         self.histories, own_clocks = dict[str, Events](), has_own_clocks(settings)
         if stored:
-            rows = stored.table(EVENTS).drop(PLACE)
-            if own_clocks and not settings.columns.utc_offset:  # only if the files' times had some
-                own_clocks = not rows["hour_of_week"].equals(hour_of_week(rows["timestamp"]))
-            if users is not None:
-                rows = rows.filter(pl.col("user_id").is_in(list(users)))
-            self.histories = histories_of(in_domains_of(id_map, rows), id_map, settings)
+            with stored.verified(stored.path(EVENTS)):
+                rows = stored.scan(EVENTS).drop(PLACE)
+                if own_clocks and not settings.columns.utc_offset:
+                    own_clocks = _had_offsets(rows)
+                for batch in _by_user(rows, users):
+                    self.histories |= histories_of(in_domains_of(id_map, batch), id_map, settings)
         self._reader = EventReader(items, id_map, settings, own_clocks)
 
     def catch_up(self, log: EventLog) -> None:
@@ -68,6 +71,21 @@ class Follower:
                 if user in changes.forgotten:
                     del self.histories[user]
             self._cursors[log.id] = changes.cursor
+
+
+def _had_offsets(rows: pl.LazyFrame) -> bool:
+    """Whether the files' times had offsets from UTC of their own."""
+    is_local = pl.col("hour_of_week").ne_missing(hour_of_week(pl.col("timestamp")))
+    return bool(rows.select(is_local.any()).collect().item())
+
+
+def _by_user(rows: pl.LazyFrame, users: Collection[str] | None) -> Iterator[pl.DataFrame]:
+    """The rows of `users`, or of everyone in batches that each have all of a user's."""
+    if users is not None:
+        yield rows.filter(pl.col("user_id").is_in(list(users))).collect()
+        return
+    with TemporaryDirectory() as scratch:
+        yield from UserBatches.of(rows, Path(scratch))
 
 
 def all_rows(stored: Result, log: EventLog | None, settings: DatasetSettings) -> pl.DataFrame:

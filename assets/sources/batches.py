@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from itertools import pairwise
+from math import ceil
 from pathlib import Path
 
 import numpy as np
@@ -52,8 +53,9 @@ def in_batches_of_users(table: pl.LazyFrame) -> Iterator[pl.DataFrame]:
 
 
 def spread_sample(table: pl.LazyFrame) -> pl.DataFrame:
-    """Evenly spaced rows, as many as a batch holds."""
-    return table.gather_every((length(table) - 1) // BATCH_ROWS + 1 or 1).collect()
+    """Evenly spaced rows of a `scan`, about as many as a batch holds."""
+    step = max(1, ceil(length(table) / BATCH_ROWS))
+    return pl.concat(batch.gather_every(step) for batch in in_batches(table))
 
 
 def write_batches(path: Path, batches: Iterable[pl.DataFrame]) -> pl.LazyFrame:
@@ -79,7 +81,8 @@ def repeated_rows(table: pl.LazyFrame, columns: Sequence[str]) -> pl.Series:
     Only the rows' hashes are all held at once. Rows that share one are then compared.
     """
     key = pl.struct(columns)
-    hashes = np.sort(table.select(key.hash()).collect().to_series().to_numpy())
+    hashes = table.select(key.hash()).collect().to_series().to_numpy(writable=True)
+    hashes.sort()
     shared = np.unique(hashes[1:][hashes[1:] == hashes[:-1]])
     del hashes
     found = [pl.Series("index", dtype=pl.get_index_type())]

@@ -17,3 +17,4 @@ from .sampled_negatives import SAMPLED_NEGATIVES
 from .splits import SPLITS
 from .training import SOURCE_ENCODER, TARGET_ENCODER, TRAINED_MODEL
 from .tuning import TRIAL, TUNED_SETTINGS, recipe_of
+from .user_batches import UserBatches

@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from nextstop.assets import Workspace, add_dataset
+from nextstop.assets import Workspace, add_dataset, recommend
 from nextstop.assets.sources import batches, limits, parsed
 from nextstop.assets.stages import DATA_STAGES, FILTERED_SEQUENCES, RAW_EVENTS, SPLITS
 from nextstop.assets.stages.splits import load_log
@@ -96,6 +96,14 @@ def test_batches_give_the_tables_of_the_whole(events, tmp_path, small_batches, s
     assert (again.counts, again.span) == (added.counts, added.span)
     assert_same(cut, whole)
     np.testing.assert_equal(load_log(cut[2]).arrays(), log)
+
+
+def test_histories_that_are_loaded_in_batches_give_the_same_lists(town, small_batches):
+    town.build("tiny")
+    whole = recommend(town.workspace, "town", "tiny").lists
+    small_batches()
+    assert len(town.events) > 2 * BATCH
+    assert_frame_equal(recommend(town.workspace, "town", "tiny").lists, whole)
 
 
 def test_bad_values_are_counted_and_numbered_across_batches(
