@@ -1,7 +1,7 @@
 """Reads and writes a table in batches of rows, so that it never has to fit in memory."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack
+from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from math import ceil
 from pathlib import Path
@@ -63,15 +63,23 @@ def write_batches(path: Path, batches: Iterable[pl.DataFrame]) -> pl.LazyFrame:
     import pyarrow.parquet as pq  # it is slow to load, and only a run needs it
 
     options = {"use_dictionary": _IN_DICTIONARY, "write_statistics": ["user_id"]}
-    with path.open("wb") as file, ExitStack() as closing:
-        writer = None
-        for batch in batches:
-            if writer is None:
-                schema = batch.clear().to_arrow().schema
-                writer = pq.ParquetWriter(file, schema, compression="lz4", **options)
-                closing.enter_context(writer)
-            for rows in batch.iter_slices(_ROW_GROUP):
-                writer.write_table(rows.to_arrow())
+
+    def write(batch: pl.DataFrame) -> None:
+        for rows in batch.iter_slices(_ROW_GROUP):
+            writer.write_table(rows.to_arrow())
+
+    batch = next(rest := iter(batches))
+    schema = batch.clear().to_arrow().schema
+    with (
+        path.open("wb") as file,
+        pq.ParquetWriter(file, schema, compression="lz4", **options) as writer,
+        ThreadPoolExecutor(1) as background,  # a batch is written while the next one is made
+    ):
+        writing = background.submit(write, batch)
+        for batch in rest:
+            writing.result()
+            writing = background.submit(write, batch)
+        writing.result()
     return scan(path)
 
 
