@@ -24,11 +24,13 @@ from ..sources import (
     Side,
     StrayQuoteError,
     count_behaviours,
+    in_batches,
     is_frame,
     length,
     one_clock_warnings,
     read_table,
     require_known_behaviours,
+    row_counts,
     spread_sample,
     store_events,
     with_date_order,
@@ -194,8 +196,8 @@ def _summarise(
         found["target"] = length(events.filter(is_target=True))
         found["source"] = length(events.filter(is_target=False))
     for side, rows in content.items():
-        ids = events.select(id=f"{side}_id").unique()
-        found[f"described_{side}s"] = length(ids.join(rows.lazy(), "id", "semi"))
+        ids = row_counts(in_batches(events.select(id=f"{side}_id")))
+        found[f"described_{side}s"] = len(ids.join(rows, "id", "semi"))
     warnings = read.warnings + one_clock_warnings(spread_sample(events), settings)
     times = events.select(first=pl.min("timestamp"), last=pl.max("timestamp"))
     first, last = times.collect().row(0)

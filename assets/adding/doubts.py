@@ -7,6 +7,7 @@ import polars as pl
 
 from ...models import SettingError
 from ..settings import DatasetSettings
+from ..sources import in_batches, row_counts
 from ..store import Facts
 
 # What logs write in place of a visitor who has not signed in, in lower case.
@@ -39,7 +40,7 @@ def doubts_about_users(
     Args:
         guessed: Whether the column was guessed. If it was named, only a placeholder is refused.
     """
-    sizes = events.group_by("user_id").len("events").collect()
+    sizes = row_counts(in_batches(events.select("user_id"))).rename({"len": "events"})
     sizes = sizes.filter(~pl.col("user_id").is_in(settings.filter.ignore_users or ()))
     sizes, total = sizes.sort("events", "user_id", descending=True), int(sizes["events"].sum())
     if total < _ENOUGH_EVENTS:

@@ -2,9 +2,11 @@
 
 from .batches import (
     batch_numbers,
+    count_distinct,
     in_batches,
     in_batches_of_users,
     length,
+    row_counts,
     scan,
     spread_sample,
     write_batches,

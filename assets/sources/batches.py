@@ -8,12 +8,14 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
-BATCH_ROWS = 2_000_000
+BATCH_ROWS = 1_000_000
 
 # A change that can be made to a whole table, or to each of its batches in turn.
 Step = Callable[[pl.LazyFrame], pl.LazyFrame]
 
+_BATCHES_TO_A_MERGE = 4
 _ROW_GROUP = 125_000
 # These columns have few distinct values. A dictionary of ids would cost more time than it saves.
 _IN_DICTIONARY = ["category", "domain", "hour_of_week", "part", "split"]
@@ -83,14 +85,36 @@ def write_batches(path: Path, batches: Iterable[pl.DataFrame]) -> pl.LazyFrame:
     return scan(path)
 
 
+def row_counts(batches: Iterable[pl.DataFrame]) -> pl.DataFrame:
+    """Each distinct row of one or more `batches`, in no fixed order, with its count as `len`.
+
+    Memory follows the number of distinct rows. A `group_by` of the whole table, even a streaming
+    one, holds most of its rows once there are many groups.
+    """
+
+    def merged(parts: list[pl.DataFrame]) -> pl.DataFrame:
+        return pl.concat(parts).lazy().group_by(pl.exclude("len")).agg(pl.sum("len")).collect()
+
+    parts = list[pl.DataFrame]()
+    for batch in batches:
+        parts.append(batch.with_columns(len=pl.lit(1, pl.get_index_type())))
+        if sum(map(len, parts[1:])) > len(parts[0]) + _BATCHES_TO_A_MERGE * BATCH_ROWS:
+            parts = [merged(parts)]
+    return merged(parts)
+
+
+def count_distinct(table: pl.LazyFrame, columns: Sequence[str]) -> int:
+    """How many distinct rows `columns` have, judging by their 64-bit hashes."""
+    hashes = _sorted_hashes(table, columns)
+    return len(hashes) - int(np.count_nonzero(hashes[1:] == hashes[:-1]))
+
+
 def repeated_rows(table: pl.LazyFrame, columns: Sequence[str]) -> pl.Series:
     """The sorted numbers of the rows that equal an earlier one in `columns`.
 
     Only the rows' hashes are all held at once. Rows that share one are then compared.
     """
-    key = pl.struct(columns)
-    hashes = table.select(key.hash()).collect().to_series().to_numpy(writable=True)
-    hashes.sort()
+    key, hashes = pl.struct(columns), _sorted_hashes(table, columns)
     shared = np.unique(hashes[1:][hashes[1:] == hashes[:-1]])
     del hashes
     found = [pl.Series("index", dtype=pl.get_index_type())]
@@ -99,3 +123,9 @@ def repeated_rows(table: pl.LazyFrame, columns: Sequence[str]) -> pl.Series:
         suspects = table.select(columns).with_row_index().filter(key.hash().is_in(some)).collect()
         found.append(suspects.filter(~key.is_first_distinct())["index"])
     return pl.concat(found).sort()
+
+
+def _sorted_hashes(table: pl.LazyFrame, columns: Sequence[str]) -> NDArray[np.uint64]:
+    hashes = table.select(pl.struct(columns).hash()).collect().to_series().to_numpy(writable=True)
+    hashes.sort()
+    return hashes

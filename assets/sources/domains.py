@@ -9,7 +9,7 @@ import polars as pl
 from ...models import SettingError
 from ...models.core import unknown
 from ..settings import DatasetSettings, Domains
-from .batches import Step
+from .batches import Step, in_batches, row_counts
 
 # Equal ids in two domains are two items. With one domain, `domain` is null.
 ITEM = ("domain", "item_id")
@@ -83,7 +83,7 @@ def _labeller(events: pl.LazyFrame, domains: Domains) -> Step:
 
 def _commonest(events: pl.LazyFrame, column: str, per: pl.Expr) -> Step:
     """Sets `domain` to the commonest text of `column` among the `events` with the same `per`."""
-    votes = events.drop_nulls(column).group_by(key=per, text=column).len().collect()
+    votes = row_counts(in_batches(events.select(key=per, text=column))).drop_nulls("text")
     winners = votes.sort("len", "text", descending=[True, False]).unique("key", keep="first")
     known = winners.lazy().drop("len")
     return lambda batch: (

@@ -10,7 +10,7 @@ import polars as pl
 
 from ...models import NextstopError
 from ..settings import DatasetSettings
-from .batches import Step, in_batches, repeated_rows, scan, write_batches
+from .batches import Step, in_batches, repeated_rows, row_counts, scan, write_batches
 from .behaviours import distinct_sets, mark_targets, require_targets
 from .domains import ITEM, domain_assigner, require_named, require_one_order
 from .frames import repeated
@@ -123,7 +123,7 @@ def _first_reject(rejects: pl.DataFrame, *, quoting: bool) -> str:
 
 def _require_places(rows: pl.LazyFrame, known: pl.DataFrame, path: Path) -> list[str]:
     """Refuse a table of places that has none of the items, and warn if it lacks some."""
-    ids = rows.select(pl.col("item_id").unique().sort()).collect().to_series()
+    ids = row_counts(in_batches(rows.select("item_id"))).to_series().sort()
     if not len(absent := ids.filter(~ids.is_in(known["id"].implode()))):
         return []
     lack = f"{path.name} lacks {len(absent):,} of {len(ids):,} items, such as {absent[0]!r}."

@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from .batches import in_batches, row_counts
 from .delimited import Delimited
 from .source import Source
 
@@ -37,8 +38,7 @@ def about_twin_ids(events: pl.LazyFrame) -> list[str]:
             continue
         plain = pl.col("id").str.normalize("NFKC").str.replace_all(_INVISIBLE, "")
         twins = (
-            ids.unique()
-            .collect()
+            row_counts(in_batches(ids))
             .group_by(plain=plain.str.replace(r"^(-?\d+)\.0+$", "$1"))
             .agg(pl.col("id").sort())
             .filter(pl.col("id").list.len() > 1)

@@ -10,7 +10,7 @@ from ...models import NextstopError
 from ...models.core import require_size, unknown
 from ..live import Seal
 from ..settings import ContentSettings
-from ..sources import PLACE, SIDES, Side, file_digest, folded, read_table
+from ..sources import PLACE, SIDES, Side, file_digest, folded, in_batches, read_table, row_counts
 from ..store import Check, Dataset, Facts, IdMap, Result, Schema, Stage, Task, rule
 from .content import Content, Transform, as_lists
 from .splits import SPLITS
@@ -59,8 +59,9 @@ class Columns(Sided):
     edges: pl.List = pa.Field(dtype_kwargs={"inner": pl.Float64()})
 
 
-def _ids(events: pl.LazyFrame, side: Side) -> pl.Series:
-    return events.select(f"{side}_id").unique().collect().to_series().sort()
+def _ids(splits: Result, side: Side, *, in_training: bool = False) -> pl.Series:
+    rows = row_counts(in_batches(splits.scan("splits").select(f"{side}_id", "part")))
+    return (rows.filter(part="train") if in_training else rows).to_series().unique().sort()
 
 
 def _content_rows(dataset: Dataset, side: Side, splits: Result) -> tuple[pl.DataFrame, pl.Series]:
@@ -68,7 +69,7 @@ def _content_rows(dataset: Dataset, side: Side, splits: Result) -> tuple[pl.Data
     id_map, path = IdMap.read(splits), dataset.content_files.get(side)
     table = read_table(path, side, dataset.settings) if path else None
     if side == "user":
-        ids = _ids(splits.scan("splits"), "user")
+        ids = _ids(splits, "user")
         rows = ids.head(0).to_frame("id") if table is None else table.sort("id")
         rows = Seal.of(dataset).forgotten().left_out(rows, "id")
         warm = rows["id"].is_in(id_map.users["user_id"].implode())
@@ -78,7 +79,7 @@ def _content_rows(dataset: Dataset, side: Side, splits: Result) -> tuple[pl.Data
         rows = items.select(pl.col("item_id").alias("id"), *from_events)
         if table is not None:
             rows = rows.join(table, on="id", how="left", maintain_order="left")
-        trained = _ids(splits.scan("splits").filter(part="train"), "item")
+        trained = _ids(splits, "item", in_training=True)
         warm = items["part"] == "train" if "part" in items else ids.is_in(trained.implode())
     if table is not None and not table["id"].is_in(ids.implode()).any():
         raise NextstopError(
@@ -125,7 +126,7 @@ def _build(task: Task, folder: Path) -> Facts:
     facts: Facts = {"warnings": []}
     described = content.features.filter(pl.col("vector").list.eval(pl.element() != 0).list.any())
     for (side,), rows in content.features.partition_by("side", as_dict=True).items():
-        ids = _ids(splits.scan("splits"), side)
+        ids = _ids(splits, side)
         lacking = ids.filter(~ids.is_in(described.filter(side=side)["id"].implode()))
         facts[f"{side}_features"] = len(rows["vector"][0])
         if len(lacking) and side in task.dataset.content_files:

@@ -10,7 +10,7 @@ import torch
 
 from ...models import Log
 from ...models.data import Ints, distance_km
-from ..sources import ITEM, in_batches_of_users
+from ..sources import ITEM, in_batches, in_batches_of_users, row_counts
 from ..store import Check, Facts, IdMap, Schema, Stage, Task, rule
 from .corrections import UNKNOWN_POSITIONS, lacks_some_positions
 from .filtered_sequences import FILTERED_SEQUENCES
@@ -116,7 +116,9 @@ def _warnings(facts: Facts, read: Facts) -> list[str]:
 def _build(task: Task, folder: Path) -> Facts:
     splits = SPLITS.require(task)
     events, id_map = splits.scan("splits"), IdMap.read(splits)
-    sizes = events.group_by(ITEM).agg(events=pl.len().cast(pl.Int64)).collect()
+    sizes = row_counts(in_batches(events.select(ITEM))).select(
+        *ITEM, events=pl.col("len").cast(int)
+    )
     items = id_map.items.join(sizes, on=ITEM, nulls_equal=True, maintain_order="left")
     items.write_parquet(folder / "places.parquet")
     logs = (id_map.log(batch, repeats=True)[0] for batch in in_batches_of_users(events))

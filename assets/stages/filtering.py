@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from ...models import SettingError
 from ...models.data import Ints
 from ..settings import DatasetSettings
-from ..sources import ITEM, numbered
+from ..sources import ITEM, numbered, row_counts
 from ..store import Facts
 from .user_batches import UserBatches
 
@@ -121,7 +121,8 @@ class _Ledger:
     """
 
     def __init__(self, events: UserBatches, tallies: Iterable[Tally], cut: int | None) -> None:
-        items = events.whole.select(ITEM).unique().collect().with_row_index("item")
+        items = row_counts(table.select(ITEM).collect() for table in events.tables)
+        items = items.drop("len").with_row_index("item")
         self.batches, users = list[_Numbers](), 0
         for table in events.tables:
             self.batches.append(batch := _numbers(table, items, users, tallies, cut))

@@ -23,9 +23,11 @@ from ..sources import (
     BadValuesError,
     Parser,
     count_behaviours,
+    count_distinct,
     duplicate_rows,
     file_digest,
     in_batches,
+    length,
     read_places,
     reading_notes,
     scan,
@@ -183,9 +185,9 @@ def _live_rows(
 
 
 def counts(events: pl.LazyFrame) -> dict[str, int]:
-    """Count events, users and items. Hashing the ids first makes it ten times as fast."""
-    users, items = pl.col("user_id").hash().n_unique(), pl.struct(ITEM).hash().n_unique()
-    return events.select(events=pl.len(), users=users, items=items).collect().row(0, named=True)
+    """Count events, users and items."""
+    users, items = count_distinct(events, ["user_id"]), count_distinct(events, ITEM)
+    return {"events": length(events), "users": users, "items": items}
 
 
 RAW_EVENTS: Stage = Stage(

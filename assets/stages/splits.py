@@ -14,8 +14,10 @@ from ..sources import (
     ITEM,
     PLACE,
     distinct_sets,
+    in_batches,
     in_batches_of_users,
     length,
+    row_counts,
     vocabulary,
     write_batches,
 )
@@ -68,7 +70,7 @@ class Users(Schema):
 def describe_items(events: pl.LazyFrame) -> pl.DataFrame:
     """Each item's commonest position and category, from its training rows where it has any."""
     facts = (*ITEM, "is_target", "latitude", "longitude", "category")
-    tallies = events.group_by(*facts, trains=pl.col("part") == "train").len().collect()
+    tallies = row_counts(in_batches(events.select(*facts, trains=pl.col("part") == "train")))
     items = tallies.select(*ITEM, "is_target").unique()
     for columns in (["latitude", "longitude"], ["category"]):
         votes = (

@@ -8,7 +8,7 @@ from typing import Self
 
 import polars as pl
 
-from ..sources import batch_numbers, in_batches, scan, write_batches
+from ..sources import batch_numbers, in_batches, row_counts, scan, write_batches
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class UserBatches:
     @classmethod
     def of(cls, events: pl.LazyFrame, scratch: Path) -> Self:
         """Deal out the rows of a `scan`, in one pass."""
-        users = events.group_by("user_id").len().sort("user_id").collect()
+        users = row_counts(in_batches(events.select("user_id"))).sort("user_id")
         users = users.select("user_id", batch=batch_numbers(users["len"]))
         if users["batch"].n_unique() <= 1:
             return cls([events.collect().lazy()], scratch)

@@ -1,5 +1,6 @@
 """A dataset that is worked on in batches gives what it would give whole."""
 
+from collections import Counter
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -96,6 +97,17 @@ def test_batches_give_the_tables_of_the_whole(events, tmp_path, small_batches, s
     assert (again.counts, again.span) == (added.counts, added.span)
     assert_same(cut, whole)
     np.testing.assert_equal(load_log(cut[2]).arrays(), log)
+
+
+def test_rows_are_counted_as_a_counter_would(events, monkeypatch):
+    monkeypatch.setattr(batches, "BATCH_ROWS", 7)  # so that the partial counts are merged often
+    rows = events.select("item", pl.col("lat").fill_nan(None))
+    expected = Counter(rows.rows())
+    found = batches.row_counts(batches.in_batches(rows.lazy()))
+    assert Counter(found.rows()) == Counter((*row, count) for row, count in expected.items())
+    assert batches.count_distinct(rows.lazy(), rows.columns) == len(expected)
+    assert batches.row_counts([rows.clear()]).is_empty()
+    assert batches.count_distinct(rows.clear().lazy(), rows.columns) == 0
 
 
 def test_histories_that_are_loaded_in_batches_give_the_same_lists(town, small_batches):
