@@ -31,7 +31,6 @@ from ..sources import (
     read_table,
     require_known_behaviours,
     row_counts,
-    spread_sample,
     store_events,
     with_date_order,
 )
@@ -198,7 +197,7 @@ def _summarise(
     for side, rows in content.items():
         ids = row_counts(in_batches(events.select(id=f"{side}_id")))
         found[f"described_{side}s"] = len(ids.join(rows, "id", "semi"))
-    warnings = read.warnings + one_clock_warnings(spread_sample(events), settings)
+    warnings = read.warnings + one_clock_warnings(events, settings)
     times = events.select(first=pl.min("timestamp"), last=pl.max("timestamp"))
     first, last = times.collect().row(0)
     if span := (first, last) if settings.columns.time else None:
@@ -206,9 +205,10 @@ def _summarise(
     warnings += doubts_about_users(events, settings, guessed="columns.user" not in given)
     warnings += lost_order(settings, read.duplicates)
     try:
-        kept, funnel, _ = apply_filters(events, settings, scratch)
+        _, funnel, _ = apply_filters(events, settings, scratch)
         warnings += harsh_filter(found, funnel)
-        found |= {f"kept_{what}": count for what, count in counts(kept.whole).items()}
+        kept = funnel[-1] if funnel else found
+        found |= {f"kept_{what}": kept[what] for what in ("events", "users", "items")}
     except SettingError as error:
         warnings.append(f"`run` will stop. {error}")
     behaviours = count_behaviours(events, kinds) if (kinds := settings.behaviour_kinds) else None

@@ -8,7 +8,6 @@ from .batches import (
     length,
     row_counts,
     scan,
-    spread_sample,
     write_batches,
 )
 from .behaviours import (
@@ -24,7 +23,7 @@ from .columns import count_named, folded
 from .database import connect
 from .delimited import StrayQuoteError
 from .domains import ITEM, assign_domains, names_target, side_of
-from .events import EVENT, Read, duplicate_rows, duplicates, read_events, store_events
+from .events import EVENT, duplicate_rows, duplicates, read_events, store_events
 from .file import File
 from .formats import is_delimited, open_source
 from .frames import numbered, repeated, stable_order

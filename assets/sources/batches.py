@@ -62,7 +62,7 @@ def spread_sample(table: pl.LazyFrame) -> pl.DataFrame:
 
 def write_batches(path: Path, batches: Iterable[pl.DataFrame]) -> pl.LazyFrame:
     """Write one or more batches as one Parquet file, and return its `scan`."""
-    import pyarrow.parquet as pq  # it is slow to load, and only a run needs it
+    import pyarrow.parquet as pq  # it is slow to load, and most commands write no table
 
     options = {"use_dictionary": _IN_DICTIONARY, "write_statistics": ["user_id"]}
 

@@ -1,7 +1,5 @@
 """Parses each of a dataset's files into a folder of its own, which a later run can take over."""
 
-import hashlib
-import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -10,7 +8,7 @@ from typing import Self
 
 import polars as pl
 
-from ...models.core import read_manifest, write_manifest
+from ...models.core import digest, read_manifest, write_manifest
 from ..settings import DatasetSettings
 from .batches import scan, write_batches
 from .columns import count_named
@@ -85,8 +83,7 @@ class Parser:
         file = [file_digest(path), path.name, partition_folders(path)]
         reading = [version("nextstop"), self.settings.changes() | {"files": None}, columns]
         turn = first_row if self.settings.row_order else None
-        described = json.dumps([file, reading, turn], sort_keys=True)
-        return hashlib.sha256(described.encode()).hexdigest()[:20]
+        return digest([file, reading, turn])
 
     def _write(self, source: Source, columns: dict[str, str], first_row: int, folder: Path) -> None:
         roles = columns if self.whole else _less_absent_positions(source, columns)

@@ -3,6 +3,7 @@
 import polars as pl
 
 from ..settings import DatasetSettings
+from .batches import spread_sample
 from .clock import hour_of_week
 from .domains import ITEM
 
@@ -38,11 +39,12 @@ def usual_positions(events: pl.LazyFrame) -> pl.DataFrame:
     return votes.sort("len", *_POSITION, descending=True).unique(ITEM, keep="first")
 
 
-def one_clock_warnings(events: pl.DataFrame, settings: DatasetSettings) -> list[str]:
+def one_clock_warnings(stored: pl.LazyFrame, settings: DatasetSettings) -> list[str]:
     """A warning if the events lie hours apart, and yet one clock gives all their local hours."""
     columns, time = settings.columns, settings.time
     if not columns.time or columns.utc_offset or time.zone_by_position is not None:
         return []
+    events = spread_sample(stored.select(*_POSITION, "timestamp", "hour_of_week"))
     if (apart := _hours_apart(events)) < _SEVERAL_HOURS:
         return []
     in_zone = hour_of_week(events["timestamp"].dt.convert_time_zone(time.zone))

@@ -11,11 +11,10 @@ from numpy.typing import NDArray
 from ...models import SettingError
 from ...models.data import Ints
 from ..settings import DatasetSettings
-from ..sources import ITEM, numbered, row_counts
+from ..sources import ITEM, Side, numbered, row_counts
 from ..store import Facts
 from .user_batches import UserBatches
 
-Side = Literal["user", "item"]
 Mask = NDArray[np.bool_]
 
 

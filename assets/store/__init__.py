@@ -1,10 +1,11 @@
 """The workspace, its fingerprinted results, and what every stage that stores one shares."""
 
+from ...models.core import digest
 from .amendments import amending
 from .champions import EXPORT, VALIDATED, Champion, ChampionHistory, Champions
 from .checks import INTACT, Check, CheckError, Outcome, Schema, TableRule, passed, rule, run_checks
 from .id_map import PARTS, IdMap
 from .results import Facts, Key, Result, Store
-from .stage import Materialized, OnEpoch, Stage, Task, digest
+from .stage import Materialized, OnEpoch, Stage, Task
 from .studies import StudyRun, overridden
 from .workspace import HOME_VARIABLE, Dataset, Workspace

@@ -1,7 +1,5 @@
 """What all stages share: how a result is fingerprinted, found fresh, built and checked."""
 
-import hashlib
-import json
 import shutil
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
@@ -10,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from ...models import EpochLog, NextstopError, Recipe
-from ...models.core import DamagedError
+from ...models.core import DamagedError, digest
 from ...models.kernels import out_of_memory_explained
 from ..settings import Experiment
 from .checks import Check, CheckError, Outcome, passed, run_checks
@@ -240,7 +238,3 @@ def _empty_draft(work: Path, made_from: dict[str, str]) -> Path:
     draft.mkdir(parents=True)
     mark.touch()
     return draft
-
-
-def digest(value: object) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:20]

@@ -7,9 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import Self
 
-from ...models.core import DamagedError, read_manifest, write_manifest
+from ...models.core import DamagedError, digest, read_manifest, write_manifest
 from ..settings import Arm, with_trials
-from .stage import digest
 from .workspace import Dataset
 
 

@@ -6,6 +6,7 @@ from .files import (
     FORMAT_VERSION,
     copy_files,
     damaged,
+    digest,
     read_manifest,
     replacing,
     replacing_folder,

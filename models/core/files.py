@@ -99,6 +99,11 @@ def require_format(path: Path, version: int) -> None:
         )
 
 
+def digest(value: object) -> str:
+    """A short name for a value that JSON can hold. Stored results are found by it."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:20]
+
+
 def sha256(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
