@@ -9,12 +9,12 @@ import signal
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from multiprocessing import get_context, parent_process
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
-from threading import Thread, current_thread, main_thread
+from threading import Thread
 from time import monotonic
 from typing import Any, Literal
 
@@ -23,7 +23,7 @@ import torch
 
 from ...assets.store import Key
 from ...models import EpochLog, NextstopError, Recipe
-from ..interrupts import repeat_lost_interrupts
+from ..interrupts import handling, interrupts_held_in_polars, repeat_lost_interrupts
 from ..plan import Work
 from .executing import execute_apart
 from .partitions import add_partitions
@@ -70,7 +70,7 @@ def execute_side_by_side(
             each.process.terminate()
         raise KeyboardInterrupt
 
-    with _handling(signal.SIGTERM, pass_on), ExitStack() as leaving:
+    with handling(signal.SIGTERM, pass_on), ExitStack() as leaving:
         leaving.callback(_end, processes)
         while waiting or any(each.work for each in processes):
             while waiting and (idle := _idle(processes, jobs, options)):
@@ -108,18 +108,10 @@ def _idle(processes: list[_Process], jobs: int, options: dict[str, Any]) -> _Pro
         ours, theirs = context.Pipe()
         process = context.Process(target=_serve, args=(theirs, torch.get_num_threads(), options))
         # It inherits this, or Ctrl-C during its imports would print a stack trace.
-        with theirs, _handling(signal.SIGINT, signal.SIG_IGN):
+        with theirs, handling(signal.SIGINT, signal.SIG_IGN):
             process.start()
         processes.append(idle := _Process(process, ours))
     return idle
-
-
-@contextmanager
-def _handling(number: int, handler: Callable[..., None] | signal.Handlers) -> Iterator[None]:
-    with ExitStack() as leaving:
-        if current_thread() is main_thread():  # no other may handle signals
-            leaving.callback(signal.signal, number, signal.signal(number, handler))
-        yield
 
 
 def _end(processes: list[_Process]) -> None:
@@ -166,7 +158,8 @@ def _serve(pipe: Connection, threads: int, options: dict[str, Any]) -> None:
         while True:
             work = pipe.recv()
             try:
-                tell(("finished", execute_apart(work, on_epoch, options)))
+                with interrupts_held_in_polars():
+                    tell(("finished", execute_apart(work, on_epoch, options)))
             except (NextstopError, OSError) as error:
                 tell(("finished", str(error)))
     os._exit(0)  # unloading torch and Dagster would take seconds

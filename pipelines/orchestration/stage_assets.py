@@ -20,6 +20,7 @@ from ...assets.stages import (
 )
 from ...assets.store import INTACT, CheckError, Materialized, Outcome, Stage
 from ...models import NextstopError
+from ..interrupts import interrupts_held_in_polars
 from .links import reports_url
 from .metadata import data_version, describe
 from .partitions import DATASETS, PAIRS
@@ -68,10 +69,12 @@ def stage_asset(stage: Stage, group: str) -> dg.AssetsDefinition:
         context: dg.AssetExecutionContext,
     ) -> Iterator[dg.MaterializeResult[None] | dg.AssetCheckResult]:
         try:
-            tasks = context.resources.options.tasks(
-                context.partition_key, epoch_reporter(context.log)
-            )
-            done = [(task, stage.materialize(task)) for task in tasks]
+            with interrupts_held_in_polars():
+                tasks = context.resources.options.tasks(
+                    context.partition_key, epoch_reporter(context.log)
+                )
+                done = [(task, stage.materialize(task)) for task in tasks]
+                metadata = describe(stage, done)
         except (NextstopError, OSError, SafetensorError) as error:
             if isinstance(error, CheckError):
                 # Passes come first, since the first blocking failure ends the step.
@@ -79,7 +82,7 @@ def stage_asset(stage: Stage, group: str) -> dg.AssetsDefinition:
                 yield from (_result(stage, outcome) for outcome in outcomes)
             raise dg.Failure(str(error), allow_retries=False) from None
         yield dg.MaterializeResult(
-            metadata=describe(stage, done),
+            metadata=metadata,
             check_results=[_result(stage, outcome) for outcome in outcomes_of(stage, done[0][1])],
             data_version=dg.DataVersion(data_version(done)),
         )

@@ -14,6 +14,7 @@ from ...assets.adding import dataset_names
 from ...models import NextstopError
 from ...models.training import TRIALS_AT_ONCE
 from ..cluster import Cluster
+from ..interrupts import interrupts_held_in_polars
 from ..plan import Work, by_seed, data_work, experiment_work, repairs, report_work, search_works
 from ..request import Request
 from .events import build
@@ -86,12 +87,14 @@ def run_what_is_stale(context: dg.OpExecutionContext) -> Iterator[Any]:
 
 
 @dg.op(required_resource_keys=_OPTIONS, config_schema={})
+@interrupts_held_in_polars()
 def train_experiment(context: dg.OpExecutionContext, work: Work) -> list[str]:
     """Train, rank and recommend. Each epoch's loss is logged."""
     return _perform(context, work)
 
 
 @dg.op(required_resource_keys=_OPTIONS, config_schema={})
+@interrupts_held_in_polars()
 def write_reports(
     context: dg.OpExecutionContext, datasets: list[str], of_data: list[str], trained: list[Any]
 ) -> None:
@@ -111,6 +114,19 @@ def _prepare(
     context: dg.OpExecutionContext, names: Sequence[str], request: Request
 ) -> Iterator[Any]:
     """The outputs of `_PLAN`."""
+    works, ready, failures = _build_data(context, names, request)
+    for number, work in enumerate(works):
+        label = re.sub(r"\W+", "_", f"{number} {work}")
+        yield dg.DynamicOutput(work, label, "experiments")
+    yield dg.Output(ready, "datasets")
+    yield dg.Output(failures, "failures")
+
+
+@interrupts_held_in_polars()
+def _build_data(
+    context: dg.OpExecutionContext, names: Sequence[str], request: Request
+) -> tuple[list[Work], list[str], list[str]]:
+    """Returns the experiments' work, the datasets whose data is now fresh, and any failures."""
     workspace, works, ready, failures = context.resources.options.workspace(), [], [], []
     for name in dataset_names(workspace, list(names)):
         try:
@@ -128,11 +144,7 @@ def _prepare(
             ready.append(name)
         except (NextstopError, OSError) as error:
             failures.append(str(error))
-    for number, work in enumerate(works):
-        label = re.sub(r"\W+", "_", f"{number} {work}")
-        yield dg.DynamicOutput(work, label, "experiments")
-    yield dg.Output(ready, "datasets")
-    yield dg.Output(failures, "failures")
+    return works, ready, failures
 
 
 def _perform(context: dg.OpExecutionContext, work: Work | None) -> list[str]:

@@ -1,12 +1,36 @@
 """Ctrl-C at an awkward moment."""
 
+import signal
+import subprocess
 import sys
 import time
 
 import dagster as dg
+import polars as pl
 import pytest
 
-from nextstop.pipelines.interrupts import repeat_lost_interrupts
+from nextstop.pipelines.interrupts import (
+    handling,
+    interrupts_held_in_polars,
+    repeat_lost_interrupts,
+)
+
+# Polars' Rust code builds these options in Python during a process's first scan.
+STOPPED_IN_THE_FIRST_SCAN = """
+import signal
+import polars as pl
+from nextstop.pipelines.cli import main
+
+usual = pl.ScanCastOptions.__init__
+
+def interrupted(*arguments, **options):
+    signal.raise_signal(signal.SIGINT)
+    usual(*arguments, **options)
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+pl.ScanCastOptions.__init__ = interrupted
+main()
+"""
 
 
 def finalise_with(error):
@@ -37,3 +61,40 @@ def test_an_interrupt_in_a_finaliser_comes_again_without_a_stack_trace(printed, 
 def test_another_error_in_a_finaliser_is_printed_as_usual(printed):
     finalise_with(ValueError)
     assert [each.exc_type for each in printed] == [ValueError]
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupt_waits_for_the_end_of_one_call_to_polars_and_no_longer(number):
+    reached = []
+
+    def called_back(value):
+        signal.raise_signal(number)
+        reached.append(value)
+        return value
+
+    with handling(number, signal.default_int_handler):
+        with pytest.raises(KeyboardInterrupt), interrupts_held_in_polars():
+            pl.Series([1, 2]).map_elements(called_back, pl.Int64)
+            reached.append("the next line")
+        assert signal.getsignal(number) is signal.default_int_handler
+    assert (reached, sys.getprofile()) == ([1, 2], None)
+
+
+def test_an_interrupt_outside_polars_comes_at_once():
+    reached = []
+    with (
+        handling(signal.SIGINT, signal.default_int_handler),
+        pytest.raises(KeyboardInterrupt),
+        interrupts_held_in_polars(),
+    ):
+        signal.raise_signal(signal.SIGINT)
+        reached.append("the next line")
+    assert not reached
+
+
+def test_a_run_that_is_stopped_while_polars_calls_python_ends_as_stopped(town, instance):
+    command = [sys.executable, "-c", STOPPED_IN_THE_FIRST_SCAN, "run", "-e", "popular"]
+    ended = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert "panic" not in ended.stderr.lower() and "Traceback" not in ended.stderr
+    assert ended.returncode == 130
+    assert ["nextstop/interrupted" in run.tags for run in instance.get_runs()] == [True]
