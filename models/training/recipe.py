@@ -44,6 +44,8 @@ class Recipe:
         plain = not (way.needs_order or self.teacher or self.training.needs())
         if self.training.false_pairs and not plain:
             raise SettingError("false_pairs is for a graph model, such as lightgcn, on one domain.")
+        if self.training.balance_users and way.needs_order:
+            raise SettingError("balance_users is for a model without order, such as lightgcn.")
         if not isinstance(way, Pairs):
             pretrained = self.training.warmup_epochs or self.training.needs()
             spare = pretrained if self.trains else self.training.changes()

@@ -35,6 +35,8 @@ class Training(Config):
             rows, as a test of robustness to noise.
         calibration: The t of the loss `gbce`. At 0 that loss is BCE, and at 1 it makes σ(score) an
             estimate of the item's probability.
+        balance_users: For a model without order, an epoch draws a user and then one of their pairs,
+            over and over, as LightGCN's authors do. Otherwise it takes each pair once.
     """
 
     search_space = {"learning_rate": Around(4), "weight_decay": Around(10)}
@@ -57,6 +59,7 @@ class Training(Config):
     valid_queries: int = bounded(20_000, 1)
     false_pairs: float = bounded(0.0, 0, 1)
     calibration: float = bounded(0.75, 0, 1)
+    balance_users: bool = False
 
     def needs(self) -> set[Need]:
         crosses = self.pretrain_epochs or self.source_epochs or self.predicts != "target"

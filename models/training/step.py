@@ -76,8 +76,16 @@ class Step:
         count = len(self.windows) - 1
         steps = -(-count // self.batch_size)
         order = torch.full((steps * self.batch_size,), count)
-        order[:count] = torch.randperm(count)
+        balanced = self.settings.balance_users
+        order[:count] = self._drawn_by_user() if balanced else torch.randperm(count)
         return order.view(self.batch_size, steps).T.contiguous().to(self.train.device)
+
+    def _drawn_by_user(self) -> Tensor:
+        """As many windows as there are, each drawn from a user who is drawn first."""
+        sequence = self.windows[:-1, 0].cpu()
+        sizes = sequence.unique_consecutive(return_counts=True)[1]
+        user = torch.randint(len(sizes), sequence.shape)
+        return (sizes.cumsum(0) - sizes)[user] + torch.randint(2**40, sequence.shape) % sizes[user]
 
     def targets(self, numbers: Tensor) -> Targets:
         return self._targets(self.windows[numbers], self.width)

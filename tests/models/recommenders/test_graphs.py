@@ -305,11 +305,26 @@ def test_without_an_order_no_training_item_is_a_negative_and_pools_differ(name):
 @pytest.mark.parametrize("name", ["sgl", "cgi"])
 def test_a_resumed_training_ends_at_the_same_weights(name, tmp_path):
     plan, file = recipe(name), tmp_path / "checkpoint"
-    plan = replace(plan, training=replace(plan.training, false_pairs=0.1, averaging=0.5))
+    settings = replace(plan.training, false_pairs=0.1, averaging=0.5, balance_users=name == "sgl")
+    plan = replace(plan, training=settings)
     with pytest.raises(StopError):
         train(plan, LOG, device="cpu", checkpoint=file, on_epoch=stop_at(1))
     resumed = train(plan, LOG, device="cpu", checkpoint=file)
     assert same_weights(resumed, train(plan, LOG, device="cpu"))
+
+
+def test_balanced_users_have_equal_shares_of_an_epoch_and_so_have_each_ones_pairs():
+    log = make_log([[0], [], [0, 1, 1, 2], list(range(996))], repeats=False)
+    plan = recipe("bpr-mf")
+    plan = replace(plan, training=replace(plan.training, balance_users=True))
+    step = Step(plan, plan.build(log.catalogue), Timeline(log))
+    epochs = [step.shuffled_batches().flatten() for _ in range(30)]
+    assert all((numbers < 1000).sum() == 1000 for numbers in epochs)
+    shares = torch.cat(epochs).bincount()[:1000] / 30_000
+    assert shares[:4].tolist() == pytest.approx([1 / 3, 1 / 9, 1 / 9, 1 / 9], abs=0.01)
+    assert shares[4:].sum() == pytest.approx(1 / 3, abs=0.01) and shares[4:].max() < 0.001
+    with pytest.raises(SettingError, match="for a model without order"):
+        Recipe(small("sasrec"), SAMPLERS["uniform"](), training=Training(balance_users=True))
 
 
 def test_false_pairs_are_new_distinct_and_marked():
