@@ -12,7 +12,9 @@ from ..sources import (
     distinct_sets,
     duplicates,
     hour_of_week,
+    in_batches,
     mark_targets,
+    summed_up,
     vocabulary,
     with_local_hours,
 )
@@ -61,9 +63,9 @@ class LiveRows:
         domains = stored.select(pl.col("domain").unique().drop_nulls()).collect().to_series()
         self._spellings = {name.lower(): name for name in domains}
         self._held = np.sort(self._identities(stored))
-        placed = stored.drop_nulls("latitude").group_by(ITEM).agg(pl.col(_POSITION).last())
-        sides = stored.group_by(ITEM).agg(pl.last("is_target"))
-        items = sides.join(placed, ITEM, "left", nulls_equal=True).collect()
+        items = summed_up(
+            in_batches(stored.select(*ITEM, "is_target", *_POSITION)), _latest_of_items
+        )
         self._items = items.sort("item_id", "domain").rechunk()
         self._clocks = _own_clocks(stored, settings)
 
@@ -153,6 +155,12 @@ class LiveRows:
         return mark_targets(rows.with_columns(counted), kinds)
 
 
+def _latest_of_items(rows: pl.LazyFrame) -> pl.LazyFrame:
+    """Each item's last `is_target`, and its last known position."""
+    known = pl.col(_POSITION).filter(pl.col("latitude").is_not_null())
+    return rows.group_by(ITEM).agg(pl.last("is_target"), known.last())
+
+
 def _own_clocks(
     stored: pl.LazyFrame, settings: DatasetSettings
 ) -> tuple[dict[str, int], int] | None:
@@ -169,9 +177,12 @@ def _own_clocks(
     if not events or (on_one_clock and not settings.columns.utc_offset):
         return None
     offsets = stored.select("user_id", times, offset=(hours - hour_of_week(times)) % 168)
-    latest = offsets.group_by("user_id").agg(pl.col("offset").max_by(times)).collect()
+    latest = summed_up(
+        in_batches(offsets),
+        lambda rows: rows.group_by("user_id").agg(times.max(), pl.col("offset").max_by(times)),
+    )
     votes = offsets.group_by("offset").len().sort("len", "offset", descending=[True, False])
-    return dict(latest.iter_rows()), votes.collect()["offset"][0]
+    return dict(latest.drop("timestamp").iter_rows()), votes.collect()["offset"][0]
 
 
 def _with_own_clocks(

@@ -6,8 +6,9 @@ import torch
 from ...models import Fitted, Timeline
 from ...models.evaluation import BY_BEHAVIOUR
 from ...models.training import MODEL
+from ..sources import in_batches_of_users
 from ..stages import SPLITS
-from ..store import Facts, IdMap, Task
+from ..store import Facts, IdMap, Result, Task
 from . import charts
 from .entries import Entry
 
@@ -26,15 +27,17 @@ def behaviour_section(task: Task, entries: list[Entry]) -> Facts | None:
         "auxiliary": id_map.behaviour_names(target=False),
         "slices": slices,
         "top": max(entry.mean(slice=s) or 0 for entry in entries for s in slices.values()),
-        "maps": shown and _maps(shown, id_map, splits.table("splits")),
+        "maps": shown and _maps(shown, id_map, splits),
     }
 
 
-def _maps(entry: Entry, id_map: IdMap, events: pl.DataFrame) -> Facts:
+def _maps(entry: Entry, id_map: IdMap, splits: Result) -> Facts:
     """Draw the attention maps of the user whose last training events vary most in behaviour."""
     with entry.trained[0].verified():
         model = Fitted.load(entry.trained[0].folder / MODEL).model
-    last = events.filter("is_target", part="train").group_by("user_id")
+    with splits.reading("splits") as stored:  # one batch has users enough to choose from
+        events = next(in_batches_of_users(stored.filter("is_target", part="train")))
+    last = events.group_by("user_id")
     recent = last.tail(min(_EVENTS, model.window))
     variety = recent.group_by("user_id").agg(sets=pl.n_unique("behaviours"), events=pl.len())
     user = variety.sort("sets", "events", "user_id", descending=[True, True, False])["user_id"][0]

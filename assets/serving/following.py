@@ -2,15 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import Lock
 
 import polars as pl
 
+from ...models.data import release
 from ..live import EventLog, LiveEvent, LiveRows
 from ..settings import DatasetSettings
-from ..sources import PLACE, hour_of_week
+from ..sources import PLACE, hour_of_week, in_batches
 from ..stages import UserBatches
 from ..store import IdMap, Result
 from .histories import NO_EVENTS, Events, histories_of
@@ -49,13 +51,18 @@ class Follower:
         )
         self.histories, own_clocks = dict[str, Events](), has_own_clocks(settings)
         if stored:
-            with stored.verified(stored.path(EVENTS)):
-                rows = stored.scan(EVENTS).drop(PLACE)
+            with stored.reading(EVENTS) as events:
+                rows = events.drop(PLACE)
                 if own_clocks and not settings.columns.utc_offset:
                     own_clocks = _had_offsets(rows)
-                for batch in _by_user(rows, users):
-                    self.histories |= histories_of(in_domains_of(id_map, batch), id_map, settings)
+                batches = (in_domains_of(id_map, batch) for batch in _by_user(rows, users))
+                self.histories = histories_of(batches, id_map, settings)
+        self._any_stored = next(iter(self.histories.values()), NO_EVENTS)
         self._reader = EventReader(items, id_map, settings, own_clocks)
+
+    def release(self) -> None:
+        """Give back the memory of the stored histories that have been read, if they are mapped."""
+        release(self._any_stored)
 
     def catch_up(self, log: EventLog) -> None:
         """Take in all that `log` has gained. An event that is stored too counts once."""
@@ -88,12 +95,12 @@ def _by_user(rows: pl.LazyFrame, users: Collection[str] | None) -> Iterator[pl.D
         yield from UserBatches.of(rows, Path(scratch))
 
 
-def all_rows(stored: Result, log: EventLog | None, settings: DatasetSettings) -> pl.DataFrame:
-    """The stored events and the live ones as one table, without those of forgotten users."""
-    rows = stored.table(EVENTS)
-    if log is None:
-        return rows
-    changes = log.since(log.cursor_of(stored.facts))
-    if changes.events:
-        rows = pl.concat([rows, LiveRows(settings, rows.lazy()).of(changes.events)])
-    return changes.forgotten.left_out(rows)
+def all_rows(
+    stored: Result, log: EventLog | None, settings: DatasetSettings
+) -> Iterator[pl.DataFrame]:
+    """The stored events and the live ones in batches, without those of forgotten users."""
+    changes = log.since(log.cursor_of(stored.facts)) if log else None
+    with stored.reading(EVENTS) as rows:
+        live = [LiveRows(settings, rows).of(changes.events)] if changes and changes.events else []
+        for batch in chain(in_batches(rows), live):
+            yield changes.forgotten.left_out(batch) if changes else batch

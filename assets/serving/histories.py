@@ -1,9 +1,12 @@
 """Each user's events as an array, which a request reads and a new event updates."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from ...models.data import Arrays, concatenated
 from ..settings import DatasetSettings
 from ..stages import as_sets, rated_well
 from ..store import IdMap
@@ -27,22 +30,32 @@ NO_EVENTS: Events = np.zeros(0, EVENT)
 _ROWS_AT_ONCE = 1_000_000  # a join copies its rows
 
 
-def histories_of(rows: pl.DataFrame, id_map: IdMap, settings: DatasetSettings) -> dict[str, Events]:
-    """The histories that training would make of `rows`, which are shaped like `raw_events`.
+def histories_of(
+    batches: Iterable[pl.DataFrame], id_map: IdMap, settings: DatasetSettings
+) -> dict[str, Events]:
+    """The histories that training would make of some rows, which are shaped like `raw_events`.
 
-    Someone whose events are all at items that the model does not know has an empty one.
+    Each of the `batches` has all the rows of its users. Someone whose events are all at items that
+    the model does not know has an empty history. All are slices of one array, which is mapped from
+    a file if it is large.
     """
-    users = rows["user_id"].unique()
-    numbers = users.to_frame().with_row_index("user")
-    owners, tables = [np.zeros(0, np.uint32)], [NO_EVENTS]
-    for part in as_sets(rated_well(rows, settings), settings).iter_slices(_ROWS_AT_ONCE):
-        known = id_map.known(part).join(numbers, on="user_id", maintain_order="left")
-        owners.append(known["user"].to_numpy())
-        tables.append(_as_array(known))
-    owner, table = np.concatenate(owners), np.concatenate(tables)
-    table = table[np.lexsort((table["order"], table["time"], owner))]
-    ends = np.bincount(owner, minlength=len(users)).cumsum().tolist()
-    return {user: table[a:b] for user, a, b in zip(users, [0, *ends], ends, strict=False)}
+    users = list[str]()
+
+    def of_batch(rows: pl.DataFrame) -> Arrays:
+        numbers = rows.select(pl.col("user_id").unique().sort()).with_row_index("user")
+        users.extend(numbers["user_id"])
+        owners, tables = [np.zeros(0, np.uint32)], [NO_EVENTS]
+        for part in as_sets(rated_well(rows, settings), settings).iter_slices(_ROWS_AT_ONCE):
+            known = id_map.known(part).join(numbers, on="user_id", maintain_order="left")
+            owners.append(known["user"].to_numpy())
+            tables.append(_as_array(known))
+        owner, table = np.concatenate(owners), np.concatenate(tables)
+        table = table[np.lexsort((table["order"], table["time"], owner))]
+        return {"events": table, "sizes": np.bincount(owner, minlength=len(numbers))}
+
+    whole = concatenated(map(of_batch, batches))
+    events, ends = whole["events"], whole["sizes"].cumsum().tolist()
+    return {user: events[a:b] for user, a, b in zip(users, [0, *ends], ends, strict=False)}
 
 
 def joined(earlier: Events, later: Events, settings: DatasetSettings) -> Events:

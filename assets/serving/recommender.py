@@ -16,6 +16,7 @@ from ...models.core import replacing_folder
 from ...models.training import MODEL
 from ..live import EventLog, LogError
 from ..settings import DatasetSettings, validate
+from ..sources import write_batches
 from ..stages import LEARNT
 from ..store import Result
 from .arrivals import Arrivals
@@ -63,8 +64,8 @@ class Recommender:
                     (draft / name).parent.mkdir(exist_ok=True)
                     shutil.copyfile(self._trained.folder / name, draft / name)
             if self._events:
-                rows = all_rows(self._events, self._log(), self._settings)
-                rows.write_parquet(draft / f"{EVENTS}.parquet", compression="lz4")
+                batches = all_rows(self._events, self._log(), self._settings)
+                write_batches(draft / f"{EVENTS}.parquet", batches)
             if self._columns is not None:
                 known = pl.col("id").is_in(self._known.id_map.items["item_id"].implode())
                 self._columns.filter(known).write_parquet(draft / f"{ITEM_COLUMNS}.parquet")

@@ -113,6 +113,7 @@ def save_lists(
         everyone = model.users()
         for start in range(0, max(1, len(everyone)), step):
             yield model.recommend(everyone[start : start + step], k=k, **choices)
+            model.follower.release()
 
     def batches() -> Iterator[pl.DataFrame]:
         for served in answers():

@@ -70,7 +70,7 @@ class Supplied:
     def _read_table(self, table: History, named: list[str] | None) -> None:
         id_map, settings = self._engine.known.id_map, self._engine.settings
         rows = read_history(table, settings, id_map)
-        self._table = histories_of(rows.with_columns(sent=True), id_map, settings)
+        self._table = histories_of([rows.with_columns(sent=True)], id_map, settings)
         theirs = rows if named is None else rows.filter(pl.col("user_id").is_in(named))
         self._lost = theirs.join(id_map.items, ITEM, "anti", nulls_equal=True)["item_id"].to_list()
 

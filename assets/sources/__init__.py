@@ -8,6 +8,7 @@ from .batches import (
     length,
     row_counts,
     scan,
+    summed_up,
     write_batches,
 )
 from .behaviours import (

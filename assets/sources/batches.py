@@ -85,22 +85,25 @@ def write_batches(path: Path, batches: Iterable[pl.DataFrame]) -> pl.LazyFrame:
     return scan(path)
 
 
-def row_counts(batches: Iterable[pl.DataFrame]) -> pl.DataFrame:
-    """Each distinct row of one or more `batches`, in no fixed order, with its count as `len`.
+def summed_up(batches: Iterable[pl.DataFrame], grouping: Step) -> pl.DataFrame:
+    """What `grouping` gives for one or more `batches` as one table.
 
-    Memory follows the number of distinct rows. A `group_by` of the whole table, even a streaming
-    one, holds most of its rows once there are many groups.
+    It must give the same when some rows are replaced by its result for them, as a sum does. Memory
+    then follows the number of groups. A `group_by` of the whole table, even a streaming one, holds
+    most of its rows once there are many groups.
     """
-
-    def merged(parts: list[pl.DataFrame]) -> pl.DataFrame:
-        return pl.concat(parts).lazy().group_by(pl.exclude("len")).agg(pl.sum("len")).collect()
-
     parts = list[pl.DataFrame]()
     for batch in batches:
-        parts.append(batch.with_columns(len=pl.lit(1, pl.get_index_type())))
+        parts.append(batch)
         if sum(map(len, parts[1:])) > len(parts[0]) + _BATCHES_TO_A_MERGE * BATCH_ROWS:
-            parts = [merged(parts)]
-    return merged(parts)
+            parts = [grouping(pl.concat(parts).lazy()).collect()]
+    return grouping(pl.concat(parts).lazy()).collect()
+
+
+def row_counts(batches: Iterable[pl.DataFrame]) -> pl.DataFrame:
+    """Each distinct row of one or more `batches`, in no fixed order, with its count as `len`."""
+    counted = (batch.with_columns(len=pl.lit(1, pl.get_index_type())) for batch in batches)
+    return summed_up(counted, lambda rows: rows.group_by(pl.exclude("len")).agg(pl.sum("len")))
 
 
 def count_distinct(table: pl.LazyFrame, columns: Sequence[str]) -> int:

@@ -10,12 +10,12 @@ import torch
 
 from ...models import Log
 from ...models.data import Ints, distance_km
-from ..sources import ITEM, in_batches, in_batches_of_users, row_counts
+from ..sources import ITEM, in_batches_of_users
 from ..store import Check, Facts, IdMap, Schema, Stage, Task, rule
 from .corrections import UNKNOWN_POSITIONS, lacks_some_positions
 from .filtered_sequences import FILTERED_SEQUENCES
 from .raw_events import RAW_EVENTS
-from .splits import SPLITS, Items
+from .splits import SPLITS, Items, item_events
 
 _BIN_KM, _BINS = 5, 9
 _FEW_COLD = 200  # fewer cold items than this, if all tied, share a rank within 100
@@ -116,9 +116,7 @@ def _warnings(facts: Facts, read: Facts) -> list[str]:
 def _build(task: Task, folder: Path) -> Facts:
     splits = SPLITS.require(task)
     events, id_map = splits.scan("splits"), IdMap.read(splits)
-    sizes = row_counts(in_batches(events.select(ITEM))).select(
-        *ITEM, events=pl.col("len").cast(int)
-    )
+    sizes = item_events(splits)
     items = id_map.items.join(sizes, on=ITEM, nulls_equal=True, maintain_order="left")
     items.write_parquet(folder / "places.parquet")
     logs = (id_map.log(batch, repeats=True)[0] for batch in in_batches_of_users(events))

@@ -34,7 +34,7 @@ from ...models.evaluation import (
     terms,
 )
 from ...models.training import MODEL
-from ..store import Check, Facts, IdMap, Schema, Stage, Task, rule
+from ..store import Check, Facts, IdMap, Result, Schema, Stage, Task, rule
 from .learnt import LEARNT
 from .sampled_negatives import SAMPLED_NEGATIVES, load_negatives
 from .splits import SPLITS, load_histories
@@ -132,7 +132,7 @@ def _build(task: Task, folder: Path) -> Facts:
     metrics = pl.DataFrame(rows, schema=Metrics.dtypes(), orient="row")
     metrics.write_parquet(folder / "metrics.parquet")
     test, name = ranks["test"], headline(log.repeats, log.held_out)
-    named = _with_ids(test, name, splits.table("splits"))
+    named = _with_ids(test, name, splits)
     named.write_parquet(folder / "ranks.parquet")
     _gains(test, log, user_ids).write_parquet(folder / "gains.parquet")
     _buckets(test, log).write_parquet(folder / "rank_buckets.parquet")
@@ -141,10 +141,12 @@ def _build(task: Task, folder: Path) -> Facts:
     return {"slice": name, "held_out": log.held_out, "test_events": len(named), **values}
 
 
-def _with_ids(ranks: Ranks, slice_name: str, events: pl.DataFrame) -> pl.DataFrame:
+def _with_ids(ranks: Ranks, slice_name: str, splits: Result) -> pl.DataFrame:
     table = pl.DataFrame(ranks.table(slice_name))
-    ids = events[table["row"]].select("user_id", "position", "item_id", "domain")
-    return ids.hstack(table.drop("row"))
+    with splits.reading("splits") as events:
+        tests = events.with_row_index("row").filter(part="test")
+        ids = tests.select("row", "user_id", "position", "item_id", "domain").collect()
+    return ids[np.searchsorted(ids["row"], table["row"])].drop("row").hstack(table.drop("row"))
 
 
 def _gains(ranks: Ranks, log: Log, user_ids: pl.Series) -> pl.DataFrame:
@@ -152,7 +154,7 @@ def _gains(ranks: Ranks, log: Log, user_ids: pl.Series) -> pl.DataFrame:
     measure, tables = criterion(log.repeats, log.held_out), []
     for name in dict.fromkeys([*measure.slices, headline(log.repeats, log.held_out)]):
         row, value = terms(ranks.of(name), measure.metric, measure.k)
-        table = pl.DataFrame({"user_id": user_ids.gather(log.sequence[row]), "gain": value})
+        table = pl.DataFrame({"user_id": user_ids.gather(log.sequence_at(row)), "gain": value})
         users = table.group_by("user_id", maintain_order=True)
         sums = users.agg(pl.sum("gain"), terms=pl.len().cast(pl.Int64))
         tables.append(sums.with_columns(slice=pl.lit(name)))

@@ -5,12 +5,13 @@ import hashlib
 import numpy as np
 import polars as pl
 
-from ..sources import ITEM
-from ..store import Result
+from ..sources import ITEM, in_batches_of_users
+from ..store import PARTS, Result
 
 # The table of a result that lists the `key` of events which its weights have trained on.
 LEARNT = "learnt"
 
+_SAME = ("user_id", *ITEM, "timestamp")
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -20,9 +21,8 @@ def event_keys(events: pl.DataFrame) -> pl.Series:
     Events that agree in all three are told apart by their order. Polars' own hashes may change with
     its version, so they cannot be stored.
     """
-    same = ("user_id", *ITEM, "timestamp")
     numbers = events.select(
-        pl.col("timestamp").dt.epoch("us").fill_null(0), turn=pl.int_range(pl.len()).over(same)
+        pl.col("timestamp").dt.epoch("us").fill_null(0), turn=pl.int_range(pl.len()).over(_SAME)
     )
     keys = np.zeros(len(events), np.uint64)
     for column in (*(_hashed(events[name]) for name in ("user_id", *ITEM)), *numbers):
@@ -31,15 +31,25 @@ def event_keys(events: pl.DataFrame) -> pl.Series:
     return pl.Series("key", keys)
 
 
-def learnt_keys(events: pl.DataFrame, trained: Result) -> pl.Series:
+def split_keys(splits: Result) -> pl.DataFrame:
+    """The `key` and the `part` of each event of a split, in 9 bytes an event."""
+    with splits.reading("splits") as events:
+        batches = in_batches_of_users(events.select(*_SAME, "part"))
+        return pl.concat(
+            batch.select(event_keys(batch), pl.col("part").cast(pl.Enum([*PARTS])))
+            for batch in batches
+        )
+
+
+def learnt_keys(splits: Result, trained: Result) -> pl.Series:
     """The keys of a split's training events, and of any that `trained` learnt before that split."""
-    keys = event_keys(events).filter(events["part"] == "train")
+    keys = split_keys(splits).filter(part="train")["key"]
     return pl.concat([keys, trained.table(LEARNT)["key"]]) if trained.has(LEARNT) else keys
 
 
-def is_learnt(events: pl.DataFrame, learnt: pl.DataFrame) -> pl.Series:
-    """Which of a split's `events` have their key in the table `learnt`."""
-    return event_keys(events).is_in(learnt["key"].implode())
+def is_learnt(keys: pl.DataFrame, learnt: pl.DataFrame) -> pl.Series:
+    """Which rows of the table `keys` have their `key` in the table `learnt`."""
+    return keys["key"].is_in(learnt["key"].implode())
 
 
 def _hashed(ids: pl.Series) -> pl.Series:

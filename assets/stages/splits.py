@@ -1,10 +1,9 @@
 """`splits`: the part that each event belongs to, and the catalogue."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 import pandera.polars as pa
 import polars as pl
 
@@ -88,6 +87,13 @@ def describe_items(events: pl.LazyFrame) -> pl.DataFrame:
     return items.sort(~pl.col("is_target"), *ITEM)
 
 
+def item_events(splits: Result) -> pl.DataFrame:
+    """The number of `events` at each item."""
+    with splits.reading("splits") as events:
+        counts = row_counts(in_batches(events.select(ITEM)))
+    return counts.select(*ITEM, events=pl.col("len").cast(pl.Int64)).sort(ITEM)
+
+
 def load_log(splits: Result, content: Result | None = None) -> Log:
     """Load a stored split as a `Log`, with the content features that `content` holds, if any."""
     return load_histories(splits, content)[0]
@@ -95,25 +101,20 @@ def load_log(splits: Result, content: Result | None = None) -> Log:
 
 def load_histories(splits: Result, content: Result | None = None) -> tuple[Log, pl.Series]:
     """Like `load_log`, but also return the user id of each history."""
-    id_map = IdMap.read(splits)
-    with splits.verified(splits.path("splits")):
-        batches = in_batches_of_users(splits.scan("splits"))
-        parts = [id_map.log(batch, repeats=splits.facts["repeats"]) for batch in batches]
-    log, ids = _end_to_end([log for log, _ in parts]), pl.concat(ids for _, ids in parts)
+    id_map, of_batches = IdMap.read(splits), []
+
+    def logs(events: pl.LazyFrame) -> Iterator[Log]:
+        for batch in in_batches_of_users(events):
+            log, ids = id_map.log(batch, repeats=splits.facts["repeats"])
+            of_batches.append(ids)
+            yield log
+
+    with splits.reading("splits") as events:
+        log, ids = Log.end_to_end(logs(events)), pl.concat(of_batches)
     log = replace(log, held_out=splits.facts["held_out"], item_part=id_map.item_parts())
     if content and content.has("content_features"):
         log = Content.read(content).added_to(log, ids)
     return log, ids
-
-
-def _end_to_end(logs: list[Log]) -> Log:
-    """The histories of several logs over one catalogue, as one log."""
-    if len(logs) == 1:
-        return logs[0]
-    names = ["user", *logs[0].columns()]
-    arrays: dict[str, Any] = {n: np.concatenate([getattr(log, n) for log in logs]) for n in names}
-    lengths = np.concatenate([[0], *(np.diff(log.offsets) for log in logs)])
-    return replace(logs[0], offsets=lengths.cumsum(), **arrays)
 
 
 def _inputs(task: Task) -> object:

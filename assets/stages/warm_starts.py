@@ -15,7 +15,7 @@ from ...models.training import MODEL, WarmStart
 from ..live import FORGOTTEN_ID
 from ..sources import ITEM
 from ..store import Champion, IdMap, Result, Task
-from .learnt import LEARNT, event_keys, is_learnt
+from .learnt import LEARNT, is_learnt, split_keys
 from .splits import SPLITS
 from .tuning import recipe_of
 
@@ -75,12 +75,12 @@ def _inherit(champion: Champion, task: Task, recipe: Recipe) -> Inheritance | No
         raise NextstopError("The model's settings have changed.")
     if earlier.table("users")["user_id"].str.starts_with(FORGOTTEN_ID).any():
         raise NextstopError("That has trained on a user who has been forgotten.")
-    events, learnt = splits.table("splits"), files.table(LEARNT)
-    keys = event_keys(events)
-    seen = _require_few_held_out(events["part"], keys.is_in(learnt["key"].implode()), splits)
-    if learnt["key"].is_in(keys.implode()).sum() < _LEAST_FOUND * len(learnt):
+    keys, learnt = split_keys(splits), files.table(LEARNT)
+    known = is_learnt(keys, learnt)
+    seen = _require_few_held_out(keys["part"], known, splits)
+    if is_learnt(learnt, keys.filter(known)).sum() < _LEAST_FOUND * len(learnt):
         raise NextstopError("Most of the events that it was trained on are not in today's data.")
-    others = learnt.join(keys.filter(events["part"] == "train").to_frame(), "key", "anti")
+    others = learnt.filter(~is_learnt(learnt, keys.filter(part="train")))
     weights = WarmStart(fitted.model, *_numbers(IdMap.read(earlier), IdMap.read(splits)))
     return Inheritance(champion.name, weights, others, seen)
 
@@ -112,5 +112,6 @@ def _numbers(then: IdMap, now: IdMap) -> list[Ints]:
 
 def unscored(log: Log, splits: Result, learnt: pl.DataFrame) -> Log:
     """The `log` of `splits`, with the held-out rows that are among `learnt` as mere history."""
-    known = is_learnt(splits.table("splits"), learnt).to_numpy()
-    return replace(log, part=np.where(known & (log.part != Part.TRAIN), Part.HISTORY, log.part))
+    keys = split_keys(splits)
+    hidden = (is_learnt(keys, learnt) & (keys["part"] != "train")).to_numpy()
+    return replace(log, part=np.where(hidden, Part.HISTORY, log.part))

@@ -105,9 +105,15 @@ class Result:
         raise _needs_rebuilding(path)
 
     def scan(self, name: str) -> pl.LazyFrame:
-        """A table that may not fit in memory. It is read later, so use it within `verified`."""
+        """A table that may not fit in memory. It is read later: see `reading`."""
         self.verify(path := self.path(name))
         return scan(path)
+
+    @contextmanager
+    def reading(self, name: str) -> Iterator[pl.LazyFrame]:
+        """The `scan` of a table, whose file is verified before and after the block."""
+        with self.verified(path := self.path(name)):
+            yield scan(path)
 
     def damaged_files(self, *paths: Path) -> list[Path]:
         """Which of `paths`, by default all the result's files, are missing or have changed."""

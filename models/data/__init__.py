@@ -4,7 +4,8 @@ from .atlas import Atlas
 from .counts import FORGOTTEN, decayed_sums, products_up_to, strongest
 from .facets import DAY, HOUR, WEEK, Clock, Features, Floats, Ints, required, zone_shift
 from .geo import EARTH_RADIUS_KM, distance_km, farthest_km, pairwise_km
-from .log import MAX_BEHAVIOURS, UNKNOWN_USER, Arrays, Catalogue, HeldOut, Log, Part
+from .log import MAX_BEHAVIOURS, UNKNOWN_USER, Catalogue, HeldOut, Log, Part
+from .mapped import Arrays, concatenated, release
 from .noise import with_false_pairs
 from .query import Query, SingleQuery
 from .timeline import Batch, Targets, Timeline

@@ -1,16 +1,19 @@
 """The arrays that the library learns from. Users, items and categories are numbered from 0."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
-from typing import Any, Literal, Self, get_args
+from itertools import chain, pairwise
+from typing import Any, Literal, NamedTuple, Self, get_args
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, vstack
 from torch import Tensor
 
 from ..core import Domain, Need, NextstopError
+from . import mapped
 from .facets import (
     Behaviours,
     Clock,
@@ -23,8 +26,8 @@ from .facets import (
     Places,
     required,
 )
+from .mapped import Arrays, concatenated, in_blocks
 
-Arrays = dict[str, NDArray[Any]]
 # What is ranked: each held-out event in its turn, or else one set of items for each user.
 HeldOut = Literal["events", "sets", "cold-items", "cold-users"]
 
@@ -115,11 +118,20 @@ class Catalogue:
         return cls(items, users, places, category, source_items, kinds, auxiliary, *features)
 
 
+class Block(NamedTuple):
+    """Some consecutive histories as a `log`, and the numbers of its first `history` and `row`."""
+
+    log: "Log"
+    history: int
+    row: int
+
+
 @dataclass(frozen=True)
 class Log:
     """S histories laid end to end, N events in all, each history in time order.
 
-    With two domains, a history holds the events of both.
+    With two domains, a history holds the events of both. A large log's columns are mapped from
+    files, so whatever passes over all of its events should do so by `blocks`.
 
     Attributes:
         offsets: [S + 1] history s is rows offsets[s] to offsets[s + 1]. It may be empty.
@@ -154,15 +166,16 @@ class Log:
         sizes = {len(column) for column in self.columns().values()}
         if sizes != {self.offsets[-1]} or len(self.offsets) != len(self.user) + 1:
             raise NextstopError("A log needs one value per event, and one user per history.")
-        if np.any((self.item < 0) | (self.item >= self.catalogue.items)):
+        if not _lie_in(self.item, 0, self.catalogue.items):
             raise NextstopError(f"Items must be numbered from 0 to {self.catalogue.items - 1}.")
-        if np.any((self.user < UNKNOWN_USER) | (self.user >= self.catalogue.users)):
+        if not _lie_in(self.user, UNKNOWN_USER, self.catalogue.users):
             most = self.catalogue.users - 1
             raise NextstopError(f"Users must be numbered from 0 to {most}, or be UNKNOWN_USER.")
-        if np.any(self.within("source") & np.isin(self.part, [Part.VALID, Part.TEST])):
+        scored = (self.rows(part) for part in (Part.VALID, Part.TEST))
+        if self.catalogue.source_items and any(self.within("source")[at].any() for at in scored):
             raise NextstopError("Source events are never scored: mark held-out ones as HISTORY.")
         kinds = self.catalogue.behaviours
-        if self.behaviour is not None and np.any((self.behaviour < 1) | (self.behaviour >> kinds)):
+        if self.behaviour is not None and not _lie_in(self.behaviour, 1, 1 << kinds):
             raise NextstopError(f"Each set must hold some of the catalogue's {kinds} behaviours.")
         if (self.held_out == "cold-items") != (self.item_part is not None):
             raise NextstopError('item_part and held_out = "cold-items" go together.')
@@ -180,6 +193,10 @@ class Log:
     def sequence(self) -> Ints:
         """[N] the history that each event belongs to."""
         return np.repeat(np.arange(len(self.user)), np.diff(self.offsets))
+
+    def sequence_at(self, rows: Ints) -> Ints:
+        """`sequence[rows]`, at a cost that follows only the number of `rows`."""
+        return np.searchsorted(self.offsets, rows, "right") - 1
 
     @property
     def facets(self) -> Facets:
@@ -204,8 +221,35 @@ class Log:
         }
         return {need for need, facet in present.items() if facet}
 
+    def blocks(self) -> Iterator[Block]:
+        """The log in blocks of whole histories, each of a few million events at most."""
+        if len(self.item) <= mapped.BLOCK_ROWS:
+            yield Block(self, 0, 0)
+            return
+        cuts = np.searchsorted(self.offsets, np.arange(0, len(self.item), mapped.BLOCK_ROWS))
+        for first, stop in pairwise(np.unique([*cuts, len(self.user)]).tolist()):
+            offsets = self.offsets[first : stop + 1]
+            rows = slice(int(offsets[0]), int(offsets[-1]))
+            yield Block(
+                self._select(rows, offsets - rows.start, slice(first, stop)), first, rows.start
+            )
+            mapped.release(*self.columns().values())
+
+    @staticmethod
+    def end_to_end(logs: Iterable["Log"]) -> "Log":
+        """The histories of one or more `logs` over one catalogue. They are read one at a time."""
+        first = next(rest := iter(logs))
+        if (second := next(rest, None)) is None:
+            return first
+        arrays: dict[str, Any] = concatenated(
+            _present(user=each.user, user_content=each.user_content, lengths=np.diff(each.offsets))
+            | each.columns()
+            for each in chain([first, second], rest)
+        )
+        return replace(first, offsets=np.append(0, arrays.pop("lengths").cumsum()), **arrays)
+
     def rows(self, part: Part) -> Ints:
-        return np.flatnonzero(self.part == part)
+        return np.flatnonzero(np.concatenate([each == part for each in in_blocks(self.part)]))
 
     def warm_items(self) -> Ints | None:
         """The only items that training may see, if others have been held out as cold."""
@@ -213,12 +257,18 @@ class Log:
 
     def counts(self) -> Ints:
         """[V] how many events each item has."""
-        return np.bincount(self.item, minlength=self.catalogue.items)
+        return self._tally(in_blocks(self.item))
 
     def visitors(self) -> Ints:
         """[V] how many histories each item is in."""
         items = self.catalogue.items
-        return np.bincount(np.unique(self.pairs()) % items, minlength=items)
+        return self._tally(np.unique(each.log.pairs()) % items for each in self.blocks())
+
+    def _tally(self, blocks: Iterable[Ints]) -> Ints:
+        counts = np.zeros(self.catalogue.items, np.int64)
+        for items in blocks:
+            counts += np.bincount(items, minlength=len(counts))
+        return counts
 
     def pairs(self) -> Ints:
         """[N] a key for each event's (history, item) pair: history · V + item."""
@@ -226,35 +276,49 @@ class Log:
 
     def matrix(self) -> csr_array:
         """[S, V] 1 where the history has the item."""
-        cells = np.divmod(np.unique(self.pairs()), self.catalogue.items)
-        shape = len(self.user), self.catalogue.items
-        return csr_array((np.ones(len(cells[0]), np.float32), cells), shape=shape)
+
+        def of_block(log: Log) -> csr_array:
+            cells = np.divmod(np.unique(log.pairs()), log.catalogue.items)
+            shape = len(log.user), log.catalogue.items
+            return csr_array((np.ones(len(cells[0]), np.float32), cells), shape=shape)
+
+        return csr_array(vstack([of_block(each.log) for each in self.blocks()], "csr"))
 
     def within(self, domain: Domain) -> NDArray[np.bool_]:
         """[N] which events are in `domain`."""
         span = self.catalogue.span(domain)
-        return np.asarray((self.item >= span.start) & (self.item < span.stop))
+        return np.concatenate([(i >= span.start) & (i < span.stop) for i in in_blocks(self.item)])
 
-    def only(self, domain: Domain) -> Self:
+    def only(self, domain: Domain) -> "Log":
         """Every history, with one domain's events alone."""
         return self.where(self.within(domain))
 
-    def where(self, kept: NDArray[np.bool_]) -> Self:
+    def where(self, kept: NDArray[np.bool_]) -> "Log":
         """Every history, with only the events that are `kept` [N]."""
-        rows = np.flatnonzero(kept)
-        return self._select(rows, np.searchsorted(rows, self.offsets), np.arange(len(self.user)))
 
-    def without_test(self) -> Self:
+        def of_block(log: Log, start: int) -> Log:
+            rows = np.flatnonzero(kept[start : start + len(log.item)])
+            return log._select(rows, np.searchsorted(rows, log.offsets), slice(None))
+
+        if np.count_nonzero(kept) == len(self.item):
+            return self
+        return self.end_to_end(of_block(each.log, each.row) for each in self.blocks())
+
+    def without_test(self) -> "Log":
         """Every history, without its test events."""
-        return self.where(self.part != Part.TEST)
+        return self.where(np.concatenate([each != Part.TEST for each in in_blocks(self.part)]))
 
-    def training(self) -> Self:
+    def training(self) -> "Log":
         """The training rows alone, without the histories that have none."""
-        rows = self.rows(Part.TRAIN)
-        kept, lengths = np.unique(self.sequence[rows], return_counts=True)
-        return self._select(rows, np.concatenate([[0], np.cumsum(lengths)]), kept)
 
-    def _select(self, rows: Ints, offsets: Ints, histories: Ints) -> Self:
+        def of_block(log: Log) -> Log:
+            rows = log.rows(Part.TRAIN)
+            kept, lengths = np.unique(log.sequence[rows], return_counts=True)
+            return log._select(rows, np.concatenate([[0], np.cumsum(lengths)]), kept)
+
+        return self.end_to_end(of_block(each.log) for each in self.blocks())
+
+    def _select(self, rows: Ints | slice, offsets: Ints, histories: Ints | slice) -> Self:
         columns: dict[str, Any] = {name: a[rows] for name, a in self.columns().items()}
         if self.user_content is not None:
             columns["user_content"] = self.user_content[histories]
@@ -280,3 +344,7 @@ _LOG_ARRAYS = ("offsets", "user", "item_part", "user_content", *_PER_EVENT)
 
 def _present(**arrays: NDArray[Any] | None) -> Arrays:
     return {name: np.ascontiguousarray(a) for name, a in arrays.items() if a is not None}
+
+
+def _lie_in(values: Ints, start: int, stop: int) -> bool:
+    return not any(np.any((each < start) | (each >= stop)) for each in in_blocks(values))

@@ -84,7 +84,7 @@ class Query:
                 the event, but not before the history's previous one.
         """
         log, time = timeline.log, None
-        sequence = log.sequence[rows]
+        sequence = log.sequence_at(rows)
         behaviour = log.behaviour[rows] if oracle and log.behaviour is not None else None
         if lead_minutes is not None and log.time is not None:
             time = log.time[rows] - 60 * lead_minutes

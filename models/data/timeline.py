@@ -9,8 +9,9 @@ import torch
 from torch import Tensor
 
 from ..core import Domain
-from .facets import Ints
+from .facets import Ints, required
 from .log import Log
+from .mapped import Arrays, as_tensor, concatenated
 from .visits import Visits
 
 T = TypeVar("T")
@@ -49,9 +50,8 @@ class Timeline:
         self.visits = Visits(log, self.device)
         columns = {name: values for name, values in log.columns().items() if name != "part"}
         if log.behaviour is not None:
-            goes_on = np.diff(log.sequence, append=-1) == 0
-            columns["next_behaviour"] = np.roll(log.behaviour, -1) * goes_on
-        self.columns = {name: torch.tensor(a, device=device) for name, a in columns.items()}
+            columns |= concatenated(_next_behaviours(each.log) for each in log.blocks())
+        self.columns = {name: as_tensor(values, self.device) for name, values in columns.items()}
 
     def cached(self, key: object, make: Callable[[], T]) -> T:
         """The result of `make`, which is computed once for each `key` and then kept."""
@@ -91,6 +91,11 @@ class Timeline:
         slots = torch.arange(width, device=self.device)
         rows = start + slots.minimum((length - 1).clamp(min=0))
         return Batch(self, sequence, rows, slots < length)
+
+
+def _next_behaviours(log: Log) -> Arrays:
+    goes_on = np.diff(log.sequence, append=-1) == 0
+    return {"next_behaviour": np.roll(required(log.behaviour), -1) * goes_on}
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 Shapes: N events, B histories, Q queries. A pair is a distinct (history, item).
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from torch import Tensor
 from ..kernels import needs_fixed_shapes
 from .facets import Ints
 from .log import Log
+from .mapped import Arrays, as_tensor, concatenated
 
 
 class Visited(NamedTuple):
@@ -41,22 +43,18 @@ class Visits:
 
     def __init__(self, log: Log, device: torch.device) -> None:
         self.items, self.events = log.catalogue.items, len(log.item)
-        keys = log.pairs()
-        rows = np.argsort(keys, kind="stable")
-        pairs, starts, counts = np.unique(keys[rows], return_index=True, return_counts=True)
-        self._rows, self._counts = rows, counts
-        self.most = int(np.bincount(pairs // self.items, minlength=1).max())
-        self._pairs = torch.tensor(pairs, device=device)
-        self._starts = torch.tensor(starts, device=device)
-        self._first = torch.tensor(rows[starts], device=device)
-        self._last = torch.tensor(rows[starts + counts - 1], device=device)
-        stamps = np.repeat(np.arange(len(pairs)), counts) * self.events + rows
-        self._stamps = torch.tensor(stamps, device=device)
+        index = concatenated(_indexed(log))
+        self.most, self._stamps_on_host = int(index["most"].max()), index["stamps"]
+        self._pairs, self._starts, self._first, self._last, self._stamps = (
+            as_tensor(index[name], device)
+            for name in ("pairs", "starts", "first", "last", "stamps")
+        )
 
     def pair_numbers(self) -> Ints:
         """[N] the pair that each event belongs to."""
-        numbers = np.empty_like(self._rows)
-        numbers[self._rows] = np.repeat(np.arange(len(self._counts)), self._counts)
+        pair, row = np.divmod(self._stamps_on_host, self.events)
+        numbers: Ints = np.empty_like(row)
+        numbers[row] = pair
         return numbers
 
     def find(self, sequence: Tensor, items: Tensor) -> tuple[Tensor, Tensor]:
@@ -125,3 +123,25 @@ class Visits:
         keys = (sequence * self.items + items).contiguous()
         pair = torch.searchsorted(self._pairs, keys).clamp_(max=len(self._pairs) - 1)
         return pair, self._pairs[pair] == keys
+
+
+def _indexed(log: Log) -> Iterator[Arrays]:
+    """The index of each block of the log.
+
+    `stamps` has pair · N + row for each event, in order, and `starts` each pair's first stamp.
+    """
+    items, earlier_pairs = log.catalogue.items, 0
+    for block, history, row in log.blocks():
+        keys = block.pairs()
+        order = np.argsort(keys, kind="stable")
+        pairs, starts, counts = np.unique(keys[order], return_index=True, return_counts=True)
+        rows, numbers = row + order, earlier_pairs + np.arange(len(pairs))
+        yield {
+            "pairs": history * items + pairs,
+            "starts": row + starts,
+            "first": rows[starts],
+            "last": rows[starts + counts - 1],
+            "stamps": np.repeat(numbers, counts) * len(log.item) + rows,
+            "most": np.bincount(pairs // items, minlength=1).max(keepdims=True),
+        }
+        earlier_pairs += len(pairs)

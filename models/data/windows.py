@@ -23,13 +23,14 @@ def training_windows(log: Log, width: int) -> Ints:
 
 def pair_windows(log: Log) -> Ints:
     """[W, 3] a window of one event for each distinct pair of a history and an item."""
-    rows = np.unique(log.pairs(), return_index=True)[1]
-    return np.stack([log.sequence[rows], rows, np.ones_like(rows)], axis=1)
+    firsts = (each.row + np.unique(each.log.pairs(), return_index=True)[1] for each in log.blocks())
+    rows = np.concatenate(list(firsts))
+    return np.stack([log.sequence_at(rows), rows, np.ones_like(rows)], axis=1)
 
 
 def with_targets(windows: Ints, predicted: NDArray[np.bool_]) -> tuple[Ints, int]:
     """The `windows` that have a target among the `predicted` [N] events, and the targets' count."""
-    so_far = np.cumsum(predicted)
+    so_far = np.cumsum(predicted, dtype=np.min_scalar_type(len(predicted)))
     targets = so_far[windows[:, 1] + windows[:, 2]] - so_far[windows[:, 1]]
     return windows[targets > 0], int(targets.sum())
 

@@ -49,5 +49,5 @@ def held_out_ranks(model: Model, log: Log) -> dict[str, Ranks]:
 def validation_rows(log: Log, most: int) -> Ints:
     """At `most` validation rows, taken by whole histories so that their queries share windows."""
     rows = log.rows(Part.VALID)
-    user_order = np.random.default_rng(0).permutation(len(log.user))[log.sequence[rows]]
+    user_order = np.random.default_rng(0).permutation(len(log.user))[log.sequence_at(rows)]
     return np.sort(rows[np.argsort(user_order, kind="stable")[:most]])

@@ -47,7 +47,7 @@ class EventRanks(Ranks):
 
     def fifths(self, log: Log) -> Ints:
         """As in the DoP paper, an event is ranked among unvisited items, and loses its ties."""
-        last = np.diff(log.sequence[self.row], append=-1) != 0
+        last = np.diff(log.sequence_at(self.row), append=-1) != 0
         worst = self.unseen_rank[last] + self.unseen_ties[last] / 2
         fifth = 5 * (worst - 1) // (self.unseen_items[last] + 1)
         return np.bincount(fifth.astype(np.int64), minlength=5)

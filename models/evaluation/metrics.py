@@ -1,6 +1,7 @@
 """Metrics of ranks, and the slices that they are averaged over."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import reduce
 from itertools import product
 from typing import NamedTuple
 
@@ -134,7 +135,8 @@ def popularity_metrics(ranks: Ranks, log: Log) -> Iterator[Metric]:
 
 def _popularity_ranks(log: Log) -> Ints:
     """[V] each target item's rank by training events, from 0. Ties go by item number."""
-    counts = log.training().counts()[: log.catalogue.target_items]
+    of_blocks = (each.log.training().counts() for each in log.blocks())
+    counts = reduce(np.add, of_blocks)[: log.catalogue.target_items]
     return np.argsort(np.argsort(-counts, kind="stable"))
 
 
@@ -146,7 +148,8 @@ def list_metrics(lists: Lists, log: Log) -> Iterator[Metric]:
     that are in some list.
     """
     items, histories = log.catalogue.target_items, len(log.user)
-    popularity_rank, tested = _popularity_ranks(log), np.unique(log.sequence[log.rows(Part.TEST)])
+    popularity_rank = _popularity_ranks(log)
+    tested = np.unique(log.sequence_at(log.rows(Part.TEST)))
     name = headline(log.repeats, log.held_out)
     theirs = np.isin(lists.sequence, tested)
     for k in CUTOFFS:

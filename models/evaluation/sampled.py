@@ -29,7 +29,7 @@ def draw_negatives(log: Log, *, by_popularity: bool) -> Ints:
     weights = log.training().counts()[:items] if by_popularity else np.ones(items, np.int64)
     cumulative, drawable = weights.cumsum(), np.flatnonzero(weights)
     negatives = np.full((len(log.user), NEGATIVES), NO_ITEM)
-    for history in np.unique(log.sequence[log.rows(Part.TEST)]):
+    for history in np.unique(log.sequence_at(log.rows(Part.TEST))):
         own = np.unique(log.item[log.offsets[history] : log.offsets[history + 1]])
         if len(drawable) <= 2 * (len(own) + NEGATIVES):  # most draws would miss
             free = np.setdiff1d(drawable, own)

@@ -67,7 +67,7 @@ def rank_sets(model: Model, log: Log, rows: Ints, *, first_items: bool = False) 
     names, ranked, ranks = zip(*entries, strict=True)
     number = np.repeat([SET_SLICES.index(name) for name in names], [len(each) for each in ranked])
     row = np.concatenate(ranked)
-    return SetRanks(number, row, log.sequence[row], np.concatenate(ranks))
+    return SetRanks(number, row, log.sequence_at(row), np.concatenate(ranks))
 
 
 def _slices(model: Model, log: Log, rows: Ints, hidden: NDArray[np.bool_], part: int) -> _Entries:
@@ -88,12 +88,12 @@ def _slices(model: Model, log: Log, rows: Ints, hidden: NDArray[np.bool_], part:
 
 
 def _is_cold_user(log: Log, rows: Ints) -> NDArray[np.bool_]:
-    return np.asarray(log.user[log.sequence[rows]] == UNKNOWN_USER)
+    return np.asarray(log.user[log.sequence_at(rows)] == UNKNOWN_USER)
 
 
 def _after_first_items(model: Model, log: Log, rows: Ints) -> _Entries:
     """Rank cold users after their first items. The targets stay the same, and the input grows."""
-    sequence = log.sequence[rows]
+    sequence = log.sequence_at(rows)
     if not log.ordered:
         rows = rows[np.lexsort((np.random.default_rng(0).random(len(rows)), sequence))]
     position = np.full(len(log.item), len(log.item) + len(FIRST_SLICES))
@@ -120,7 +120,7 @@ def _ahead(
     device = model.popularity.device
     members = np.ones((log.catalogue.items, 1), bool) if groups is None else groups
     read, known = Timeline(log.where(given), device), Timeline(log.where(hidden), device)
-    users, first, sizes = np.unique(log.sequence[rows], return_index=True, return_counts=True)
+    users, first, sizes = np.unique(log.sequence_at(rows), return_index=True, return_counts=True)
     asked = torch.tensor(np.stack([users, known.log.offsets[users + 1], first, sizes], 1))
     item, columns = (torch.tensor(each, device=device) for each in (log.item[rows], members))
     leads = torch.zeros(len(rows), members.shape[1], dtype=torch.float64, device=device)

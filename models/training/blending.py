@@ -106,7 +106,7 @@ class _Contest:
         pieces = np.array_split(np.arange(len(rows)), -(-len(rows) // block))
         found = [_rivals(blend, query.select(at), log.item[rows[at]], depth) for at in pieces]
         leads, real, offered = zip(*found, strict=True)
-        asked, user = np.unique(log.sequence[rows], return_inverse=True)
+        asked, user = np.unique(log.sequence_at(rows), return_inverse=True)
         kept = torch.cat(offered).numpy()
         share = _shares(log, rows)[kept]
         return cls(measure, torch.cat(leads, 1), torch.cat(real), share, user[kept], len(asked))
@@ -148,7 +148,7 @@ def _asked(blend: Blend, log: Log, rows: Ints) -> Query:
     if log.held_out == "events":
         return Query.before(Timeline(log, device), rows, lead_minutes=blend.lead_minutes)
     training = Timeline(log.where(log.part == Part.TRAIN), device)
-    return Query.latest(training, log.sequence[rows], new_only=True)
+    return Query.latest(training, log.sequence_at(rows), new_only=True)
 
 
 def _rivals(blend: Blend, query: Query, items: Ints, depth: int) -> tuple[Tensor, Tensor, Tensor]:
@@ -177,7 +177,7 @@ def _shares(log: Log, rows: Ints) -> Floats:
     """Each target's weight. Sets of targets count equally, and so do the warm and the cold ones."""
     if log.held_out == "events":
         return np.full(len(rows), 1 / len(rows))
-    sequence = log.sequence[rows]
+    sequence = log.sequence_at(rows)
     cold = log.user[sequence] == UNKNOWN_USER
     if log.item_part is not None:
         cold = log.item_part[log.item[rows]] != Part.TRAIN

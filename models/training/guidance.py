@@ -19,8 +19,7 @@ class Guidance:
 
     def __init__(self, step: Step, log: Log, encoders: Mapping[str, Model]) -> None:
         self.model, self.train, self.encoders = step.model, step.train, encoders
-        self.rows = log.training()
-        self.latest = Query.latest(self.train)
+        self.log, self.latest = log, Query.latest(self.train)
 
     def epoch(self, losses: Sequence[float]) -> Epoch:
         warmup = self.encoders.get(WARMUP)
@@ -35,9 +34,9 @@ class Guidance:
 
     @cached_property
     def _source(self) -> Vectors:
-        merged, encoder = self.rows, self.encoders.get(SOURCE, self.encoders[MERGED])
+        merged, encoder = self.log.training(), self.encoders.get(SOURCE, self.encoders[MERGED])
         read = np.flatnonzero(merged.within(self.model.reads))
-        sequence = np.concatenate([merged.sequence[read], self.latest.sequence])
+        sequence = np.concatenate([merged.sequence_at(read), self.latest.sequence])
         row = np.concatenate([read, merged.offsets[1:]])
         source, row = Timeline(merged, self.train.device).view("source", row)
         return query_vectors(encoder, Query(source, sequence, row))

@@ -85,7 +85,8 @@ class Step:
         sequence = self.windows[:-1, 0].cpu()
         sizes = sequence.unique_consecutive(return_counts=True)[1]
         user = torch.randint(len(sizes), sequence.shape)
-        return (sizes.cumsum(0) - sizes)[user] + torch.randint(2**40, sequence.shape) % sizes[user]
+        first: Tensor = (sizes.cumsum(0) - sizes)[user]
+        return first + torch.randint(2**40, sequence.shape) % sizes[user]
 
     def targets(self, numbers: Tensor) -> Targets:
         return self._targets(self.windows[numbers], self.width)

@@ -6,6 +6,7 @@ import dagster as dg
 import polars as pl
 
 from ...assets.report import REPORT, epochs_chart
+from ...assets.sources import length
 from ...assets.store import Materialized, Stage, Task, digest
 from .links import report_link
 
@@ -27,19 +28,19 @@ def describe(stage: Stage, done: list[tuple[Task, Materialized]]) -> dict[str, A
         name: _plain(value) for name, value in result.facts.items() if value not in (None, [])
     }
     metadata |= {"reused": reused, "folder": dg.MetadataValue.path(result.folder)}
-    tables = {name: result.table(name) for name in stage.previews}
-    for name, table in tables.items():
-        if stage is REPORT:
-            metadata[name] = _table(table)
-        else:
-            metadata[f"{name} (first rows)"] = _table(table.head(_PREVIEW_ROWS))
     main = stage.previews[0]
-    metadata["dagster/uri"] = result.path(main).as_uri()
-    metadata["dagster/partition_row_count"] = metadata["dagster/row_count"] = len(tables[main])
-    metadata["dagster/column_schema"] = _schema(tables[main])
-    if len(tables.get("epochs", ())):
-        curve = dg.MetadataValue.md(f"![]({epochs_chart(tables['epochs'])})")
-        metadata = {"learning curve": curve, **metadata}
+    for name in stage.previews:
+        with result.reading(name) as table:
+            shown = (table if stage is REPORT else table.head(_PREVIEW_ROWS)).collect()
+            count = length(table)
+        metadata[name if stage is REPORT else f"{name} (first rows)"] = _table(shown)
+        if name == main:
+            metadata["dagster/uri"] = result.path(main).as_uri()
+            metadata["dagster/partition_row_count"] = metadata["dagster/row_count"] = count
+            metadata["dagster/column_schema"] = _schema(shown)
+        if name == "epochs" and count:
+            curve = dg.MetadataValue.md(f"![]({epochs_chart(result.table(name))})")
+            metadata = {"learning curve": curve, **metadata}
     if len(done) > 1:
         rows = [{"seed": each.seed, **made.result.facts} for each, made in done]
         metadata["seeds"] = _table(pl.DataFrame(rows))

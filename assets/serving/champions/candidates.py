@@ -11,7 +11,6 @@ import polars as pl
 from ....models import TimedConfig
 from ....models.core import DamagedError, replacing_folder
 from ....models.evaluation import criterion
-from ...sources import ITEM
 from ...stages import (
     EVALUATION,
     LEARNT,
@@ -19,6 +18,7 @@ from ...stages import (
     SPLITS,
     TRAINED_MODEL,
     Standing,
+    item_events,
     learnt_keys,
     measured,
     standings,
@@ -95,22 +95,17 @@ class Candidate:
             return champion
         assert self.served is not None
         splits, settings = SPLITS.require(self.task), self.task.dataset.settings
-        events, refit = splits.table("splits"), self.served is not self.trained
+        refit = self.served is not self.trained
         shutil.rmtree(champion.folder.parent, ignore_errors=True)
         with replacing_folder(champion.folder.parent) as draft:
             columns, _ = item_columns(self.task.dataset)
             Recommender(self.served, settings, None, _columns=columns).save(draft / EXPORT)
             if refit:
                 Recommender(self.trained, settings, None).save(draft / VALIDATED)
-            learnt_keys(events, self.trained).to_frame().write_parquet(draft / f"{LEARNT}.parquet")
-            item_events(events).write_parquet(draft / f"{ITEM_EVENTS}.parquet")
+            learnt_keys(splits, self.trained).to_frame().write_parquet(draft / f"{LEARNT}.parquet")
+            item_events(splits).write_parquet(draft / f"{ITEM_EVENTS}.parquet")
             Result.seal(draft, {"splits": splits.fingerprint, "refit": refit})
         return champion
-
-
-def item_events(events: pl.DataFrame) -> pl.DataFrame:
-    """The number of `events` at each item."""
-    return events.group_by(ITEM).agg(events=pl.len().cast(pl.Int64)).sort(ITEM)
 
 
 def candidates(dataset: Dataset) -> list[Candidate]:

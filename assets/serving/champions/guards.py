@@ -15,17 +15,16 @@ from ....models.evaluation import (
     resampled_means,
 )
 from ....models.training import MODEL
-from ...sources import ITEM
-from ...stages import LEARNT, SPLITS, Content, is_learnt
+from ...sources import ITEM, in_batches, in_batches_of_users, row_counts
+from ...stages import LEARNT, SPLITS, Content, is_learnt, item_events, split_keys
 from ...store import Champion, IdMap, Result, Task
-from .candidates import ITEM_EVENTS, Candidate, item_events
+from .candidates import ITEM_EVENTS, Candidate
 
 
 def data_fault(present: Champion, task: Task) -> str | None:
     """Say how the data has shrunk or shifted too far since `present` was trained, if it has."""
     limits, splits = task.dataset.settings.champion, SPLITS.require(task)
-    events = splits.table("splits")
-    then, now = present.files().table(ITEM_EVENTS), item_events(events)
+    then, now = present.files().table(ITEM_EVENTS), item_events(splits)
     before, after = int(then["events"].sum()), int(now["events"].sum())
     if after < (1 - limits.max_shrink) * before:
         return (
@@ -33,7 +32,9 @@ def data_fault(present: Champion, task: Task) -> str | None:
             f"champion.max_shrink, {limits.max_shrink:g}"
         )
     users = present.validated().table("users")
-    gone, moved = len(users.join(events, "user_id", "anti")) / len(users), moved_share(then, now)
+    with splits.reading("splits") as events:
+        today = row_counts(in_batches(events.select("user_id")))
+    gone, moved = len(users.join(today, "user_id", "anti")) / len(users), moved_share(then, now)
     shifts = {
         f"{gone:.0%} of the champion's users are gone": gone,
         f"{moved:.0%} of the events have moved to other items": moved,
@@ -82,15 +83,31 @@ def model_fault(present: Champion, challenger: Candidate) -> str | None:
 
 
 def _newest_unlearnt(splits: Result, models: list[Result], most: int) -> pl.DataFrame:
-    """The split's events, with only those that decide between `models` left in validation."""
-    events, part = splits.table("splits"), pl.col("part")
-    known = [is_learnt(events, each.table(LEARNT)) for each in models if each.has(LEARNT)]
-    learnt = pl.any_horizontal(part == "train", *known)
+    """The `most` validation events that decide between `models`, and their users' other events."""
+    keys = split_keys(splits)
+    learnt = keys["part"] == "train"
+    for model in models:
+        if model.has(LEARNT):
+            learnt |= is_learnt(keys, model.table(LEARNT))
+    with splits.reading("splits") as stored:
+        events = stored.with_row_index("row")
+        newest = _newest(events, (keys["part"] == "valid") & ~learnt, most)
+        theirs = events.filter(pl.col("user_id").is_in(newest["user_id"].implode())).collect()
+    parts = pl.when(learnt[theirs["row"]]).then(pl.lit("train"))
+    decides = parts.when(pl.col("row").is_in(newest["row"].implode())).then("part")
+    return theirs.with_columns(part=decides.otherwise(pl.lit("history"))).drop("row")
+
+
+def _newest(events: pl.LazyFrame, among: pl.Series, most: int) -> pl.DataFrame:
+    """The `row` and the `user_id` of the newest `events` of those that are true in `among`."""
     from_the_end = pl.col("position") - pl.len().over("user_id").cast(pl.Int64)
     recency = pl.coalesce(pl.col("timestamp").dt.epoch("us"), from_the_end)
-    newest = pl.when((part == "valid") & ~learnt).then(recency).rank("ordinal", descending=True)
-    parts = pl.when(learnt).then(pl.lit("train")).when(newest <= most).then(part)
-    return events.with_columns(part=parts.otherwise(pl.lit("history")))
+    newest = list[pl.DataFrame]()
+    for batch in in_batches_of_users(events.select("row", "user_id", "position", "timestamp")):
+        more = batch.select("row", "user_id", recency=recency).filter(among[batch["row"]])
+        both = pl.concat([*newest, more])
+        newest = [both.sort("recency", "row", descending=[True, False]).head(most)]
+    return newest[0]
 
 
 def _gains(trained: Result, events: pl.DataFrame, task: Task) -> pl.DataFrame | None:
@@ -115,5 +132,5 @@ def _gains(trained: Result, events: pl.DataFrame, task: Task) -> pl.DataFrame | 
     ranks = Evaluator(log, model.popularity.device).rank(model, rows, brief=True)
     row, _, rank = ranks.of(headline(log.repeats, log.held_out))
     gain = gains(rank, measure.metric, measure.k)
-    table = pl.DataFrame({"user_id": user_ids.gather(log.sequence[row]), "gain": gain})
+    table = pl.DataFrame({"user_id": user_ids.gather(log.sequence_at(row)), "gain": gain})
     return table.group_by("user_id").agg(pl.sum("gain"), targets=pl.len().cast(pl.Int64))

@@ -58,9 +58,9 @@ def test_later_calls_share_one_index_and_give_the_lists_of_a_first_call(
     export(town.workspace, town.name, "tiny", out := tmp_path / "out")
     calls = [[USER], [USER], ["sim-user-007", USER], [USER, "zz-stranger"], ["a-stranger"], []]
     expected = [Recommender.load(out).recommend(users, new_only=True).lists for users in calls]
-    indexed, index = [], following.histories_of
+    indexed, index = [], following.in_domains_of
     monkeypatch.setattr(
-        following, "histories_of", lambda *own: indexed.append(len(own[0])) or index(*own)
+        following, "in_domains_of", lambda *own: indexed.append(len(own[1])) or index(*own)
     )
     model = Recommender.load(out)
     for users, lists in zip(calls, expected, strict=True):

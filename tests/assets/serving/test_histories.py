@@ -64,9 +64,9 @@ def test_events_added_later_give_the_histories_of_training(with_behaviours, draw
         rows = rows.with_columns(behaviours=done).sort("minute", maintain_order=True)
         rows = rows.filter(~duplicates(rows))
     first = rows[:stored]
-    histories = histories_of(first.filter(~duplicates(first)), known, settings)
+    histories = histories_of([first.filter(~duplicates(first))], known, settings)
     for more in rows[stored:].iter_slices(step):
-        for user, events in histories_of(more, known, settings).items():
+        for user, events in histories_of([more], known, settings).items():
             histories[user] = joined(histories.get(user, NO_EVENTS), events, settings)
     events = in_order(as_sets(rows.filter(~duplicates(rows)), settings))
     log, users = known.log(events, repeats=True)

@@ -1,5 +1,6 @@
 """A dataset that is worked on in batches gives what it would give whole."""
 
+import shutil
 from collections import Counter
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -9,12 +10,23 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from nextstop.assets import Workspace, add_dataset, recommend
+from nextstop.assets import Workspace, add_dataset, export, recommend, save_lists
+from nextstop.assets.live import LiveRows
+from nextstop.assets.serving.champions.guards import _newest_unlearnt
 from nextstop.assets.sources import batches, limits, parsed
-from nextstop.assets.stages import DATA_STAGES, FILTERED_SEQUENCES, RAW_EVENTS, SPLITS
+from nextstop.assets.stages import (
+    DATA_STAGES,
+    EVALUATION,
+    FILTERED_SEQUENCES,
+    RAW_EVENTS,
+    SPLITS,
+    item_events,
+    split_keys,
+)
 from nextstop.assets.stages.splits import load_log
 from nextstop.assets.store import Task
 from nextstop.models import NextstopError
+from nextstop.models.data import mapped
 
 ROWS, BATCH = 600, 160
 START = int(datetime(2024, 3, 1, tzinfo=UTC).timestamp())
@@ -45,7 +57,12 @@ def events():
 
 @pytest.fixture
 def small_batches(monkeypatch):
-    return lambda: monkeypatch.setattr(batches, "BATCH_ROWS", BATCH)
+    def shrink():
+        monkeypatch.setattr(batches, "BATCH_ROWS", BATCH)
+        monkeypatch.setattr(mapped, "BLOCK_ROWS", BATCH)
+        monkeypatch.setattr(mapped, "MAPPED_FROM_BYTES", BATCH)
+
+    return shrink
 
 
 def save(events, path):
@@ -110,12 +127,42 @@ def test_rows_are_counted_as_a_counter_would(events, monkeypatch):
     assert batches.count_distinct(rows.clear().lazy(), rows.columns) == 0
 
 
-def test_histories_that_are_loaded_in_batches_give_the_same_lists(town, small_batches):
+def test_histories_that_are_loaded_in_batches_give_the_same_lists(town, small_batches, tmp_path):
     town.build("tiny")
     whole = recommend(town.workspace, "town", "tiny").lists
     small_batches()
     assert len(town.events) > 2 * BATCH
     assert_frame_equal(recommend(town.workspace, "town", "tiny").lists, whole)
+    save_lists(town.workspace, "town", file := tmp_path / "lists.parquet", "tiny")
+    assert_frame_equal(pl.read_parquet(file), whole)
+    export(town.workspace, "town", "tiny", tmp_path / "out")
+    stored = RAW_EVENTS.require(town.task()).table("events")
+    assert_frame_equal(pl.read_parquet(tmp_path / "out/events.parquet"), stored)
+
+
+def test_what_reads_the_splits_in_batches_gives_what_it_gives_whole(town, small_batches):
+    def read():
+        town.build("popular")
+        task = town.task("popular")
+        splits, ranks = SPLITS.require(task), EVALUATION.require(task)
+        tables = [ranks.table(name) for name in ("ranks", "metrics", "gains")]
+        return [*tables, split_keys(splits), item_events(splits), _newest_unlearnt(splits, [], 5)]
+
+    whole = read()
+    shutil.rmtree(town.workspace.store.root)
+    small_batches()
+    for found, expected in zip(read(), whole, strict=True):
+        assert_frame_equal(found, expected, check_exact=True)
+
+
+def test_live_events_find_each_items_last_position_across_batches(
+    events, workspace, tmp_path, monkeypatch
+):
+    _, (raw,) = build(workspace, save(events, tmp_path / "log.parquet"), stages=[RAW_EVENTS])
+    monkeypatch.setattr(batches, "BATCH_ROWS", 7)
+    found = LiveRows(workspace.dataset("log").settings, raw.scan("events"))._items
+    placed = raw.table("events").drop_nulls("latitude").select("item_id", "longitude")
+    assert dict(found.drop_nulls("latitude")["item_id", "longitude"].rows()) == dict(placed.rows())
 
 
 def test_bad_values_are_counted_and_numbered_across_batches(

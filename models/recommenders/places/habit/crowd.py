@@ -17,7 +17,7 @@ from scipy.sparse import csr_array, eye_array
 from torch import Tensor, nn
 
 from ....core import require_size
-from ....data import DAY, HOUR, Catalogue, Clock, Log, decayed_sums, strongest, zone_shift
+from ....data import DAY, HOUR, Catalogue, Ints, Log, decayed_sums, required, strongest, zone_shift
 from .recent import Moment
 
 TREND_HOURS = (3.0, 24.0, 336.0)  # a visit counts exp(−hours since / each of these)
@@ -83,8 +83,8 @@ class Crowd(nn.Module):
         if self.neighbour.shape[1]:
             self._fit_neighbours(train)
             self._fit_companions(train)
-        if self.keeps_trends and (clock := train.facets.clock):
-            self._fit_trends(train, clock)
+        if self.keeps_trends and train.facets.clock:
+            self._fit_trends(train)
 
     def _fit_neighbours(self, train: Log) -> None:
         visited = train.matrix()
@@ -101,35 +101,26 @@ class Crowd(nn.Module):
         self.shared.copy_(shared[:, :-1] - shared[:, -1:])
 
     def _fit_companions(self, train: Log) -> None:
-        user, item, items = train.user[train.sequence], train.item, train.catalogue.items
-        time, found = np.zeros_like(item) if train.time is None else train.time, []
-        for steps in range(1, _OUTING_EVENTS + 1):
-            first = np.arange(max(len(item) - _TREND_EVENTS, 0), len(item) - steps)
-            second = first + steps
-            close = (time[second] - time[first] <= _OUTING_HOURS * HOUR) | (steps == 1)
-            close &= (user[first] == user[second]) & (item[first] != item[second])
-            for a, b in ((first[close], second[close]), (second[close], first[close])):
-                found.append(np.stack([user[a], item[a], item[b]]))
-        who, a, b = np.concatenate(found, 1)
-        codes, once = np.unique((who * items + a) * items + b, return_index=True)
-        self.own_outings = torch.tensor(np.append(codes, np.iinfo(np.int64).max))
-        users = csr_array((np.ones(len(once)), (a[once], b[once])), shape=(items, items))
+        items, start = train.catalogue.items, len(train.item) - _TREND_EVENTS
+        found = (_outings(each.log, max(start - each.row, 0)) for each in train.blocks())
+        codes, a, b = np.concatenate(list(found), 1)
+        self.own_outings = torch.tensor(np.append(np.sort(codes), np.iinfo(np.int64).max))
+        users = csr_array((np.ones(len(a)), (a, b)), shape=(items, items))
         companion, outings = strongest(
             csr_array(eye_array(items)), users, self.companion.shape[1] + 1
         )
         self.companion.copy_(companion[:, :-1])
         self.outings.copy_(outings[:, :-1] - outings[:, -1:])
 
-    def _fit_trends(self, train: Log, clock: Clock) -> None:
-        _, pair, repeats = np.unique(train.pairs(), return_inverse=True, return_counts=True)
-        rows = np.argsort(clock.time, kind="stable")[-_TREND_EVENTS:]
-        rows = rows[np.argsort(train.item[rows], kind="stable")]
-        item, time, weight = train.item[rows], clock.time[rows], 1 / repeats[pair[rows]]
+    def _fit_trends(self, train: Log) -> None:
+        latest = _latest_events(train)
+        time, hour, item, repeats = latest[:, np.argsort(latest[2], kind="stable")]
+        weight = 1 / repeats
         hours = np.maximum(np.diff(time, prepend=0), 0) / HOUR
         columns = [decayed_sums(item, hours / span, np.sqrt(weight)) for span in TREND_HOURS]
         seconds = torch.tensor(time)
-        local = (seconds + zone_shift(seconds, torch.tensor(clock.hour[rows]))).numpy()
-        angle, never = local % DAY * (tau / DAY), np.zeros(len(rows))
+        local = (seconds + zone_shift(seconds, torch.tensor(hour))).numpy()
+        angle, never = local % DAY * (tau / DAY), np.zeros(len(time))
         total = decayed_sums(item, never, weight)
         for wave in (np.cos(angle), np.sin(angle)):
             columns.append((decayed_sums(item, never, weight * (wave + 1)) - total) / (total + 2))
@@ -187,6 +178,41 @@ class Crowd(nn.Module):
             )
             outings = (outings - (self.own_outings[found] == codes).float()).clamp_(min=0)
         return _spread(companion, outings, items, size)
+
+
+def _outings(log: Log, start: int) -> Ints:
+    """[3, ·] the code, the item and the companion of each distinct (user, item, companion).
+
+    Only the rows from `start` on count.
+    """
+    user, item, items = log.user[log.sequence], log.item, log.catalogue.items
+    time, found = np.zeros_like(item) if log.time is None else log.time, []
+    for steps in range(1, _OUTING_EVENTS + 1):
+        first = np.arange(start, len(item) - steps)
+        second = first + steps
+        close = (time[second] - time[first] <= _OUTING_HOURS * HOUR) | (steps == 1)
+        close &= (user[first] == user[second]) & (item[first] != item[second])
+        for a, b in ((first[close], second[close]), (second[close], first[close])):
+            found.append(np.stack([user[a], item[a], item[b]]))
+    who, a, b = np.concatenate(found, 1)
+    codes, once = np.unique((who * items + a) * items + b, return_index=True)
+    return np.stack([codes, a[once], b[once]])
+
+
+def _latest_events(train: Log) -> Ints:
+    """[4, ·] the time, the hour and the item of each, and its user's number of visits to that item.
+
+    They are in the order of time, and then of rows.
+    """
+    latest = np.zeros((4, 0), np.int64)
+    for log, _, _ in train.blocks():
+        _, pair, repeats = np.unique(log.pairs(), return_inverse=True, return_counts=True)
+        events = np.stack([*required(log.facets.clock), log.item, repeats[pair]])
+        if latest.shape[1] == _TREND_EVENTS:
+            events = events[:, events[0] >= latest[0, 0]]
+        latest = np.concatenate([latest, events], 1)
+        latest = latest[:, np.argsort(latest[0], kind="stable")[-_TREND_EVENTS:]]
+    return latest
 
 
 def _search_rising(keys: Tensor, wanted: Tensor) -> Tensor:
