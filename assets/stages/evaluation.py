@@ -34,6 +34,7 @@ from ...models.evaluation import (
     terms,
 )
 from ...models.training import MODEL
+from ..sources import in_batches_of_users
 from ..store import Check, Facts, IdMap, Result, Schema, Stage, Task, rule
 from .learnt import LEARNT
 from .sampled_negatives import SAMPLED_NEGATIVES, load_negatives
@@ -175,7 +176,7 @@ EVALUATION = Stage(
     inputs=lambda task: task.dataset.settings.sampled_metrics,
     build=_build,
     checks=(
-        Check("ranks", "ranks", TestRanks),
+        Check("ranks", "ranks", TestRanks, in_batches_of_users),
         Check("metrics", "metrics", Metrics),
         Check("gains", "gains", Gains),
         Check("rank_buckets", "rank_buckets", RankBuckets),

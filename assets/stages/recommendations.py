@@ -12,7 +12,7 @@ from ...models.core import read_manifest
 from ...models.evaluation import latest_lists, load_lists
 from ...models.kernels import choose_device
 from ...models.training import MANIFEST, MODEL, all_training, assembled, refit
-from ..sources import ITEM
+from ..sources import ITEM, in_batches_of_users
 from ..store import Check, Facts, IdMap, Schema, Stage, Task, digest
 from .content import Content
 from .evaluation import EVALUATION
@@ -109,7 +109,7 @@ RECOMMENDATIONS: Stage = Stage(
     upstream=(EVALUATION,),
     inputs=lambda task: [task.dataset.settings.top_k, task.dataset.settings.refit],
     build=_build,
-    checks=(Check("recommendations", "recommendations", Recommendations),),
+    checks=(Check("recommendations", "recommendations", Recommendations, in_batches_of_users),),
     previews=("recommendations",),
     per_experiment=True,
 )

@@ -108,8 +108,8 @@ def _faults(
         if cut is None or read is not None:
             found = _problems(checks, (read or result.table)(name).lazy(), cut)
         else:
-            with result.verified(path):
-                found = _problems(checks, result.scan(name), cut)
+            with result.reading(name) as table:
+                found = _problems(checks, table, cut)
     except DamagedError as error:
         return [str(error)] * len(checks)
     except (OSError, pl.exceptions.PolarsError) as error:
