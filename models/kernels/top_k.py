@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 _MOST_COLUMNS = 1 << 10
+_PARTITIONED_FROM = 1 << 8  # a shorter row is quicker to sort whole
 _FINITE = torch.finfo(torch.float32).max
 
 
@@ -21,5 +22,8 @@ def largest(keys: Tensor, count: int) -> Tensor:
     marked = keys.detach().clamp(-_FINITE, _FINITE).add_(1e-30)
     bits = marked.view(torch.int32).bitwise_and_(~last_bits)
     bits.bitwise_or_(torch.arange(columns, dtype=torch.int32))
-    marked.numpy().sort()
+    rest = max(columns - count, 0) if columns > _PARTITIONED_FROM else 0
+    if rest:
+        marked.numpy().partition(rest)
+    marked.numpy()[..., rest:].sort()
     return bits[..., -count:].bitwise_and(last_bits).long()

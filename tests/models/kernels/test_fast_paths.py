@@ -70,7 +70,9 @@ def test_attention_in_bfloat16(causal):
     assert_close(attention(*inputs, 0.3, causal=causal).float(), plain, rtol=0, atol=0.03)
 
 
-@pytest.mark.parametrize(("columns", "count"), [(1, 1), (3, 5), (50, 10), (1024, 50), (1025, 50)])
+@pytest.mark.parametrize(
+    ("columns", "count"), [(1, 1), (3, 5), (50, 10), (300, 400), (1024, 50), (1025, 50)]
+)
 def test_the_largest_keys_are_those_of_topk(columns, count):
     torch.manual_seed(0)
     keys = torch.randn(6, 40, columns)
