@@ -1,12 +1,12 @@
 """Reading results back: top-k lists in the user's own ids, exports, and SQL views."""
 
+from ..store import item_files
 from .champions import CHAMPION, champion, promote, rollback, unpin
 from .csv_text import csv_lines
 from .engine import Answer, Ask, Engine
 from .errors import RequestError, in_field
 from .following import Follower
 from .histories import NO_EVENTS, NO_TIME, Events
-from .item_columns import item_files
 from .items import Items
 from .moments import clock_shifts, has_own_clocks
 from .recommender import Recommender, read_export

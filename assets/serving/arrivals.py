@@ -13,9 +13,8 @@ from ...models.data import Clock, Features, SingleQuery
 from ..settings import DatasetSettings
 from ..sources import PLACE, read_table
 from ..stages import Content
-from ..store import IdMap, Result
+from ..store import IdMap, Result, read_columns
 from .histories import EVENT, NO_TIME, Events
-from .item_columns import read_columns
 from .moments import SECOND
 
 

@@ -18,13 +18,12 @@ from ..live import EventLog, LogError
 from ..settings import DatasetSettings, validate
 from ..sources import write_batches
 from ..stages import LEARNT
-from ..store import Result
+from ..store import ITEM_COLUMNS, Result
 from .arrivals import Arrivals
 from .engine import Ask, Engine
 from .following import EVENTS, Follower, all_rows
 from .histories import NO_EVENTS, Events
 from .id_lists import read_ids
-from .item_columns import ITEM_COLUMNS
 from .items import Items
 from .moments import When
 from .options import Ids, Options, listed

@@ -16,10 +16,9 @@ from ..live import EventLog, has_log, open_log
 from ..settings import is_bucket
 from ..sources import ITEM
 from ..stages import RAW_EVENTS, RECOMMENDATIONS, TRAINED_MODEL, attempted
-from ..store import Champion, Dataset, IdMap, Key, Result, Stage, Task, Workspace
+from ..store import Champion, Dataset, IdMap, Key, Result, Stage, Task, Workspace, item_columns
 from .champions import champion
 from .destinations import require_destination, write_lists
-from .item_columns import item_columns
 from .items import Items
 from .moments import When
 from .options import Ids, listed

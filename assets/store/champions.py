@@ -18,7 +18,7 @@ from typing import Literal
 
 from filelock import FileLock
 
-from ...models.core import DamagedError, damaged, read_manifest, write_manifest
+from ...models.core import DamagedError, damaged, digest, read_manifest, write_manifest
 from .results import Facts, Result
 
 KEPT = 3
@@ -30,6 +30,12 @@ Action = Literal["promoted", "refused", "pinned", "unpinned", "rolled back", "dr
 
 # The second is read if the first is damaged.
 _HISTORY_FILES = ("history.json", "history-copy.json")
+
+
+def champion_name(experiment: str, trained: Result, served: Result | None) -> str:
+    """What a `trained` model is called as champion. Under `refit`, other weights are `served`."""
+    made_of = [experiment, trained.fingerprint, served and served.weights]
+    return f"{experiment}-{digest(made_of)[:12]}"
 
 
 @dataclass(frozen=True)

@@ -23,8 +23,17 @@ from ...stages import (
     measured,
     standings,
 )
-from ...store import EXPORT, VALIDATED, Champion, Dataset, Result, Stage, Task, digest
-from ..item_columns import item_columns
+from ...store import (
+    EXPORT,
+    VALIDATED,
+    Champion,
+    Dataset,
+    Result,
+    Stage,
+    Task,
+    champion_name,
+    item_columns,
+)
 from ..recommender import Recommender
 
 ITEM_EVENTS = "item_events"
@@ -52,8 +61,7 @@ class Candidate:
 
     @property
     def name(self) -> str:
-        made_of = [self.experiment, self.trained.fingerprint, self.served and self.served.weights]
-        return f"{self.experiment}-{digest(made_of)[:12]}"
+        return champion_name(self.experiment, self.trained, self.served)
 
     @property
     def obstacle(self) -> str | None:

@@ -10,7 +10,7 @@ import polars as pl
 from ...models import NextstopError
 from ..settings import DatasetSettings
 from ..sources import PLACE, read_table
-from ..store import Dataset
+from .workspace import Dataset
 
 ITEM_COLUMNS = "item_columns"  # the table's name in an export
 
