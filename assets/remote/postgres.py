@@ -2,7 +2,7 @@
 
 import os
 import socket
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from io import BytesIO
@@ -10,15 +10,16 @@ from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import Event, Thread
-from typing import IO, Any
+from typing import Any
 
 import polars as pl
 
 from ...models import NextstopError
 from ...models.core import sha256
 from ..settings import DatasetSettings
-from ..sources import folded, require_rows_at_once
+from ..sources import folded, require_rows
 from .origin import CONNECT_SECONDS, Origin
+from .parts import Parts
 
 _SAMPLE_ROWS = 1000
 _NUMERIC = 1700  # the number by which Postgres knows the type
@@ -43,16 +44,20 @@ class Postgres(Origin):
 
     def copy(self, folder: Path) -> tuple[str, list[Path]]:
         with TemporaryDirectory(dir=folder) as scratch:
-            draft = Path(scratch, "rows.csv")
-            with _reading(self.address, self.patience) as session, draft.open("wb") as file:
+            with (
+                _reading(self.address, self.patience) as session,
+                closing(Parts(Path(scratch))) as parts,
+            ):
                 summary = self._summary(session)
-                require_rows_at_once(summary[0], self.address)
+                require_rows(summary[0], self.address, self.settings)
                 rows = session.rows_of(self.settings)
-                session.copy_out(f"SELECT {self._selected(session)} FROM {rows}", file)
-            (path := folder / sha256(draft)[:20] / draft.name).parent.mkdir(exist_ok=True)
-            if not path.exists():
-                draft.replace(path)
-        return str(summary), [path]
+                session.copy_out(f"SELECT {self._selected(session)} FROM {rows}", parts.write)
+            paths = [folder / sha256(draft)[:20] / draft.name for draft in parts.paths]
+            for draft, path in zip(parts.paths, paths, strict=True):
+                path.parent.mkdir(exist_ok=True)
+                if not path.exists():
+                    draft.replace(path)
+        return str(summary), paths
 
     def _wanted(self) -> list[str]:
         return sorted(set(map(folded, self.settings.read_columns().values())))
@@ -83,7 +88,8 @@ class Postgres(Origin):
 def write_sample(address: str, settings: DatasetSettings, path: Path) -> None:
     """Write the first rows, with all their columns, as CSV. The columns are guessed from it."""
     with _reading(address, settings.timeout_seconds) as session, path.open("wb") as file:
-        session.copy_out(f"SELECT * FROM {session.rows_of(settings)} LIMIT {_SAMPLE_ROWS}", file)
+        first_rows = f"SELECT * FROM {session.rows_of(settings)} LIMIT {_SAMPLE_ROWS}"
+        session.copy_out(first_rows, file.write)
 
 
 def replace_table(address: str, name: str, batches: Iterable[pl.DataFrame]) -> None:
@@ -141,15 +147,16 @@ class _Session:
         self.run(f"SELECT * FROM {rows} LIMIT 0")
         return {column.name: column.type_code for column in self._cursor.description}
 
-    def copy_out(self, query: str, file: IO[bytes]) -> None:
-        self._file = file
+    def copy_out(self, query: str, write: Callable[[bytes], object]) -> None:
+        """Give `write` the header, and then each row, as CSV."""
+        self._write = write
         self.run("SET max_parallel_workers_per_gather = 0")  # workers would shuffle the rows
         self._cursor.copy_expert(f"COPY ({query}) TO STDOUT (FORMAT csv, HEADER)", self)
 
     def write(self, row: bytes) -> None:
         """The driver calls this with each row of `copy_out`."""
         self.answers += 1
-        self._file.write(row)
+        self._write(row)
 
     def copy_in(self, target: str, rows: pl.DataFrame) -> None:
         text = rows.write_csv(include_header=False, quote_style="non_numeric").encode()

@@ -30,7 +30,7 @@ from .formats import is_delimited, open_source
 from .frames import numbered, repeated, stable_order
 from .given_frames import Frame, called, is_frame, write_frame
 from .guessing import guess_settings, require_known_behaviours, with_date_order
-from .limits import ROW_LIMIT, require_rows, require_rows_at_once
+from .limits import ROW_LIMIT, require_rows
 from .numbers import as_number
 from .parquet import reading_notes
 from .parsed import PARSED_FILES, Parser

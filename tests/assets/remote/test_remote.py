@@ -16,8 +16,9 @@ from town import Town
 
 from nextstop.assets import add_dataset, recommend, save_lists
 from nextstop.assets.live import Seal, renew_copy
+from nextstop.assets.remote import parts
 from nextstop.assets.serving import stored
-from nextstop.assets.sources import limits
+from nextstop.assets.sources import limits, parsed
 from nextstop.assets.stages import RAW_EVENTS
 from nextstop.models import NextstopError
 from nextstop.pipelines.definitions import defs
@@ -218,9 +219,28 @@ def test_a_query_is_read_and_can_change_nothing(town, database, monkeypatch):
     database.run("CREATE SEQUENCE counter")
     with pytest.raises(NextstopError, match="read-only transaction"):
         add(town, database, query="SELECT nextval('counter') AS user_id, 1 AS item_id")
-    monkeypatch.setattr(limits, "MAX_ROWS_IN_MEMORY", 10)
-    with pytest.raises(NextstopError, match=f"{database.address} is past the limit of 10 rows"):
+    monkeypatch.setattr(limits, "MAX_ROWS", 10)
+    with pytest.raises(NextstopError, match=f"{database.address} takes .* the limit of 10 rows"):
         renew_copy(town.dataset)
+
+
+def test_a_long_table_is_parsed_in_parts_and_only_its_end_again(town, database, monkeypatch):
+    database.run(f"UPDATE {QUOTED} SET category = E'two\\nlines'")
+    add(town, database)
+    whole = RAW_EVENTS.materialize(town.task()).result.table("events")
+    monkeypatch.setattr(parts, "ROWS_IN_A_PART", size := len(whole) // 3 + 1)
+    monkeypatch.setattr(limits, "MAX_ROWS_IN_MEMORY", 2 * size + 1)  # it counts lines
+    renew_copy(town.dataset)
+    assert [path.name for path in town.dataset.files] == ["rows.csv", "rows-2.csv", "rows-3.csv"]
+    assert_frame_equal(RAW_EVENTS.materialize(town.task()).result.table("events"), whole)
+    names, read_rows = [], parsed.read_rows
+    monkeypatch.setattr(
+        parsed, "read_rows", lambda *own: names.append(own[0].file.path.name) or read_rows(*own)
+    )
+    database.append(town.events.head(5).with_columns(user_id=pl.lit("newcomer")))
+    renew_copy(town.dataset)
+    assert RAW_EVENTS.materialize(town.task()).result.facts["events"] == len(whole) + 5
+    assert names == ["rows-3.csv", "rows-4.csv"]
 
 
 @pytest.mark.parametrize(
