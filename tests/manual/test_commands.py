@@ -1,8 +1,8 @@
 """Every `nextstop` command and Python example of the manual, on simulated stand-ins for its files.
 
-To be quick, models train for one epoch, and a study has two arms and one seed. Only the README's
-runs are kept on disk, have their page drawn, and have the track `time` among their default
-experiments. `ui`, `worker` and `serve`, which never end, are only parsed.
+To be quick, models train for one epoch, and a study has two arms and one seed. No report is
+drawn, and only the README's run has the track `time` among its default experiments. `ui`, `worker`
+and `serve`, which never end, are only parsed. The guides' tests draw a report and start a server.
 """
 
 import shlex
@@ -11,18 +11,19 @@ from contextlib import chdir
 from pathlib import Path
 
 import pytest
-from pages import PAGES, blocks, write_files
+from pages import GUIDES, PAGES, blocks, commands, hurry, write_files
 from stand_ins import write_stand_in
 
 from nextstop.assets.adding.presets import Preset
 from nextstop.assets.settings import DatasetSettings
 from nextstop.assets.settings.study import Study
 from nextstop.models.__main__ import main as run_pack
-from nextstop.models.training.trainer import _Loop
 
-# extending.md has a test of its own.
+# extending.md and the guides have tests of their own.
 WITH_COMMANDS = [
-    p for p in PAGES if blocks(p, "sh") + blocks(p, "python") and p.stem != "extending"
+    p
+    for p in PAGES
+    if blocks(p, "sh") + blocks(p, "python") and p.stem != "extending" and p.parent != GUIDES
 ]
 LONGEST = ("results", "cold-start", "running", "studies", "behaviours")
 BEFORE = {"recommending": "nextstop run nyc -e habit"}
@@ -31,31 +32,18 @@ NOT_OURS += ("curl",)
 
 
 @pytest.fixture
-def hurried(monkeypatch, tmp_path):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.delenv("NEXTSTOP_HOME")
-    monkeypatch.setattr(_Loop, "_finished", lambda loop: bool(loop.epochs))
+def hurried(monkeypatch, tmp_path, history_in_memory):
+    hurry(monkeypatch, tmp_path)
+    monkeypatch.setattr("nextstop.assets.report.page.render", lambda *_: "")
     monkeypatch.setattr(Preset, "fetch", lambda *_: write_stand_in("checkins.csv").resolve())
-    monkeypatch.setattr("nextstop.models.evaluation.bootstrap.RESAMPLES", 250)
     grid = Study.grid
     monkeypatch.setattr(Study, "grid", lambda *given: grid(*given)[:2])
 
 
-def commands(page):
-    text = "\n".join([BEFORE.get(page.stem, ""), *blocks(page, "sh")]).replace("\\\n", " ")
-    text = text.replace("--seeds 3", "--seeds 1")
-    lines = (shlex.split(line, comments=True) for line in _joined(text.replace("&&", "\n")))
-    return [words for words in lines if words and not " ".join(words).startswith(NOT_OURS)]
-
-
-def _joined(text):
-    """Its lines, with those of one quoted argument together."""
-    pending = ""
-    for line in text.splitlines():
-        pending += line + " "
-        if pending.count('"') % 2 == 0:
-            yield pending
-            pending = ""
+def our_commands(page):
+    lines = [BEFORE.get(page.stem, ""), *map(shlex.join, commands(page))]
+    ours = (line for line in lines if line and not line.startswith(NOT_OURS))
+    return [shlex.split(line.replace("--seeds 3", "--seeds 1")) for line in ours]
 
 
 @pytest.mark.parametrize(
@@ -63,13 +51,11 @@ def _joined(text):
     [pytest.param(p, marks=[pytest.mark.slow] * (p.stem in LONGEST)) for p in WITH_COMMANDS],
     ids=lambda page: page.name,
 )
-def test_the_pages_commands_succeed(page, hurried, nextstop, monkeypatch, request):
+def test_the_pages_commands_succeed(page, hurried, nextstop, monkeypatch):
     if page.name != "README.md":
-        request.getfixturevalue("history_in_memory")
-        monkeypatch.setattr("nextstop.assets.report.page.render", lambda *_: "")
         monkeypatch.setattr(DatasetSettings, "timed_defaults", lambda _: [])
     write_files(page)
-    own, checkins = commands(page), write_stand_in("checkins.csv")
+    own, checkins = our_commands(page), write_stand_in("checkins.csv")
     if not any(words[1] == "add" for words in own):
         assert nextstop("add", "nyc", checkins).code == 0
     for words in own:
