@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run serve test test-slow ui lint install
+.PHONY: run serve test test-slow ui lint docs install
 
 run: install
 	$(BIN)/nextstop run
@@ -24,6 +24,12 @@ ui: install
 
 lint: install
 	scripts/lint
+
+# The API reference is read from the source, laid out as it is imported, and formatted by ruff.
+docs: install
+	mkdir -p build/types/nextstop
+	ln -sf $(addprefix ../../../,assets models pipelines server) build/types/nextstop
+	PATH="$(CURDIR)/$(BIN):$$PATH" mkdocs build --strict
 
 install: .venv/installed
 
