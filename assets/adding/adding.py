@@ -130,7 +130,9 @@ def _add(
     table = guess(workspace, name, {"files": files} | _nested(given))
     defaults = _new_defaults(validate(DatasetSettings, table), preset)
     if path.exists() and not replace:  # the same command may have written it in an earlier release
-        defaults = {key: defaults[key] for key in defaults.keys() & _keys_in(path)}
+        defaults = {key: defaults[key] for key in defaults.keys() & _settings_in(path).keys()}
+    if _settings_in(path).get("private") is True:  # replacing a dataset must not publish its users
+        defaults["private"] = True
     table = _nested(_dotted(table) | {k: value for k, value in defaults.items() if k not in given})
     dataset = Dataset(workspace, name, validate(DatasetSettings, table))
     dataset.copy.renew()
@@ -172,12 +174,12 @@ def _new_defaults(settings: DatasetSettings, preset: Preset | None) -> dict[str,
     return defaults
 
 
-def _keys_in(path: Path) -> set[str]:
-    """The dotted keys of a dataset's file. One that is damaged has none."""
+def _settings_in(path: Path) -> dict[str, Any]:
+    """The dotted settings of a dataset's file. One that is missing or damaged has none."""
     try:
-        return set(_dotted(read_toml(path)))
-    except SettingError:
-        return set()
+        return _dotted(read_toml(path))
+    except (SettingError, FileNotFoundError):
+        return {}
 
 
 def _summarise(

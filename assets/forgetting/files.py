@@ -69,7 +69,8 @@ def _delete_reports(workspace: Workspace, dataset: str, mentions: Mentions) -> i
     published = workspace.report_path(dataset).parent
     stored = workspace.store.root / dataset / REPORT.name
     pages = _files("*.html", published, stored)
-    words = (_MARKUP.sub(" ", page.read_text("utf-8", errors="replace")) for page in pages)
+    # Reading a page as text would change any line break within an id.
+    words = (_MARKUP.sub(" ", page.read_bytes().decode(errors="replace")) for page in pages)
     if any(mentions.found_in(html.unescape(text)) for text in words):
         return _delete([published, stored])
     return _delete(_files(".*.tmp", published))

@@ -23,6 +23,8 @@ def behaviour_section(task: Task, entries: list[Entry]) -> Facts | None:
     slices = {name: BY_BEHAVIOUR + name for name in id_map.behaviour_names(target=True)}
     drawn = (e for e in entries if e.recipe.model.draws_maps and e.trained[0].facts["has_weights"])
     shown = min(drawn, key=lambda entry: entry.recipe.model.oracle, default=None)
+    if task.dataset.settings.private:  # the maps are of one user's events
+        shown = None
     return {
         "auxiliary": id_map.behaviour_names(target=False),
         "slices": slices,

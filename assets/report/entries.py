@@ -13,6 +13,7 @@ from ...models.data import Floats
 from ...models.evaluation import Measure, Ranked, criterion, terms
 from ..stages import (
     EVALUATION,
+    RECOMMENDATIONS,
     SOURCE_ENCODER,
     TARGET_ENCODER,
     TRAINED_MODEL,
@@ -31,6 +32,7 @@ class Entry:
 
     Attributes:
         recipe: If it is tuned, with the best settings of its `search`.
+        lists: The stored recommendations. A seed that was stopped before it made them has None.
     """
 
     name: str
@@ -40,6 +42,7 @@ class Entry:
     target_encoders: list[Result]
     trained: list[Result]
     evaluations: list[Result]
+    lists: list[Result | None]
     search: Result | None = None
 
     @property
@@ -177,7 +180,10 @@ def entries(standings: list[Standing], measure: Measure) -> list[Entry]:
         search = _stored(seeds[0], TUNED_SETTINGS) if seeds[0].needs(TUNED_SETTINGS) else None
         source, target, trained, evaluations = results
         recipe, numbers = recipe_of(seeds[0].task), [each.seed for each in seeds]
-        found.append(Entry(name, recipe, numbers, source, target, trained, evaluations, search))
+        lists = [each.result(RECOMMENDATIONS) for each in seeds]
+        found.append(
+            Entry(name, recipe, numbers, source, target, trained, evaluations, lists, search)
+        )
     return sorted(found, key=lambda entry: _sort_key(entry, measure))
 
 

@@ -10,15 +10,20 @@ import tomli_w
 
 from ...models.evaluation import EVENT_SLICES, NEGATIVES, POPULARITY_SLICES, SAMPLED, headline
 from ..stages import CONTENT_FEATURES, DATASET_PROFILE, FILTERED_SEQUENCES, SPLITS, Standing
-from ..store import Facts, StudyRun, Task
+from ..store import ChampionHistory, Facts, StudyRun, Task
 from . import charts
+from .accuracy import accuracy_section
 from .behaviours import behaviour_section
+from .choice import Choice
 from .cold import cold_section
 from .comparison import Comparison
 from .entries import Entry
+from .examples import example_section
+from .privacy import without_error, without_ids, without_quotations
 from .searches import search_section
 
 _MISSING = "–"
+_CHANGES = 20  # how many of the champion's latest changes are shown
 
 
 def render(
@@ -29,6 +34,8 @@ def render(
     studies: list[StudyRun],
     tables: dict[str, pl.DataFrame],
     facts: Facts,
+    choice: Choice,
+    history: ChampionHistory,
 ) -> str:
     entries = list(comparison.entries.values())
     trained = [entry for entry in entries if entry.recipe.trains]
@@ -37,7 +44,7 @@ def render(
     apart = ((e.recipe.model.name, e.name, e) for e in trained if e.name not in in_studies)
     notes = {(e.recipe.model.name, note) for e in entries for note in e.trained[0].facts["notes"]}
     return _template().render(
-        **facts,
+        **facts | _messages(task, facts["warnings"], standings, history),
         **_data(task),
         name=task.dataset.name,
         version=version("nextstop"),
@@ -45,7 +52,9 @@ def render(
         leaderboard={row["experiment"]: row for row in tables["leaderboard"].to_dicts()},
         entries=entries,
         trained=trained,
-        left_out=[standing for standing in standings if standing.state != "fresh"],
+        choice=choice,
+        examples=example_section(task, entries, choice),
+        accuracy=accuracy_section(task, comparison, choice),
         notes=sorted(notes),
         slices=EVENT_SLICES,
         tops={s: max((e.mean(slice=s) or 0 for e in entries), default=0) for s in EVENT_SLICES},
@@ -66,17 +75,32 @@ def render(
     )
 
 
+def _messages(
+    task: Task, warnings: list[str], standings: list[Standing], history: ChampionHistory
+) -> Facts:
+    """The text that other stages have written, which a private page must not quote users from."""
+    left_out = [standing for standing in standings if standing.state != "fresh"]
+    changes = history.rows()[::-1][:_CHANGES]
+    if task.dataset.settings.private:
+        warnings = [without_quotations(each) for each in warnings]
+        left_out = [without_error(each) for each in left_out]
+        changes = [row | {"reason": without_quotations(row["reason"])} for row in changes]
+    return {"warnings": warnings, "left_out": left_out, "changes": changes}
+
+
 def _data(task: Task) -> Facts:
     profile, settings = DATASET_PROFILE.require(task), task.dataset.settings
     places, distances = profile.table("places").drop_nulls("latitude"), profile.table("distances")
+    shown = settings.without_folders()
     return {
+        "private": settings.private,
         "simulated": settings.simulated,
         "domains": settings.domains,
         "headline": headline(settings.allows_repeats, settings.held_out),
         "of_sets": settings.held_out != "events",
         "ordered": settings.is_ordered,
         "content": CONTENT_FEATURES.require(task).table("content_columns").to_dicts(),
-        "settings": settings.without_folders(),
+        "settings": without_ids(shown) if settings.private else shown,
         "profile": profile.facts,
         "split": SPLITS.require(task).facts,
         "funnel": FILTERED_SEQUENCES.require(task).table("funnel").to_dicts(),

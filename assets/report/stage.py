@@ -1,6 +1,7 @@
 """The report as a stage: what makes it stale, what it stores, and where it is published."""
 
 import shutil
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,19 +10,33 @@ import polars as pl
 from ...models.core import replacing, sha256
 from ...models.evaluation import COLD_SLICES, criterion
 from ...models.training import EAGER
+from ..sources import file_digest
 from ..stages import (
     CONTENT_FEATURES,
     DATASET_PROFILE,
     EVALUATION,
+    RECOMMENDATIONS,
     TRAINED_MODEL,
     TUNED_SETTINGS,
     Standing,
     clean_after_grace,
     standings,
 )
-from ..store import Check, Dataset, Facts, Result, Stage, StudyRun, Task
+from ..store import (
+    ChampionHistory,
+    Check,
+    Dataset,
+    Facts,
+    Result,
+    Stage,
+    StudyRun,
+    Task,
+    item_files,
+)
+from .choice import Choice
 from .comparison import Comparison, Leaderboard, Studies
 from .entries import entries
+from .opening import opening
 from .verdict import verdict
 
 _PAGE = "index.html"
@@ -37,6 +52,8 @@ class Report:
         leaderboard: A row for each fresh experiment, by `track`, with its baselines first.
         studies: A row for each arm of each study that has been run.
         champion: The name of the model that serves, if there is one.
+        opening: The page's first three sentences: what to use, how much better it is than a simple
+            baseline, and how sure that is.
     """
 
     path: Path
@@ -47,6 +64,7 @@ class Report:
     leaderboard: pl.DataFrame
     studies: pl.DataFrame
     champion: str | None = None
+    opening: str = ""
 
 
 def read_report(task: Task, result: Result) -> Report:
@@ -61,6 +79,7 @@ def read_report(task: Task, result: Result) -> Report:
         result.table("leaderboard"),
         result.table("studies"),
         facts["champion"],
+        " ".join(facts["opening"]),
     )
 
 
@@ -72,7 +91,9 @@ def _files_of(standing: Standing) -> list[object]:
     """The digests of a seed's files, since weights that are retrained keep their fingerprint."""
     stages = filter(
         standing.needs,
-        (TUNED_SETTINGS, TRAINED_MODEL, EVALUATION) if standing.state == "fresh" else (),
+        (TUNED_SETTINGS, TRAINED_MODEL, EVALUATION, RECOMMENDATIONS)
+        if standing.state == "fresh"
+        else (),
     )
     return [[r.fingerprint, r.digests] for stage in stages if (r := standing.result(stage))]
 
@@ -85,11 +106,21 @@ def _inputs(task: Task) -> object:
     ]
     studies = [[study.name, study.question, study.arms] for study in StudyRun.remembered(dataset)]
     settings = dataset.settings.without_folders() | {"files": [p.name for p in dataset.files]}
-    return [dataset.name, settings, results, studies, _champion(dataset)]
-
-
-def _champion(dataset: Dataset) -> Facts:
     history = dataset.champions.readable_history()
+    champion = [_champion(history), [each.name for each in history.kept], history.entries[-1:]]
+    return [dataset.name, settings, results, studies, champion, _item_digests(dataset)]
+
+
+def _item_digests(dataset: Dataset) -> list[str]:
+    """The examples take their names from the tables of items, so a corrected name shows."""
+    digests = []
+    for path in item_files(dataset):
+        with suppress(OSError):
+            digests.append(file_digest(path))
+    return digests
+
+
+def _champion(history: ChampionHistory) -> Facts:
     name = history.present and history.present.name
     return {"champion": name, "pinned": history.pinned, "notice": history.notice}
 
@@ -98,7 +129,7 @@ def _build(task: Task, folder: Path) -> Facts:
     facts, tables, page = compose(task)
     for name, table in tables.items():
         table.write_parquet(folder / f"{name}.parquet")
-    (folder / _PAGE).write_text(page, encoding="utf-8")
+    (folder / _PAGE).write_bytes(page.encode())
     return facts
 
 
@@ -118,11 +149,13 @@ def compose(task: Task) -> tuple[Facts, dict[str, pl.DataFrame], str]:
         "studies": pl.concat(each.study_tables(studies) for each in studied),
     }
     label = " (simulated data)" if settings.simulated else ""
-    champion = _champion(dataset)
+    history = dataset.champions.readable_history()
+    champion, choice = _champion(history), Choice.of(dataset, comparison, history)
     facts = {
         **champion,
         "title": f"{dataset.name}{label}: test events, slice {' and '.join(measure.slices)}",
         "measure": str(measure),
+        "opening": list(opening(comparison, choice)),
         "verdict": verdict(comparison),
         "warnings": [w for stage in REPORT.upstream for w in stage.require(task).facts["warnings"]]
         + [each.reason for each in known if each.state == "damaged"]
@@ -130,7 +163,8 @@ def compose(task: Task) -> tuple[Facts, dict[str, pl.DataFrame], str]:
         + [champion["notice"]] * bool(champion["notice"]),
         "stale": [f"{s.experiment}, seed {s.seed}" for s in known if s.state == "stale"],
     }
-    return facts, tables, render(task, comparison, by_slice, known, studies, tables, facts)
+    page = render(task, comparison, by_slice, known, studies, tables, facts, choice, history)
+    return facts, tables, page
 
 
 def _publish(task: Task, result: Result) -> None:
@@ -149,7 +183,7 @@ def is_published(task: Task, result: Result) -> bool:
 REPORT = Stage(
     name="report",
     description="One page that compares the dataset's fresh experiments, and names the others.",
-    version=3,
+    version=4,
     upstream=(DATASET_PROFILE, CONTENT_FEATURES),
     inputs=_inputs,
     build=_build,

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ...models.evaluation import LEAST_USERS, Interval
 from .comparison import Board, Comparison
 
-_FEW_USERS = 30
+FEW_USERS = 30
 
 
 def verdict(comparison: Comparison) -> str:
@@ -68,7 +68,7 @@ def _caveats(comparison: Comparison, boards: list[Board]) -> Iterator[str]:
             f"There are too few users to tell whether a difference is real: {comparison.users}, "
             f"where an interval needs {LEAST_USERS}."
         )
-    elif comparison.users < _FEW_USERS:
+    elif comparison.users < FEW_USERS:
         yield f"With only {comparison.users} users, these intervals are too narrow."
     finalists = (comparison.entries[n] for b in contested for n in (b.leader, b.rival) if n)
     if any(entry.recipe.trains and len(entry.seeds) == 1 for entry in finalists):

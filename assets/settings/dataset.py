@@ -53,6 +53,7 @@ class DatasetSettings(Config):
     bad_rows: Literal["stop", "reject"] = "stop"
     layout: Layout = "table"
     simulated: bool = False
+    private: bool = False
     experiments: Texts | None = None
     repeats: bool | None = None
     top_k: int = bounded(10, 1, 10_000)
@@ -208,6 +209,8 @@ class DatasetSettings(Config):
             del table["split"]["seed"]
         if self.behaviour_kinds:
             table["behaviours"] = self.behaviour_kinds.table()
+        if self.private:  # it stands first, where `run --private` writes it
+            table = {"private": True} | table
         return table | {"experiments": self.experiment_names(), "repeats": self.allows_repeats}
 
     def without_folders(self) -> dict[str, Any]:

@@ -69,6 +69,13 @@ def run(
     jobs: Annotated[
         int | None, Option(metavar="N", help="Experiments at once. Default: up to 4 on a CPU.")
     ] = None,
+    private: Annotated[
+        bool | None,
+        Option(
+            "--private/--no-private",
+            help="Leave users' ids and rows out of the report. The dataset's file remembers it.",
+        ),
+    ] = None,
     home: Home = None,
 ) -> None:
     """Materialize what is stale, and print the leaderboard. An empty workspace gets the demo."""
@@ -83,7 +90,13 @@ def run(
     )
     with ProgressBars() as bars:
         summary = commands.run(
-            workspace, datasets or (), request, device=device, observer=bars, jobs=jobs
+            workspace,
+            datasets or (),
+            request,
+            device=device,
+            observer=bars,
+            jobs=jobs,
+            private=private,
         )
     print_summary(summary)
     fail_on(summary.failures)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from ...assets import Report, Workspace
 from ...assets.adding import dataset_names
 from ...assets.live import Seal, renew_copy, seal
-from ...assets.report import REPORT, read_report
+from ...assets.report import REPORT, read_report, set_private
 from ...assets.settings import Experiment
 from ...assets.store import Dataset, Key, Task
 from ...models import EpochLog, NextstopError, Recipe
@@ -62,6 +62,7 @@ class Runner:
 
     Attributes:
         jobs: How many experiments are built at once on this machine. None: as many as pay.
+        private: If it is not None, this is first written into each dataset's file.
     """
 
     workspace: Workspace
@@ -71,6 +72,7 @@ class Runner:
     instance: "DagsterInstance | None" = None
     summary: Summary = field(default_factory=Summary)
     jobs: int | None = 1
+    private: bool | None = None
 
     def run(self, datasets: Sequence[str], request: Request) -> Summary:
         for dataset, experiments in self.resolve(datasets, request):
@@ -180,6 +182,20 @@ class Runner:
         except (NextstopError, OSError) as error:
             self.summary.failures.append(str(error))
 
+    def _with_privacy(self, dataset: Dataset) -> Dataset:
+        """The dataset with `private` as asked. A change outlasts this run, so the user is told."""
+        if self.private is None:
+            return dataset
+        changed = set_private(dataset, self.private)
+        if self.private != dataset.settings.private:
+            self.summary.warnings.append(
+                f"Every report on {dataset.name} is private from now on, since {dataset.path} now "
+                "has private = true. --no-private undoes that."
+                if self.private
+                else f"Every report on {dataset.name} shows some users' rows from now on."
+            )
+        return changed
+
     def resolve(
         self, datasets: Sequence[str], request: Request
     ) -> list[tuple[Dataset, list[Experiment]]]:
@@ -187,7 +203,7 @@ class Runner:
         resolved = []
         for name in dataset_names(self.workspace, listed(datasets)):
             with self.guarded():
-                dataset = self.workspace.dataset(name)
+                dataset = self._with_privacy(self.workspace.dataset(name))
                 experiments, study = request.resolve(dataset)
                 if study:
                     study.remember(dataset)

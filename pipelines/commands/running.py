@@ -23,6 +23,7 @@ def run(
     device: str = "auto",
     observer: Observer | None = None,
     jobs: int | None = 1,
+    private: bool | None = None,
 ) -> Summary:
     """Materialize what is stale in `datasets`, by default all. Failures are in the summary.
 
@@ -30,12 +31,14 @@ def run(
         jobs: How many experiments are built at once, or None for as many as the command line
             would choose. Several are built in new processes, which import the calling script and
             know only the plug-ins that are installed.
+        private: Whether the reports leave out all users' ids and rows. It is written into each
+            dataset's file, so that later runs and the sensor keep to it. None changes nothing.
     """
     if jobs is not None and jobs < 1:
         raise SettingError(f"jobs must be at least 1, not {jobs}.")
     if not Cluster.configured():  # there, the devices are the workers'
         choose_device(device)
-    runner = Runner(workspace, observer or Observer(), device, jobs=jobs)
+    runner = Runner(workspace, observer or Observer(), device, jobs=jobs, private=private)
     return runner.run(datasets, request or Request())
 
 

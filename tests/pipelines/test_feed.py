@@ -37,6 +37,9 @@ def test_an_oracle_is_marked_everywhere_and_the_report_shows_behaviours(feed, ne
     assert nextstop("query", f"{sql} ORDER BY 2", "--csv").rows == [
         {"experiment": "mine", "slice": f"behaviour:{name}"} for name in ("like", "share")
     ]
+    assert nextstop("run", "feed", "-e", "popular", "--private").code == 0
+    page = workspace.report_path("feed").read_text(encoding="utf-8")
+    assert "sim-user" not in page and "attention maps" not in page and "<th>share (" in page
 
 
 def test_lists_for_the_behaviours_wanted(feed, nextstop, tmp_path):
