@@ -83,9 +83,9 @@ class Step:
     def _drawn_by_user(self) -> Tensor:
         """As many windows as there are, each drawn from a user who is drawn first."""
         sequence = self.windows[:-1, 0].cpu()
-        sizes = sequence.unique_consecutive(return_counts=True)[1]
+        sizes: Tensor = sequence.unique_consecutive(return_counts=True)[1]
         user = torch.randint(len(sizes), sequence.shape)
-        first: Tensor = (sizes.cumsum(0) - sizes)[user]
+        first = (sizes.cumsum(0) - sizes)[user]
         return first + torch.randint(2**40, sequence.shape) % sizes[user]
 
     def targets(self, numbers: Tensor) -> Targets:
