@@ -48,6 +48,7 @@ class Recommender:
 
     @classmethod
     def load(cls, folder: str | Path, device: str = "auto") -> Self:
+        """Read a folder that `nextstop export` or `save` has written."""
         result = read_export(Path(folder))
         settings = validate(DatasetSettings, result.facts["settings"])
         return cls(result, settings, result if result.has(EVENTS) else None, device)

@@ -151,6 +151,7 @@ class Database:
         self._find_results()
 
     def query(self, sql: str) -> pl.DataFrame:
+        """Run DuckDB SQL over the workspace's views."""
         for _ in range(_TRIES):
             if self._has_faults() or not self._is_intact():
                 self._find_results()

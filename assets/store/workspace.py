@@ -34,6 +34,8 @@ HOME_VARIABLE = "NEXTSTOP_HOME"
 
 @dataclass(frozen=True)
 class Workspace:
+    """The folder that holds the settings of datasets and experiments, and all of their results."""
+
     root: Path
 
     @classmethod
@@ -52,6 +54,7 @@ class Workspace:
         return Champions(self.root / "champions" / require_name("a dataset", dataset))
 
     def report_path(self, dataset: str) -> Path:
+        """Where the dataset's report is published, whether or not it has been written yet."""
         return self.root / "reports" / dataset / "index.html"
 
     def dataset_path(self, name: str) -> Path:

@@ -128,6 +128,7 @@ class Sampler(nn.Module, ABC):
         """Register buffers that depend on the model's `width`. Called if it `reads_vectors`."""
 
     def start_epoch(self, epoch: Epoch) -> None:
+        """Called before each epoch. An override must call this, which shuffles the catalogue."""
         self.shuffled.copy_(self._drawable[torch.randperm(len(self.shuffled))])
 
     def schedule(self) -> dict[str, float]:

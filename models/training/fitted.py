@@ -125,6 +125,7 @@ class Fitted:
 
     @classmethod
     def load(cls, folder: str | Path, device: str = "cpu") -> Self:
+        """Read a folder that `save` has written, and put the model on the `device`."""
         folder = Path(folder)
         manifest = read_manifest(folder / MANIFEST)
         recipe = Recipe.from_tables(manifest["recipe"])

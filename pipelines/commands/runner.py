@@ -27,7 +27,8 @@ if TYPE_CHECKING:
 class Observer:
     """Is told of progress. This one ignores it: extend it."""
 
-    def started(self, work: Work) -> None: ...
+    def started(self, work: Work) -> None:
+        """A dataset's data, an experiment or a report is about to be built."""
 
     def epoch(self, work: Work, seed: int, recipe: Recipe, epoch: EpochLog) -> None:
         """`recipe` is the experiment's, or that of an encoder which is trained before it.
@@ -35,7 +36,8 @@ class Observer:
         In a search, `seed` is the number of the trial.
         """
 
-    def finished(self, work: Work, failure: str | None) -> None: ...
+    def finished(self, work: Work, failure: str | None) -> None:
+        """The work has ended. `failure` is the error's message, or None if it has succeeded."""
 
 
 @dataclass

@@ -50,6 +50,7 @@ class PaperTable:
         return as_latex(self.cells, self.caption)
 
     def markdown(self) -> str:
+        """The table in Markdown, followed by its caption."""
         return as_markdown(self.cells, self.caption)
 
 
