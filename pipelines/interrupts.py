@@ -13,6 +13,9 @@ from types import FrameType
 _Handler = Callable[[int, FrameType | None], object]
 
 _AGAIN_SECONDS = 0.05
+# Polars' Rust code calls Python, and panics if that raises. SQLAlchemy logs a stack trace if it is
+# interrupted while it closes a connection.
+_NOT_TO_INTERRUPT = ("polars", "sqlalchemy")
 
 
 def repeat_lost_interrupts() -> None:
@@ -41,21 +44,21 @@ def handling(number: int, handler: _Handler | signal.Handlers) -> Iterator[None]
 
 
 @contextmanager
-def interrupts_held_in_polars() -> Iterator[None]:
-    """Make Ctrl-C and SIGTERM take effect as soon as a call to Polars returns, and not within it.
+def interrupts_held_in_libraries() -> Iterator[None]:
+    """Make Ctrl-C and SIGTERM wait for the end of any call to Polars or SQLAlchemy.
 
-    Polars' Rust code calls Python, and panics if that raises. Dagster sets handlers of its own
-    each time that it runs an op's code, so each op that may call Polars needs this anew.
+    Dagster sets handlers of its own each time that it runs an op's code, so each op needs this
+    anew.
     """
     with ExitStack() as leaving:
         for number in (signal.SIGINT, signal.SIGTERM):
             if callable(usual := signal.getsignal(number)):
-                leaving.enter_context(handling(number, partial(_after_polars, usual)))
+                leaving.enter_context(handling(number, partial(_after_the_call, usual)))
         yield
 
 
-def _after_polars(usual: _Handler, number: int, frame: FrameType | None) -> None:
-    calls = [each for each, _ in walk_stack(frame) if _is_in_polars(each)]
+def _after_the_call(usual: _Handler, number: int, frame: FrameType | None) -> None:
+    calls = [each for each, _ in walk_stack(frame) if _is_in_library(each)]
     if not calls:
         usual(number, frame)
         return
@@ -68,5 +71,5 @@ def _after_polars(usual: _Handler, number: int, frame: FrameType | None) -> None
     sys.setprofile(on_event)
 
 
-def _is_in_polars(frame: FrameType) -> bool:
-    return str(frame.f_globals.get("__name__")).partition(".")[0] == "polars"
+def _is_in_library(frame: FrameType) -> bool:
+    return str(frame.f_globals.get("__name__")).partition(".")[0] in _NOT_TO_INTERRUPT

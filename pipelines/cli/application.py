@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from ..interrupts import interrupts_held_in_polars, repeat_lost_interrupts
+from ..interrupts import interrupts_held_in_libraries, repeat_lost_interrupts
 from . import building, champions, forgetting, inspecting, publishing, recommending, services
 from .options import Context, Home
 
@@ -65,7 +65,7 @@ def main() -> None:
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may lack a user's letters
     try:
-        with interrupts_held_in_polars():
+        with interrupts_held_in_libraries():
             app()
     except Exception as error:
         from ...models import NextstopError

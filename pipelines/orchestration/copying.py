@@ -9,7 +9,7 @@ from ...assets.live import renew_copy
 from ...assets.store import Dataset, digest
 from ...models import NextstopError
 from ..history import run_lock
-from ..interrupts import interrupts_held_in_polars
+from ..interrupts import interrupts_held_in_libraries
 from .resources import no_outputs
 
 DATASET_TAG = "nextstop/dataset"
@@ -18,7 +18,7 @@ _RETRY_SECONDS = 600
 
 
 @dg.op(config_schema={name: dg.Field(str, is_required=False) for name in ("dataset", "home")})
-@interrupts_held_in_polars()
+@interrupts_held_in_libraries()
 def copy_events(context: dg.OpExecutionContext) -> None:
     """Copy the events of one dataset, or of all. If that fails, the earlier copy stays."""
     config, errors = context.op_config, []

@@ -23,7 +23,7 @@ import torch
 
 from ...assets.store import Key
 from ...models import EpochLog, NextstopError, Recipe
-from ..interrupts import handling, interrupts_held_in_polars, repeat_lost_interrupts
+from ..interrupts import handling, interrupts_held_in_libraries, repeat_lost_interrupts
 from ..plan import Work
 from .executing import execute_apart
 from .partitions import add_partitions
@@ -158,7 +158,7 @@ def _serve(pipe: Connection, threads: int, options: dict[str, Any]) -> None:
         while True:
             work = pipe.recv()
             try:
-                with interrupts_held_in_polars():
+                with interrupts_held_in_libraries():
                     tell(("finished", execute_apart(work, on_epoch, options)))
             except (NextstopError, OSError) as error:
                 tell(("finished", str(error)))

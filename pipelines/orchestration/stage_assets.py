@@ -20,7 +20,7 @@ from ...assets.stages import (
 )
 from ...assets.store import INTACT, CheckError, Materialized, Outcome, Stage
 from ...models import NextstopError
-from ..interrupts import interrupts_held_in_polars
+from ..interrupts import interrupts_held_in_libraries
 from .links import reports_url
 from .metadata import data_version, describe
 from .partitions import DATASETS, PAIRS
@@ -69,7 +69,7 @@ def stage_asset(stage: Stage, group: str) -> dg.AssetsDefinition:
         context: dg.AssetExecutionContext,
     ) -> Iterator[dg.MaterializeResult[None] | dg.AssetCheckResult]:
         try:
-            with interrupts_held_in_polars():
+            with interrupts_held_in_libraries():
                 tasks = context.resources.options.tasks(
                     context.partition_key, epoch_reporter(context.log)
                 )

@@ -14,7 +14,7 @@ from ...assets.adding import dataset_names
 from ...models import NextstopError
 from ...models.training import TRIALS_AT_ONCE
 from ..cluster import Cluster
-from ..interrupts import interrupts_held_in_polars
+from ..interrupts import interrupts_held_in_libraries
 from ..plan import Work, by_seed, data_work, experiment_work, repairs, report_work, search_works
 from ..request import Request
 from .events import build
@@ -87,14 +87,14 @@ def run_what_is_stale(context: dg.OpExecutionContext) -> Iterator[Any]:
 
 
 @dg.op(required_resource_keys=_OPTIONS, config_schema={})
-@interrupts_held_in_polars()
+@interrupts_held_in_libraries()
 def train_experiment(context: dg.OpExecutionContext, work: Work) -> list[str]:
     """Train, rank and recommend. Each epoch's loss is logged."""
     return _perform(context, work)
 
 
 @dg.op(required_resource_keys=_OPTIONS, config_schema={})
-@interrupts_held_in_polars()
+@interrupts_held_in_libraries()
 def write_reports(
     context: dg.OpExecutionContext, datasets: list[str], of_data: list[str], trained: list[Any]
 ) -> None:
@@ -122,7 +122,7 @@ def _prepare(
     yield dg.Output(failures, "failures")
 
 
-@interrupts_held_in_polars()
+@interrupts_held_in_libraries()
 def _build_data(
     context: dg.OpExecutionContext, names: Sequence[str], request: Request
 ) -> tuple[list[Work], list[str], list[str]]:

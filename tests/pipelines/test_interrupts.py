@@ -1,6 +1,7 @@
 """Ctrl-C at an awkward moment."""
 
 import signal
+import sqlite3
 import subprocess
 import sys
 import time
@@ -8,10 +9,11 @@ import time
 import dagster as dg
 import polars as pl
 import pytest
+import sqlalchemy
 
 from nextstop.pipelines.interrupts import (
     handling,
-    interrupts_held_in_polars,
+    interrupts_held_in_libraries,
     repeat_lost_interrupts,
 )
 
@@ -73,19 +75,36 @@ def test_an_interrupt_waits_for_the_end_of_one_call_to_polars_and_no_longer(numb
         return value
 
     with handling(number, signal.default_int_handler):
-        with pytest.raises(KeyboardInterrupt), interrupts_held_in_polars():
+        with pytest.raises(KeyboardInterrupt), interrupts_held_in_libraries():
             pl.Series([1, 2]).map_elements(called_back, pl.Int64)
             reached.append("the next line")
         assert signal.getsignal(number) is signal.default_int_handler
     assert (reached, sys.getprofile()) == ([1, 2], None)
 
 
-def test_an_interrupt_outside_polars_comes_at_once():
+def test_an_interrupt_while_a_connection_closes_logs_no_stack_trace(caplog):
+    class Interrupted(sqlite3.Connection):
+        def close(self):
+            signal.raise_signal(signal.SIGINT)
+            super().close()
+
+    options = {"poolclass": sqlalchemy.NullPool, "connect_args": {"factory": Interrupted}}
+    connection = sqlalchemy.create_engine("sqlite://", **options).connect()
+    with (
+        handling(signal.SIGINT, signal.default_int_handler),
+        pytest.raises(KeyboardInterrupt),
+        interrupts_held_in_libraries(),
+    ):
+        connection.close()
+    assert not caplog.records
+
+
+def test_any_other_interrupt_comes_at_once():
     reached = []
     with (
         handling(signal.SIGINT, signal.default_int_handler),
         pytest.raises(KeyboardInterrupt),
-        interrupts_held_in_polars(),
+        interrupts_held_in_libraries(),
     ):
         signal.raise_signal(signal.SIGINT)
         reached.append("the next line")

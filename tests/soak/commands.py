@@ -37,8 +37,10 @@ class Command:
         return not self.process.is_alive()
 
     def send(self, number):
-        """As a terminal does, to the whole group."""
+        """As a terminal does, to the whole group. A process that is just starting has none yet."""
         with suppress(ProcessLookupError):
+            while os.getpgid(self.process.pid) != self.process.pid and not self.ends_within(0.05):
+                pass
             os.killpg(self.process.pid, number)
 
     def finish(self, seconds=300):
@@ -55,10 +57,10 @@ class Command:
 
 
 def _become(words, log):
-    os.setsid()
     signal.signal(signal.SIGINT, signal.default_int_handler)
     with log.open("a") as file:
         for stream in (1, 2):
             os.dup2(file.fileno(), stream)
     sys.argv = ["nextstop", *words]
+    os.setsid()
     main()
