@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from ...models.evaluation import LEAST_USERS, Interval
+from .choice import usable_boards
 from .comparison import Board, Comparison
 
 FEW_USERS = 30
@@ -17,7 +18,7 @@ def verdict(comparison: Comparison) -> str:
             "Nothing can be compared: repeats is false, and every test event is at an item that "
             "its user had visited before. Set repeats = true."
         )
-    if not (boards := [b for b in comparison.boards.values() if b.track.name != "oracle"]):
+    if not (boards := usable_boards(comparison)):
         return "Only oracles have run, and an oracle is never named the winner."
     if not comparison.valid:
         return "There are no validation events, so no winner is picked: test events pick nothing."

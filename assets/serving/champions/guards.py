@@ -15,7 +15,7 @@ from ....models.evaluation import (
     resampled_means,
 )
 from ....models.training import MODEL
-from ...sources import ITEM, in_batches, in_batches_of_users, row_counts
+from ...sources import ITEM, in_batches, in_batches_of_users, row_counts, summed_up
 from ...stages import LEARNT, SPLITS, Content, is_learnt, item_events, split_keys
 from ...store import Champion, IdMap, Result, Task
 from .candidates import ITEM_EVENTS, Candidate
@@ -102,12 +102,14 @@ def _newest(events: pl.LazyFrame, among: pl.Series, most: int) -> pl.DataFrame:
     """The `row` and the `user_id` of the newest `events` of those that are true in `among`."""
     from_the_end = pl.col("position") - pl.len().over("user_id").cast(pl.Int64)
     recency = pl.coalesce(pl.col("timestamp").dt.epoch("us"), from_the_end)
-    newest = list[pl.DataFrame]()
-    for batch in in_batches_of_users(events.select("row", "user_id", "position", "timestamp")):
-        more = batch.select("row", "user_id", recency=recency).filter(among[batch["row"]])
-        both = pl.concat([*newest, more])
-        newest = [both.sort("recency", "row", descending=[True, False]).head(most)]
-    return newest[0]
+    batches = in_batches_of_users(events.select("row", "user_id", "position", "timestamp"))
+    return summed_up(
+        (
+            each.select("row", "user_id", recency=recency).filter(among[each["row"]])
+            for each in batches
+        ),
+        lambda rows: rows.sort("recency", "row", descending=[True, False]).head(most),
+    )
 
 
 def _gains(trained: Result, events: pl.DataFrame, task: Task) -> pl.DataFrame | None:
