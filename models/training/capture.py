@@ -22,7 +22,7 @@ def captured_or_eager(step: Step) -> Learn:
     before = {name: tensor.clone() for name, tensor in step.state().items()}
     learn: Learn = step
     with torch.cuda.device(step.train.device), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*(capturable=True|Synchronization debug mode)")
+        warnings.filterwarnings("ignore", ".*Synchronization debug mode")
         cause = None
         try:
             learn = _capture(step)

@@ -53,21 +53,15 @@ class Step:
         rate: float | Tensor = settings.learning_rate
         if settings.schedule != "constant":  # a captured step sees a change only in a tensor
             rate = torch.tensor(rate, device=train.device)
-        self.optimizer = LazyAdamW(
-            model.parameters(),
-            lr=rate,
-            weight_decay=settings.weight_decay,
-            fused=True,
-            capturable=self.on_gpu,
-        )
+        self.optimizer = LazyAdamW(model.parameters(), rate, settings.weight_decay)
 
     def epoch(self, learn: Callable[[Tensor], Tensor], number: int) -> Tensor:
         """Have `learn` take each step of the epoch `number`, from 1. Returns the steps' losses."""
         batches, settings, losses = self.shuffled_batches(), self.settings, []
         for done, batch in enumerate(batches):
-            if settings.schedule == "linear":
+            if isinstance(self.optimizer.rate, Tensor):  # the schedule is linear
                 left = 1 - (number - 1 + done / len(batches)) / settings.epochs
-                self.optimizer.param_groups[0]["lr"].fill_(settings.learning_rate * left)
+                self.optimizer.rate.fill_(settings.learning_rate * left)
             losses.append(learn(batch))
         return torch.stack(losses)
 
@@ -154,18 +148,15 @@ class Step:
         tensors = self.model.state_dict(prefix="model.")
         if self.sampler is not None:
             tensors |= self.sampler.state_dict(prefix="sampler.")
-        for number, moments in self.optimizer.state_dict()["state"].items():
-            tensors |= {f"optimizer.{number}.{name}": value for name, value in moments.items()}
+        for number, moments in self.optimizer.moments.items():
+            tensors |= {f"optimizer.{number}.{k}": value for k, value in moments._asdict().items()}
         return tensors
 
     def restore(self, saved: dict[str, Tensor]) -> None:
-        """Return to a `state`. Call it before a capture: it replaces the optimiser's tensors."""
-        moments: dict[int, dict[str, Tensor]] = {}
-        for key, value in saved.items():
+        """Return to a `state`. Call it before a capture: it may add to the optimiser's tensors."""
+        for key in saved:
             if key.startswith("optimizer."):
-                _, number, name = key.split(".")
-                moments.setdefault(int(number), {})[name] = value
-        self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": moments})
+                self.optimizer.moments_of(int(key.split(".")[1]))
         self.overwrite(saved)
 
     def overwrite(self, saved: dict[str, Tensor]) -> None:

@@ -50,7 +50,7 @@ def test_sparse_gradients_equal_dense_ones(model, sampler, monkeypatch):
 def test_lazy_adam_moves_the_rows_that_were_read_as_adam_does_and_no_others():
     whole = torch.nn.Parameter(torch.randn(6, 3))
     before, part = whole.detach().clone(), torch.nn.Parameter(whole.detach()[[1, 4]])
-    lazy = LazyAdamW([whole], lr=0.1, weight_decay=0.1, fused=True)
+    lazy = LazyAdamW([whole], rate=0.1, decay=0.1)
     plain = torch.optim.AdamW([part], lr=0.1, weight_decay=0.1)
     for _ in range(5):
         values = torch.randn(3, 3)
@@ -60,6 +60,20 @@ def test_lazy_adam_moves_the_rows_that_were_read_as_adam_does_and_no_others():
         plain.step()
     assert_close(whole[[1, 4]], part)
     assert torch.equal(whole[[0, 2, 3, 5]], before[[0, 2, 3, 5]])
+
+
+def test_with_dense_gradients_it_is_adamw_and_leaves_a_weight_without_one_alone():
+    ours = [torch.nn.Parameter(torch.randn(size)) for size in (5, 3)]
+    theirs = [torch.nn.Parameter(each.detach().clone()) for each in ours]
+    lazy, plain = LazyAdamW(ours, 0.1, 0.2), torch.optim.AdamW(theirs, 0.1, weight_decay=0.2)
+    for used in (1, 2, 1, 2):
+        lazy.zero_grad()
+        plain.zero_grad()
+        for one, other in zip(ours[:used], theirs, strict=False):
+            one.grad = other.grad = torch.randn_like(one)
+        lazy.update()
+        plain.step()
+    assert_close(ours, theirs)
 
 
 @pytest.mark.parametrize("sparse_from", [40, 41])
@@ -80,7 +94,7 @@ def test_the_linear_schedule_by_hand(monkeypatch):
     monkeypatch.setattr(
         LazyAdamW,
         "update",
-        lambda self: rates.append(float(self.param_groups[0]["lr"])) or update(self),
+        lambda self: rates.append(float(self.rate)) or update(self),
     )
     training = Training(epochs=2, batch_size=4, min_steps=1, learning_rate=0.04, schedule="linear")
     train(
