@@ -19,6 +19,15 @@ def distance_km(a: Tensor, b: Tensor) -> Tensor:
     return _arc(torch.linalg.vector_norm(a - b, dim=-1))
 
 
+def chosen_km(points: Tensor, chosen: Tensor, origin: Tensor) -> Tensor:
+    """[..., K] the distances of `points` [V, 3] number `chosen` [..., K] from `origin` [..., 3].
+
+    It is `distance_km` with the axes first, since a CPU is slow on rows of three numbers.
+    """
+    steps = points.T.gather(1, chosen.reshape(1, -1).expand(3, -1)).view(3, *chosen.shape)
+    return _arc(steps.sub_(origin.movedim(-1, 0).unsqueeze(-1)).square_().sum(0).sqrt_())
+
+
 def pairwise_km(a: Tensor, b: Tensor) -> Tensor:
     """[..., P, R] distances between unit vectors [..., P, 3] and [..., R, 3].
 

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..kernels import needs_fixed_shapes
+from ..kernels import needs_fixed_shapes, sorted_items
 from .facets import Ints
 from .log import Log
 from .mapped import Arrays, as_tensor, concatenated
@@ -73,14 +73,27 @@ class Visits:
         """
         if items.dim() > 2 or needs_fixed_shapes(items.device) or self.most > items.numel():
             return self.first_row(sequence[:, None, None], items)
-        pooled, place = items.unique(return_inverse=True)
+        history, place, row = self.in_pools(sequence, items)
+        first = torch.full((len(sequence), items.numel()), self.events)
+        return first.index_put_((history, place), row).view(-1, *items.shape)
+
+    def in_pools(self, sequence: Tensor, pools: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The items of `pools` [G, K] that B histories have visited. It cannot be captured.
+
+        Returns:
+            For each, the history's index in `sequence`, the item's in the flattened pools, and the
+            row of the first visit.
+        """
+        if self.most > pools.numel():
+            first = self.first_row(sequence.unsqueeze(1), pools.flatten())
+            history, place = (first < self.events).nonzero(as_tuple=True)
+            return history, place, first[history, place]
+        pooled, place = sorted_items(pools.flatten())
         ends = torch.full_like(sequence, self.events)
         history, pair, item = self.pairs(sequence, ends, slice(0, self.items))
-        column = torch.searchsorted(pooled, item).clamp_(max=len(pooled) - 1)
-        found = pooled[column] == item
-        first = torch.full((len(sequence), len(pooled)), self.events)
-        first[history[found], column[found]] = self._first[pair[found]]
-        return first.gather(1, place.view(1, -1).expand(len(first), -1)).view(-1, *items.shape)
+        low, high = (torch.searchsorted(pooled, item, right=right) for right in (False, True))
+        found, index = _ranges(low, high - low)
+        return history.take(found), place.take(index), self._first.take(pair.take(found))
 
     def last_row(self, sequence: Tensor, items: Tensor) -> Tensor:
         """The row of each item's last visit in the history, or -1. The arguments broadcast."""
@@ -100,9 +113,7 @@ class Visits:
 
         The result's size depends on the data, so a captured step cannot use it.
         """
-        low, sizes = self._range(sequence, items)
-        query = torch.repeat_interleave(sizes)
-        pair = torch.arange(len(query), device=row.device) + (low + sizes - sizes.cumsum(0))[query]
+        query, pair = _ranges(*self._range(sequence, items))
         earlier = (self._first[pair] < row[query]).nonzero()[:, 0]
         query, pair = query[earlier], pair[earlier]
         return query, pair, self._pairs[pair] % self.items
@@ -123,6 +134,13 @@ class Visits:
         keys = (sequence * self.items + items).contiguous()
         pair = torch.searchsorted(self._pairs, keys).clamp_(max=len(self._pairs) - 1)
         return pair, self._pairs[pair] == keys
+
+
+def _ranges(low: Tensor, sizes: Tensor) -> tuple[Tensor, Tensor]:
+    """Every number in the ranges of `sizes` that start at `low`, as (its range, the number)."""
+    which = torch.repeat_interleave(sizes)
+    steps = torch.arange(len(which), device=low.device)
+    return which, steps + (low + sizes - sizes.cumsum(0))[which]
 
 
 def _indexed(log: Log) -> Iterator[Arrays]:

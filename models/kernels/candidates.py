@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from .tables import is_sparse
+from .top_k import sorted_items
 
 _BLOCK_CELLS = 1 << 18
 
@@ -35,17 +36,18 @@ class _InCache(torch.autograd.Function):
         ctx.sparse = is_sparse(table)
         block = max(_BLOCK_CELLS // (items.shape[1] * query.shape[1]), 1)
         blocks = zip(query.split(block), items.split(block), strict=True)
-        return torch.cat([_gathered(rows, table, chosen) for rows, chosen in blocks])
+        products = (F.embedding(chosen, table).mul_(rows.unsqueeze(1)) for rows, chosen in blocks)
+        return torch.cat([each.sum(-1) for each in products])
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
         query, table, items = (saved.detach() for saved in ctx.saved_tensors)
         grad = grads[0].contiguous()
         query_grad = F.embedding_bag(items, table, mode="sum", per_sample_weights=grad)
-        ordered, order = items.flatten().sort(stable=True)
+        ordered, order = sorted_items(items.flatten())
         rows = ordered.unique_consecutive() if ctx.sparse else torch.arange(len(table))
         starts = torch.searchsorted(ordered, rows)
-        queries, weights = order // items.shape[1], grad.flatten()[order]
+        queries, weights = order // items.shape[1], grad.take(order)
         table_grad = F.embedding_bag(queries, query, starts, mode="sum", per_sample_weights=weights)
         if ctx.sparse:
             table_grad = torch.sparse_coo_tensor(

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 
 from ..core import Component, SearchSpace, bounded
 from ..data import Batch, Targets, Timeline
-from ..kernels import largest
+from ..kernels import largest, needs_fixed_shapes
 from ..scoring import LossName, Scorer, Vectors, per_slot
 
 Exclusion = Literal["prefix", "train", "none"]
@@ -167,6 +167,45 @@ class Sampler(nn.Module, ABC):
             return pools, self.eligible_scores(scorer.pool(pools), targets, pools)
         pools = self.draw_pools(len(targets.item), size).unsqueeze(1)
         return pools, self.eligible_scores(scorer.candidates(pools), targets, pools)
+
+    def hardest(
+        self, scorer: Scorer, targets: Targets, size: int, count: int
+    ) -> tuple[Tensor, Tensor]:
+        """The `count` highest of `scored_pools` at each target, and their items: [B, L, count].
+
+        A CPU skips the slots that have no target, and lists the few exclusions instead of masking.
+        """
+        own_rule = type(self).excluded is not Sampler.excluded
+        if needs_fixed_shapes(targets.item.device) or not targets.in_order or own_rule:
+            pools, scores = self.scored_pools(scorer, targets, size)
+            return best(scores, pools, count)
+        pools = self.draw_pools(scorer.pools, size)
+        excluded = self._exclusions(targets, pools)
+        scores, columns = scorer.best_of_pools(pools, targets.mask, excluded, count)
+        items = per_slot(pools, columns.shape[1]).expand(*columns.shape[:2], -1)
+        return scores, items.gather(-1, columns)
+
+    def _exclusions(self, targets: Targets, pools: Tensor) -> tuple[Tensor, ...]:
+        """The window, the slot and the column of whatever is `excluded` at a slot with a target.
+
+        Only an item of the window's user can be, since the positive is one too.
+        """
+        window, place, first = self.visits.in_pools(targets.batch.sequence, pools)
+        (count, size), length = pools.shape, targets.item.shape[1]
+
+        def at_its_slots(values: Tensor) -> Tensor:
+            """[E, ·] of `values` [B, L], those of the slots at which each entry is in the pool."""
+            by_pool = F.pad(values, (0, -length % count)).view(len(values), -1, count).mT
+            return by_pool.flatten(0, 1).index_select(0, window * count + pool)
+
+        pool = place // size
+        found = at_its_slots(targets.mask)
+        if self.exclude == "none":
+            found &= at_its_slots(targets.item) == pools.take(place).unsqueeze(1)
+        elif self.exclude == "prefix":
+            found &= at_its_slots(targets.rows) >= first.unsqueeze(1)
+        entry, turn = found.nonzero(as_tuple=True)
+        return window.take(entry), pool.take(entry).add_(turn * count), (place % size).take(entry)
 
     @staticmethod
     def by_slot(pools: Tensor, scores: Tensor) -> Tensor:

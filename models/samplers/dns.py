@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
+import torch
+
 from ..core import SearchSpace, SettingError, bounded
 from ..data import Targets, Timeline
 from ..scoring import Scorer
-from .base import DrawConfig, Negatives, Sampler, top_negatives
+from .base import DrawConfig, Negatives, Sampler
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,5 +49,5 @@ class DNS(Sampler):
         self.config = config
 
     def draw(self, scorer: Scorer, targets: Targets) -> Negatives:
-        pools, scores = self.scored_pools(scorer, targets, self.config.pool)
-        return top_negatives(scores, pools, self.negatives)
+        scores, items = self.hardest(scorer, targets, self.config.pool, self.negatives)
+        return Negatives(items, (scores > -torch.inf).float())

@@ -12,14 +12,15 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..core import Need, SettingError, bounded
-from ..data import Targets, Timeline, distance_km, farthest_km, pairwise_km
+from ..data import Targets, Timeline, chosen_km, farthest_km, pairwise_km
 from ..kernels import largest
 from ..scoring import Scorer, per_slot
-from .base import DrawConfig, Negatives, Sampler, best, top_negatives
+from .base import DrawConfig, Negatives, Sampler, top_negatives
 from .dns import PoolConfig
 
 # The key of a candidate whose DoP is 0: last of all, yet above an excluded one at −∞.
 _ZERO = -1e30
+_LOWEST = torch.finfo(torch.float32).min
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,22 +70,20 @@ class DoP(Sampler):
         self.farthest = None if farthest is None else nn.Buffer(farthest, persistent=False)
 
     def draw(self, scorer: Scorer, targets: Targets) -> Negatives:
-        pools, scores = self.scored_pools(scorer, targets, self.config.pool)
-        anchor = F.embedding(targets.item.unsqueeze(-1), self.places)
-        items, scores, km = self._shortlist(pools, scores, anchor)
+        items, scores, km = self._shortlist(scorer, targets)
         reach = None if self.farthest is None else self.farthest[targets.item].unsqueeze(-1)
         keys = positiveness(scores, km, self.config.choose, reach)
         return top_negatives(keys, items, self.negatives)
 
-    def _shortlist(
-        self, pools: Tensor, scores: Tensor, anchor: Tensor
-    ) -> tuple[Tensor, Tensor, Tensor]:
+    def _shortlist(self, scorer: Scorer, targets: Targets) -> tuple[Tensor, Tensor, Tensor]:
         """The shortlist's items, logits and distances from the positive (Eq. 2 and 3)."""
-        size, items = self.config.shortlist, per_slot(pools, scores.shape[1])
+        size, anchor = self.config.shortlist, F.embedding(targets.item, self.places)
         if size and self.config.shortlist_by == "score":
-            scores, items = best(scores, items, size)
-            return items, scores, distance_km(F.embedding(items, self.places), anchor)
-        km = pairwise_km(anchor, F.embedding(items, self.places)).squeeze(2)
+            scores, items = self.hardest(scorer, targets, self.config.pool, size)
+            return items, scores, chosen_km(self.places, items, anchor)
+        pools, scores = self.scored_pools(scorer, targets, self.config.pool)
+        items = per_slot(pools, scores.shape[1])
+        km = pairwise_km(anchor.unsqueeze(2), F.embedding(items, self.places)).squeeze(2)
         if not size:
             return items, scores, km
         closeness = (-km).masked_fill_(scores == -torch.inf, -torch.inf)
@@ -110,10 +109,12 @@ def positiveness(
     """
     if choose == "score":
         return scores
-    excluded = scores == -torch.inf
+    # It is −∞ where the logit is, and 0 elsewhere. A CPU adds it far faster than it applies a mask.
+    barred = scores - scores.clamp(min=_LOWEST)
     if reach is None:
-        km = km - km.masked_fill(excluded, torch.inf).amin(-1, keepdim=True)
-        reach = km.masked_fill(excluded, 0).amax(-1, keepdim=True)
+        nearest = (km - barred).amin(-1, keepdim=True).nan_to_num_(posinf=0)
+        km = km - nearest
+        reach = (km + barred).amax(-1, keepdim=True)
     far = (km / reach.clamp(min=1e-9)).clamp_(0, 1)
     if choose == "distance":
         keys = -far
@@ -122,5 +123,5 @@ def positiveness(
     elif choose == "sigmoid":
         keys = (scores.double().sigmoid() * (1 - far)).sigmoid()
     else:
-        keys = F.logsigmoid(scores) + (1 - far).log_()
-    return keys.clamp_(min=_ZERO).masked_fill_(excluded, -torch.inf)
+        keys = F.logsigmoid(scores).add_((1 - far).log_())
+    return keys.clamp_(min=_ZERO).add_(barred)

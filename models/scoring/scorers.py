@@ -14,7 +14,7 @@ from torch import Tensor
 
 from ..core import require_size
 from ..data import Targets
-from ..kernels import candidate_logits, rows_of, softmax_loss
+from ..kernels import best_dot_products, candidate_logits, largest, rows_of, softmax_loss
 from .losses import softmax
 
 
@@ -86,6 +86,19 @@ class Scorer(Ranker):
     @abstractmethod
     def pool(self, items: Tensor) -> Tensor:
         """[B, L, M] logits of G pools, `items` [G, M]. In every window, slot t has pool t mod G."""
+
+    def best_of_pools(
+        self, items: Tensor, real: Tensor, excluded: tuple[Tensor, ...], count: int
+    ) -> tuple[Tensor, Tensor]:
+        """The `count` largest logits of `pool` at the `real` [B, L] slots, and their columns.
+
+        Both are [B, L, count], and have no gradient. `excluded` has the window, the slot and the
+        column of each logit that counts as −∞. A captured step cannot use it.
+        """
+        logits = self.pool(items).float()
+        logits[excluded] = -torch.inf
+        columns = largest(logits, count)
+        return logits.gather(-1, columns), columns
 
     def softmax_loss(self, targets: Targets) -> Tensor:
         """The cross-entropy over all `targets.competitors`, summed over the real targets."""
@@ -199,6 +212,15 @@ class DotScorer(Scorer):
         logits = query.transpose(0, 1) @ rows_of(self.table, items).mT
         return logits.transpose(0, 1).reshape(windows, -1, size)[:, :length]
 
+    def best_of_pools(
+        self, items: Tensor, real: Tensor, excluded: tuple[Tensor, ...], count: int
+    ) -> tuple[Tensor, Tensor]:
+        # The kernel works in float32, and knows nothing of a subclass that scores in its own way.
+        if torch.is_autocast_enabled("cpu") or type(self).pool is not DotScorer.pool:
+            return super().best_of_pools(items, real, excluded, count)
+        vectors = rows_of(self.table, items).detach()
+        return best_dot_products(self.query.detach(), vectors, real, excluded, count)
+
     def softmax_loss(self, targets: Targets) -> Tensor:
         query, mask = self.query.flatten(0, 1), targets.mask.flatten()
         return softmax_loss(query, self.table[targets.competitors], targets.numbers(), mask)
@@ -240,6 +262,12 @@ class Shifted(Scorer):
 
     def pool(self, items: Tensor) -> Tensor:
         return self.inner.pool(items).float().add_(self.offset)
+
+    def best_of_pools(
+        self, items: Tensor, real: Tensor, excluded: tuple[Tensor, ...], count: int
+    ) -> tuple[Tensor, Tensor]:
+        logits, columns = self.inner.best_of_pools(items, real, excluded, count)
+        return logits.add_(self.offset), columns
 
     def softmax_loss(self, targets: Targets) -> Tensor:
         return self.inner.softmax_loss(targets)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from ...core import SettingError, require_size
-from ...kernels import attention, rows_of
+from ...kernels import Trimmed, attention, rows_of
 
 _SMALLER = "Lower the model's width, or raise filter.core."
 _SPLIT = (2, 0, 3, 1, 4)  # from [B, L, 3, heads, ·] to [3, B, heads, L, ·]
@@ -22,11 +22,21 @@ class SelfAttention(nn.Module):
         self.project = nn.Linear(width, 3 * width)
         self.merge = nn.Linear(width, width)
 
-    def forward(self, x: Tensor, real: Tensor | None = None) -> Tensor:
-        """Where it is not causal, `real` [B, L] tells the slots that may be seen from padding."""
-        query, key, value = self.project(x).unflatten(-1, (3, self.heads, -1)).permute(_SPLIT)
-        mixed = attention(query, key, value, query.shape[-1] ** -0.5, causal=self.causal, real=real)
-        merged: Tensor = self.merge(mixed.transpose(1, 2).flatten(2))
+    def forward(
+        self, x: Tensor, real: Tensor | None = None, *, trimmed: Trimmed | None = None
+    ) -> Tensor:
+        """Where it is not causal, `real` [B, L] tells the slots that may be seen from padding.
+
+        Where it is causal, `x` may instead be the slots that `trimmed` has kept.
+        """
+        if trimmed:
+            mixed = trimmed.attention(self.project(x), self.heads)
+        else:
+            query, key, value = self.project(x).unflatten(-1, (3, self.heads, -1)).permute(_SPLIT)
+            scale = query.shape[-1] ** -0.5
+            mixed = attention(query, key, value, scale, causal=self.causal, real=real)
+            mixed = mixed.transpose(1, 2).flatten(2)
+        merged: Tensor = self.merge(mixed)
         return merged
 
 

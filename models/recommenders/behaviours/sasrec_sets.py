@@ -45,5 +45,5 @@ class SASRecSets(SASRec):
     def forward(self, batch: Batch) -> DotScorer:
         done = flags(batch.behaviour, self.catalogue.behaviours) @ self.done.weight
         events = self.items(batch.item) + self.positions.weight[: done.shape[1]] + done
-        query = self.layers(events) + self.next_set(batch) @ self.wanted.weight
+        query = self.layers(events, batch.mask) + self.next_set(batch) @ self.wanted.weight
         return DotScorer(query, self.items.weight)

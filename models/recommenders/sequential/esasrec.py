@@ -1,13 +1,14 @@
 """eSASRec (Tikhonovich et al., RecSys 2025): SASRec's objective, with LiGR's gated blocks."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ...core import bounded
 from ...data import Catalogue
-from ...kernels import Dropout
+from ...kernels import Dropout, Trimmed
 from ..base import Model, NextEvents, SelfAttention
 from .sasrec import SAMPLED_SOFTMAX, SASRec, SASRecConfig
 
@@ -38,8 +39,9 @@ class _GatedBlock(nn.Module):
         )
         self.dropout = Dropout(config.dropout)
 
-    def forward(self, x: Tensor) -> Tensor:
-        for norm, gate, branch in zip(self.norms, self.gates, self.branches, strict=True):
+    def forward(self, x: Tensor, trimmed: Trimmed | None = None) -> Tensor:
+        branches = partial(self.branches[0], trimmed=trimmed), self.branches[1]
+        for norm, gate, branch in zip(self.norms, self.gates, branches, strict=True):
             x = x + gate(x).sigmoid() * self.dropout(branch(norm(x)))
         return x
 

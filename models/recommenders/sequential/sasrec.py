@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from ...core import Span, bounded
 from ...data import Batch, Catalogue
-from ...kernels import Dropout
+from ...kernels import Dropout, Trimmed
 from ...scoring import DotScorer
 from ..base import Model, Network, NetworkConfig, SelfAttention, embedding, require_heads
 
@@ -49,22 +49,38 @@ class SASRec(Network):
         self.layers = transformer(config, block)
 
     def forward(self, batch: Batch) -> DotScorer:
-        return DotScorer(self.states(batch.item), self.items.weight)
+        return DotScorer(self.states(batch.item, batch.mask), self.items.weight)
 
-    def states(self, items: Tensor) -> Tensor:
-        """The state after each of `items`, from [windows, length] to [windows, length, width]."""
-        states: Tensor = self.layers(self.items(items) + self.positions.weight[: items.shape[1]])
+    def states(self, items: Tensor, real: Tensor | None = None) -> Tensor:
+        """The state after each of `items`, from [windows, length] to [windows, length, width].
+
+        `real` is false for padding, where the states then mean nothing.
+        """
+        inputs = self.items(items) + self.positions.weight[: items.shape[1]]
+        states: Tensor = self.layers(inputs, real)
         return states
 
 
 def transformer(config: SASRecConfig, block: Block | None = None) -> nn.Module:
     """The causal layers that turn a window's embeddings into its states."""
-    return nn.Sequential(
+    return _Transformer(
         nn.LayerNorm(config.width),
         Dropout(config.dropout),
         *((block or _Block)(config) for _ in range(config.blocks)),
         nn.LayerNorm(config.width),
     )
+
+
+class _Transformer(nn.Sequential):
+    def forward(self, input: Tensor, real: Tensor | None = None) -> Tensor:
+        """Given which slots are `real`, training on a CPU skips most of the padding."""
+        norm, dropout, *blocks, last_norm = self
+        trimmed = Trimmed.of(real) if self.training and real is not None else None
+        x = dropout(norm(trimmed.cut(input) if trimmed else input))
+        for block in blocks:
+            x = block(x, trimmed)
+        states: Tensor = last_norm(x)
+        return trimmed.padded(states, *input.shape[:2]) if trimmed else states
 
 
 class _Block(nn.Module):
@@ -83,7 +99,8 @@ class _Block(nn.Module):
             Dropout(config.dropout),
         )
 
-    def forward(self, x: Tensor) -> Tensor:
-        x = x + self.attend(x)
+    def forward(self, x: Tensor, trimmed: Trimmed | None = None) -> Tensor:
+        norm, attention, dropout = self.attend
+        x = x + dropout(attention(norm(x), trimmed=trimmed))
         out: Tensor = x + self.transform(x)
         return out

@@ -13,7 +13,7 @@ from support import make_log, random_log
 from torch.testing import assert_close
 
 from nextstop.models import Timeline
-from nextstop.models.data.geo import distance_km, farthest_km, pairwise_km, unit_vectors
+from nextstop.models.data.geo import chosen_km, distance_km, farthest_km, pairwise_km, unit_vectors
 from nextstop.models.data.visits import Visits
 from nextstop.models.data.windows import query_windows, training_windows
 from nextstop.models.kernels import fused
@@ -22,7 +22,7 @@ from nextstop.models.kernels.devices import tuned_for_steps
 from nextstop.models.kernels.dropout import Dropout
 from nextstop.models.kernels.self_attention import attention
 from nextstop.models.kernels.softmax import softmax_loss
-from nextstop.models.kernels.top_k import largest
+from nextstop.models.kernels.top_k import largest, sorted_items
 from nextstop.models.recommenders.places.habit.released import tabulated
 
 histories = st.lists(st.lists(st.integers(0, 5), min_size=1, max_size=30), min_size=1, max_size=4)
@@ -90,6 +90,12 @@ def test_the_largest_keys_are_those_of_topk(columns, count):
     assert_close(found, keys.topk(min(count, columns)).values, rtol=2**-13, atol=0)
 
 
+@given(st.lists(st.integers(0, 5) | st.integers(0, 2**31), max_size=40))
+def test_sorted_items_are_those_of_a_stable_sort(items):
+    items = torch.tensor(items, dtype=torch.int64)
+    assert_close(sorted_items(items), tuple(items.sort(stable=True)))
+
+
 def test_first_visits_in_shared_pools():
     torch.manual_seed(0)
     visits = Visits(random_log(), torch.device("cpu"))
@@ -110,7 +116,18 @@ def test_dropout_has_the_rate_and_keeps_the_mean():
     layer, ones = Dropout(0.3), torch.ones(333, 301)
     assert (layer(ones) == 0).float().mean() == pytest.approx(0.3, abs=0.005)
     assert layer(ones).mean() == pytest.approx(1, abs=0.01)
+    assert layer(ones[:, :0]).shape == (333, 0)
     assert torch.equal(layer.eval()(ones), ones)
+
+
+def test_dropout_follows_the_seed_of_torch_alone():
+    used, new, ones = Dropout(0.5), Dropout(0.5), torch.ones(1000)
+    used(ones)
+    torch.manual_seed(0)
+    first, second = used(ones), used(ones)
+    torch.manual_seed(0)
+    assert torch.equal(new(ones), first)
+    assert (first == second).float().mean() == pytest.approx(0.5, abs=0.06)
 
 
 def haversine(a, b):
@@ -125,6 +142,8 @@ def test_distances_hold_from_ten_metres_to_across_the_date_line():
     plain = torch.tensor([[haversine(a, b) for b in degrees] for a in degrees])
     assert_close(pairwise_km(points, points), plain, rtol=1e-4, atol=1e-3)
     assert_close(distance_km(points[:, None], points), plain, rtol=1e-4, atol=1e-3)
+    chosen = torch.tensor([[4, 0, 1]]).expand(len(points), -1)
+    assert_close(chosen_km(points, chosen, points), plain[:, [4, 0, 1]], rtol=1e-4, atol=1e-3)
     assert_close(farthest_km(points), plain.amax(1), rtol=1e-4, atol=1e-3)
 
 

@@ -95,7 +95,7 @@ def test_without_its_four_parts_it_is_dns():
     draws = []
     for config in (EXHANS(**PLAIN), SAMPLERS["dns"](pool=100)):
         torch.manual_seed(0)
-        draws.append(ready(config, targets, scorer).draw(scorer, targets).items)
+        draws.append(ready(config, targets, scorer).draw(scorer, targets).items[targets.mask])
     assert torch.equal(*draws)
 
 
