@@ -12,6 +12,7 @@ import typer
 from typer import Option
 
 from ..interrupts import interrupts_held_in_libraries, repeat_lost_interrupts
+from ..starting import collect_rarely
 from . import building, champions, forgetting, inspecting, publishing, recommending, services
 from .options import Context, Home
 
@@ -57,8 +58,7 @@ def _options(
 
 
 def main() -> None:
-    # Imports make a million objects that live to the end. Collecting among them takes seconds.
-    gc.set_threshold(50_000)
+    collect_rarely()
     atexit.register(gc.freeze)
     repeat_lost_interrupts()
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"

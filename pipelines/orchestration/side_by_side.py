@@ -25,6 +25,7 @@ from ...assets.store import Key
 from ...models import EpochLog, NextstopError, Recipe
 from ..interrupts import handling, interrupts_held_in_libraries, repeat_lost_interrupts
 from ..plan import Work
+from ..starting import import_and_call
 from .executing import execute_apart
 from .partitions import add_partitions
 
@@ -106,7 +107,8 @@ def _idle(processes: list[_Process], jobs: int, options: dict[str, Any]) -> _Pro
     if idle is None and len(processes) < jobs:
         context = get_context("spawn")
         ours, theirs = context.Pipe()
-        process = context.Process(target=_serve, args=(theirs, torch.get_num_threads(), options))
+        call = __name__, _serve.__name__, theirs, torch.get_num_threads(), options
+        process = context.Process(target=import_and_call, args=call)
         # It inherits this, or Ctrl-C during its imports would print a stack trace.
         with theirs, handling(signal.SIGINT, signal.SIG_IGN):
             process.start()

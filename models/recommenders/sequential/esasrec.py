@@ -1,7 +1,6 @@
 """eSASRec (Tikhonovich et al., RecSys 2025): SASRec's objective, with LiGR's gated blocks."""
 
 from dataclasses import dataclass
-from functools import partial
 
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -40,10 +39,13 @@ class _GatedBlock(nn.Module):
         self.dropout = Dropout(config.dropout)
 
     def forward(self, x: Tensor, trimmed: Trimmed | None = None) -> Tensor:
-        branches = partial(self.branches[0], trimmed=trimmed), self.branches[1]
-        for norm, gate, branch in zip(self.norms, self.gates, branches, strict=True):
-            x = x + gate(x).sigmoid() * self.dropout(branch(norm(x)))
-        return x
+        attention, transform = self.branches
+        x = self._gated(0, x, attention(self.norms[0](x), trimmed=trimmed))
+        return self._gated(1, x, transform(self.norms[1](x)))
+
+    def _gated(self, branch: int, x: Tensor, update: Tensor) -> Tensor:
+        out: Tensor = x + self.gates[branch](x).sigmoid() * self.dropout(update)
+        return out
 
 
 class _SwiGLU(nn.Module):
