@@ -21,6 +21,11 @@ def warn(messages: list[str]) -> None:
         say(f"Warning: {message}", "yellow")
 
 
+def is_terminal() -> bool:
+    """Whether results go to a terminal, where a table must fit its width."""
+    return Console().is_terminal
+
+
 def print_rows(frame: pl.DataFrame, *, csv: bool, verbatim: bool) -> None:
     if csv or verbatim:
         print_csv(frame, verbatim=verbatim)

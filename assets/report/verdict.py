@@ -49,7 +49,7 @@ def _winner(comparison: Comparison, board: Board) -> str:
     if comparison.entries[leader].recipe.model.baseline:
         sentences[0] = f"The baseline {sentences[0]}"
     if leader == reference:
-        sentences.append(_against(board, f"The runner-up, {rival},", rival, leader, "it"))
+        sentences.append(_against(board, f"On test the runner-up, {rival},", rival, leader, "it"))
     else:
         baseline = f"the best baseline, {reference}"
         sentences.append(_against(board, "On test it", leader, reference, baseline))

@@ -42,13 +42,14 @@ def _print_board(rows: pl.DataFrame, title: str, measure: str) -> None:
 
 
 def _print_study(rows: pl.DataFrame, title: str, measure: str) -> None:
+    labels = dict(rows.select("experiment", "arm").rows())
     table = rows.select(
         "model",
         _marked("arm"),
         *["track"] * (rows["track"].drop_nulls().n_unique() > 1),
         "seeds",
         _figure("value").alias(measure),
-        "against",
+        pl.col("against").replace(labels),
         (100 * pl.col("gain")).cast(pl.Decimal(scale=1)).alias("gain, %"),
         _interval("difference_low", "difference_high").alias("difference, 95% (Holm)"),
     )

@@ -72,7 +72,7 @@ def recommend(
 ) -> None:
     """Top-k lists in your own ids."""
     from ... import assets
-    from ..console import print_rows, warn
+    from ..console import is_terminal, print_rows, print_table, warn
 
     workspace = workspace_of(context, home)
     choices: dict[str, Any] = {
@@ -101,7 +101,13 @@ def recommend(
         return
     served = assets.recommend(workspace, dataset, experiment, **choices)
     warn(served.warnings)
-    print_rows(served.lists, csv=csv, verbatim=verbatim)
+    if explain and not (csv or verbatim) and is_terminal():
+        # Beside the other columns, the reasons would be squeezed, and the ids folded.
+        print_table(served.lists.drop("reason"))
+        print()
+        print_table(served.lists.select("user_id", "rank", "reason"))
+    else:
+        print_rows(served.lists, csv=csv, verbatim=verbatim)
 
 
 def similar(

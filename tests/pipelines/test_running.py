@@ -85,7 +85,9 @@ def test_an_interrupted_study_goes_on_where_it_stopped(town, nextstop, without_c
         run(town.workspace, request=Request(study="mine"), observer=Interrupter())
     ran = nextstop("run", "--study", "mine")
     assert ran.code == 0 and "tiny done" not in ran.err and "far done" in ran.err
-    assert "difference, 95% (Holm)" in ran.out
+    heading, _, _, far = ran.out[ran.out.index("model ") :].splitlines()[:4]
+    assert "difference, 95% (Holm)" in heading
+    assert far[heading.index("against") :].split()[0] == "near"  # the label, and not the experiment
 
 
 def test_check_builds_the_data_trains_nothing_and_finds_damage(town, nextstop):

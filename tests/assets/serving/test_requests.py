@@ -204,6 +204,16 @@ def test_candidates_come_in_a_file_as_people_save_it(shared, nextstop, tmp_path,
     assert ({row["item_id"] for row in ran.rows}, ran.err) == ({ODD_ITEM, "sim-place-001"}, "")
 
 
+def test_a_terminal_gets_the_reasons_below_the_list_and_whole_ids(shared, nextstop, monkeypatch):
+    asked = "recommend", "town", "--user", USER, "--explain", "--home", shared.workspace.root
+    assert {"item_id", "reason"} < set(nextstop(*asked).out.splitlines()[0].split())
+    monkeypatch.setenv("TTY_COMPATIBLE", "1")
+    monkeypatch.setenv("COLUMNS", "140")
+    items, reasons = nextstop(*asked).out.split("\n\n")
+    first = nextstop(*asked, "--csv").rows[0]
+    assert first["item_id"] in items and "reason" not in items and first["reason"] in reasons
+
+
 def test_the_shell_takes_every_option_and_finds_similar_items(shared, nextstop):
     home = "--home", shared.workspace.root, "--csv"
     flags = "--near", "-0.01,-30", "--within-km", 9, "--category", "bar", "--category", "gym"
