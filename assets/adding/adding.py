@@ -43,11 +43,18 @@ from .presets import Preset, preset_named
 
 @dataclass(frozen=True)
 class Added:
-    """What `add_dataset` wrote and found. `bad_values` stands in for `counts` if there are any.
+    """The result of `add_dataset`: the settings that it wrote, and a summary of the data.
 
     Attributes:
-        unnamed: If the source is several domains that the settings do not name, each one's name
-            and number of events, the rarest first. One may be a misspelling of the target.
+        path: The dataset's settings file.
+        settings: Its settings, both the given and the guessed ones.
+        counts: The numbers of `events`, `users`, `items` and `duplicates`, among others.
+            `kept_events`, `kept_users` and `kept_items` are what the filter leaves, if it leaves
+            anything. It is empty if there are `bad_values`.
+        bad_values: A message about the values that could not be read, if those stop a run.
+        unnamed: If the source domain consists of several domains that the settings do not name,
+            each one's name and number of events, the rarest first. One may be a misspelling of the
+            target domain.
         behaviours: Each behaviour's `name`, `is_target` and number of `events`.
         span: The times of the first and the last event.
         can_run: False if there are bad values, or if the filter leaves nothing. The dataset's file
@@ -74,14 +81,28 @@ def add_dataset(
     settings: Mapping[str, Any] | None = None,
     replace: bool = False,
 ) -> Added:
-    """Write `datasets/NAME.toml`. Nothing is written if the events plainly cannot be read.
+    """Add a log of interactions to the workspace as a dataset, as `nextstop add` does.
+
+    It guesses the columns, reads the events as a check, and writes the settings to
+    `datasets/NAME.toml`. It trains nothing.
 
     Args:
+        name: The name by which other functions refer to the dataset.
         files: Paths, folders or globs, which stay where they are. Or `postgresql://` or `s3://`
             addresses, or a frame of pandas, Polars or Arrow, which the workspace keeps a copy of.
-            Without any, the preset fetches its own.
-        settings: Dotted keys, such as `filter.core`. They win over the preset and the guesses.
+            Without any, the preset downloads its own.
+        preset: The name of a public dataset whose settings are built in, such as `foursquare-nyc`.
+        settings: The dataset's settings by dotted key, such as `{"filter.core": 10}`. They take
+            precedence over the preset and the guesses.
         replace: Whether to overwrite a dataset of this name that has other settings.
+
+    Returns:
+        The settings and a summary of the data. Check `can_run`, because bad values and a filter
+            that leaves nothing are reported there, and raise no error.
+
+    Raises:
+        NextstopError: If a setting is invalid, the files cannot be read as events, or the dataset
+            exists with other settings and `replace` is false. No settings file is written then.
     """
     path = workspace.dataset_path(name)
     known = None if preset is None else preset_named(preset)

@@ -35,7 +35,11 @@ MAX_ENTRIES = 50_000_000
 
 @dataclass(frozen=True)
 class Recommender:
-    """It needs neither a workspace nor Dagster. `load` reads what `nextstop export` wrote."""
+    """A trained model that recommends items, and takes and returns the ids of your own files.
+
+    Get one from `load_recommender`, or from `Recommender.load`, which opens an exported folder and
+    needs neither a workspace nor Dagster. Do not call the constructor.
+    """
 
     _trained: Result  # the weights, the ids and any content
     _settings: DatasetSettings  # how a file of histories is read
@@ -48,13 +52,24 @@ class Recommender:
 
     @classmethod
     def load(cls, folder: str | Path, device: str = "auto") -> Self:
-        """Read a folder that `nextstop export` or `save` has written."""
+        """Load a model from a folder that `export` or `save` has written.
+
+        Args:
+            device: `cpu`, `cuda`, `cuda:N`, or `auto` for CUDA where it is available.
+
+        Raises:
+            NextstopError: If the folder is not an export, or a file in it is missing or damaged.
+        """
         result = read_export(Path(folder))
         settings = validate(DatasetSettings, result.facts["settings"])
         return cls(result, settings, result if result.has(EVENTS) else None, device)
 
     def save(self, folder: str | Path) -> None:
-        """Write a folder that can be copied anywhere. It holds no path of this machine."""
+        """Write the model to a new or empty folder, which `load` can open on any machine.
+
+        The folder includes the users' events, if this recommender has them. It holds no path of
+        this machine.
+        """
         with replacing_folder(Path(folder)) as draft:
             personal = {
                 self._trained.path(table).name for table in (EVENTS, "recommendations", LEARNT)
@@ -91,27 +106,37 @@ class Recommender:
         new_users: str | Path | None = None,
         among_new: bool = False,
     ) -> Served:
-        """One list for each user. Every filter applies before the top k are taken.
+        """Get the top-k items for each user. Every filter applies before the top k are taken.
 
         Args:
-            users: Whose lists. By default those in `history` and `new_users`, or else all who have
-                events. Someone of whom the model can read nothing gets the most popular
-                items: a `fallback`.
-            history: Events in place of the stored ones: a file or a frame that is laid out like the
-                dataset's, or a list of dicts like live events.
-            append: Add `history` to the stored events instead.
+            users: One user id or several. By default they are those in `history` and `new_users`,
+                or else all who have events. A user of whom the model can read nothing gets the most
+                popular items, marked as `fallback`.
+            history: Events to use in place of the stored ones: a file or a frame that is laid out
+                like the dataset's, or a list of dicts like the server's live events.
+            append: Add `history` to the stored events instead of replacing them.
+            k: The length of each list, at most.
             at: When the request is made. Later events are not read. A time without a zone is local.
             near: The latitude and longitude of the request, which stand in for the last place.
             within_km: Keep the items this close to `near`, or else to each user's last place.
-            category: Keep the items in these categories. `*` is any text.
+            category: Keep the items in these categories. `*` matches any text.
             candidates: Keep the items with these ids. A `Path` is a file of them.
             exclude: Leave out the items with these ids.
-            new_only: Leave out visited items, as is always done where `repeats` is false.
-            explain: Give each item's `reason`.
-            behaviours: What the user should do with the items. By default, any target behaviour.
-            new_items: Content of items that came after training, laid out like `content.items`.
-            new_users: Likewise for users.
-            among_new: Rank the new items alone.
+            new_only: Leave out the items that the user has visited. That is always done where the
+                dataset's setting `repeats` is false.
+            explain: Add the column `reason`, which says what each score rests on.
+            behaviours: What the user should do with the items, such as buy them, by the names of
+                the dataset's behaviours. By default, any target behaviour.
+            new_items: A file with the content of items that came after training, laid out like the
+                dataset's `content.items`.
+            new_users: The same for users, laid out like `content.users`.
+            among_new: Rank only the items in `new_items`.
+
+        Returns:
+            The lists, sorted by user id and then by rank.
+
+        Raises:
+            SettingError: If an argument is invalid, or the model or the dataset cannot support it.
         """
         if append and history is None:
             raise SettingError("append adds a history to the stored events, so give one.")
@@ -158,11 +183,25 @@ class Recommender:
         return as_lists(engine.items, ids, engine.answer(asks), options, warnings)
 
     def users(self) -> list[str]:
-        """Everyone who has events, in sorted order."""
+        """List the ids of all users who have events, in sorted order.
+
+        Raises:
+            SettingError: If the model was exported without its users' events.
+        """
         return sorted(self._histories(self.engine, None, []))
 
     def similar(self, item: str | int, *, k: int = 10) -> Served:
-        """The k items that are most like `item`, as `rank, item_id, score` and their columns."""
+        """Find the k items that are most similar to the item with the id `item`.
+
+        The score is the cosine of the two embeddings, if the model scores by item embeddings.
+        Otherwise it is the model's score for a user whose only event is at `item`.
+
+        Returns:
+            The items, best first, as `rank`, `item_id`, `score` and the item's own columns.
+
+        Raises:
+            SettingError: If the model does not know the item, or only counts visits.
+        """
         numbers, scores = self.engine.similar(str(item), k)
         return as_neighbours(self.engine.items, numbers, scores, list(self.warnings))
 

@@ -59,9 +59,22 @@ def recommend(
     device: str = "auto",
     **choices: Unpack[Choices],
 ) -> Served:
-    """Recommend with the champion, or the last good model of `experiment`.
+    """Get the top-k recommendations for a dataset's users from a trained model.
 
-    See `Recommender.recommend`. For many calls, `load_recommender` loads the model only once.
+    Each call loads the model. For many calls, use `load_recommender`.
+
+    Args:
+        dataset: The dataset's name.
+        experiment: The experiment whose model is used. By default it is the dataset's champion.
+            If the experiment is stale, its last good model is used, with a warning.
+        users: One user id or several, as in the dataset's files. By default it is every user.
+        k: The length of each list, at most.
+        device: `cpu`, `cuda`, `cuda:N`, or `auto` for CUDA where it is available.
+        **choices: The other arguments of `Recommender.recommend`, such as `history` or `exclude`.
+
+    Raises:
+        NextstopError: If the dataset is unknown, there is no such trained model, or an argument
+            is invalid.
     """
     loaded = workspace.dataset(dataset)
     key, trained, warnings = _chosen(loaded, experiment)
@@ -88,12 +101,19 @@ def save_lists(
     device: str = "auto",
     **choices: Unpack[Choices],
 ) -> list[str]:
-    """Like `recommend`, but the lists replace those at `to`, all at once. Returns any warnings.
+    """Write top-k recommendations to a file, an S3 object or a Postgres table.
+
+    The new lists replace those at `to` atomically, so a failure leaves the old ones intact. The
+    arguments that are not described here are those of `recommend`.
 
     Args:
         to: A path or an `s3://` address that ends in .parquet or .csv, or a `postgresql://` one.
-        table: The table of Postgres. It is made if need be, and refused if it holds anything else.
-        verbatim: In CSV, do not escape the text that a spreadsheet would run.
+        table: The table's name, for Postgres only. The table is created if it does not exist, and
+            refused if it holds anything other than lists.
+        verbatim: In CSV, do not escape text that a spreadsheet would run as a formula.
+
+    Returns:
+        The warnings, if any.
     """
     require_destination(to := str(to), table)
     loaded, warnings = workspace.dataset(dataset), dict[str, None]()
@@ -141,21 +161,55 @@ def similar(
     k: int = 10,
     device: str = "auto",
 ) -> Served:
-    """An item's neighbours, by the champion or by `experiment`. See `Recommender.similar`."""
+    """Find the k items that a trained model considers most similar to one item.
+
+    Args:
+        dataset: The dataset's name.
+        item: The item's id, as in the dataset's files.
+        experiment: The experiment whose model is used. By default it is the dataset's champion.
+        device: `cpu`, `cuda`, `cuda:N`, or `auto` for CUDA where it is available.
+
+    Returns:
+        The items, best first, as described in `Recommender.similar`.
+    """
     return _with_weights(workspace, dataset, experiment, device, events=False).similar(item, k=k)
 
 
 def load_recommender(
     workspace: Workspace, dataset: str, experiment: str | None = None, *, device: str = "auto"
 ) -> Recommender:
-    """Today's champion, or `experiment`, for many calls. Each call sees the latest live events."""
+    """Load a dataset's trained model once, to answer many calls.
+
+    The `Recommender` keeps this model even if the champion changes later. Each of its calls does
+    read the latest live events, which are those that were sent to the server.
+
+    Args:
+        dataset: The dataset's name.
+        experiment: The experiment whose model is loaded. By default it is the dataset's champion.
+        device: `cpu`, `cuda`, `cuda:N`, or `auto` for CUDA where it is available.
+
+    Raises:
+        NextstopError: If there is no such trained model, or it was stored without its weights.
+    """
     return _with_weights(workspace, dataset, experiment, device, events=True)
 
 
 def export(
     workspace: Workspace, dataset: str, experiment: str, folder: str | Path, *, events: bool = True
 ) -> list[str]:
-    """Write the last good model to `folder`, for `Recommender.load`. Return any warnings."""
+    """Export an experiment's trained model as a self-contained folder, for `Recommender.load`.
+
+    If the experiment is stale, its last good model is exported, with a warning.
+
+    Args:
+        dataset: The dataset's name.
+        folder: Where to write it. The folder must be new or empty.
+        events: Whether to include the users' events. Without them, every call of
+            `Recommender.recommend` must supply a `history`.
+
+    Returns:
+        The warnings, if any.
+    """
     model = _with_weights(workspace, dataset, experiment, "auto", events=events)
     model.save(folder)
     return list(model.warnings)

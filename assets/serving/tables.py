@@ -14,9 +14,15 @@ from .options import Options
 
 @dataclass(frozen=True)
 class Served:
-    """`lists` has `user_id, rank, item_id, score, fallback`, then the item's own columns.
+    """The result of `recommend` or `similar`: a table of ranked items, and any warnings.
 
-    `near` adds `distance_km` after them, and `explain` adds `reason`.
+    Attributes:
+        lists: One row for each listed item. From `recommend`, its columns are `user_id`, `rank`
+            (from 1), `item_id`, `score` and `fallback`, and then the item's own columns. `fallback`
+            is true where the model could read nothing of the user, who gets popular items. `near`
+            adds `distance_km`, and `explain` adds `reason`. From `similar`, there is no `user_id`
+            and no `fallback`.
+        warnings: What the caller should know, such as that the model is stale.
     """
 
     lists: pl.DataFrame

@@ -137,7 +137,7 @@ VIEWS = {
 
 
 class Database:
-    """The views of a workspace, in memory over its Parquet files.
+    """SQL access to a workspace's data and results, as DuckDB views over its Parquet files.
 
     It goes on showing the results that were current when it was opened. It looks for newer ones
     only if one of their files is deleted or changes.
@@ -151,7 +151,14 @@ class Database:
         self._find_results()
 
     def query(self, sql: str) -> pl.DataFrame:
-        """Run DuckDB SQL over the workspace's views."""
+        """Run DuckDB SQL over the workspace's views, and return the rows.
+
+        The views include `events`, `splits`, `epochs`, `metrics`, `recommendations` and
+        `champions`. Each covers all datasets, and has a column `dataset`. `SHOW TABLES` lists them.
+
+        Raises:
+            NextstopError: If the SQL is invalid, or it reads a stored result that is damaged.
+        """
         for _ in range(_TRIES):
             if self._has_faults() or not self._is_intact():
                 self._find_results()

@@ -16,7 +16,13 @@ GRACE_SECONDS = 3600
 
 @dataclass(frozen=True)
 class Cleaned:
-    """How many `folders` and `bytes` were deleted, and why any dataset was left alone."""
+    """The result of `clean`.
+
+    Attributes:
+        folders: How many folders were deleted.
+        bytes: Their total size.
+        warnings: For each dataset that was skipped because of an error, the reason.
+    """
 
     folders: int = 0
     bytes: int = 0

@@ -40,12 +40,15 @@ def champion_name(experiment: str, trained: Result, served: Result | None) -> st
 
 @dataclass(frozen=True)
 class Champion:
-    """A model that serves, has served or might serve a dataset.
+    """The record of a model that serves, has served or might serve a dataset.
 
     Attributes:
         name: The experiment's name and an id, which no other weights share.
-        folder: An export without events, which `Recommender.load` opens. It never changes.
-        track: `history` or `time`.
+        experiment: The experiment that trained it.
+        folder: An export without events, which `Recommender.load` opens. Only `forget` changes it.
+            It is deleted once the champion is no longer among the last three to have served.
+        seed: The seed that it was trained with.
+        track: `time` if the model is told the time of a request, and otherwise `history`.
         valid: The experiment's validation metric when it was chosen, as the mean of its seeds.
     """
 

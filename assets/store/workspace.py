@@ -40,7 +40,11 @@ class Workspace:
 
     @classmethod
     def open(cls, home: str | Path | None = None) -> Self:
-        """The workspace at `home`, else at `$NEXTSTOP_HOME`, else at `./data`, made if need be."""
+        """Open a workspace, and create its folder if it does not exist.
+
+        Args:
+            home: The folder. By default it is `$NEXTSTOP_HOME`, or else `./data`.
+        """
         root = Path(home or os.environ.get(HOME_VARIABLE) or "data").expanduser().resolve()
         for folder in ("datasets", "experiments", "studies"):
             (root / folder).mkdir(parents=True, exist_ok=True)
@@ -61,7 +65,11 @@ class Workspace:
         return self.root / "datasets" / f"{require_name('a dataset', name)}.toml"
 
     def names(self, folder: str) -> list[str]:
-        """The names of the files in `datasets`, `experiments` or `studies`."""
+        """List the workspace's settings files of one kind, by name, sorted and without `.toml`.
+
+        Args:
+            folder: `datasets`, `experiments` or `studies`.
+        """
         stems = (path.stem for path in (self.root / folder).glob("*.toml"))
         return sorted(stem for stem in stems if not stem.startswith("."))
 

@@ -8,16 +8,26 @@ from .candidates import candidates
 
 
 def champion(workspace: Workspace, dataset: str) -> Champion | None:
-    """The model that serves `dataset`, if it has one yet. Only one small file is read."""
+    """Get the dataset's champion, the model that serves it, or None if it has none yet.
+
+    It reads only one small file, and does not load the model.
+    """
     return workspace.champions(dataset).history().present
 
 
 def promote(workspace: Workspace, dataset: str, experiment: str, *, pin: bool = True) -> Champion:
-    """Make an experiment's present model the champion, whatever its metric.
+    """Make an experiment's current model the dataset's champion, whatever its metric.
 
     Args:
-        experiment: An experiment with fresh results, or the name of a champion that is still kept.
+        experiment: An experiment with fresh results, or the `Champion.name` of an earlier champion
+            that is still kept.
         pin: Whether it stays until `unpin`. If not, the next run may replace it as usual.
+
+    Returns:
+        The new champion.
+
+    Raises:
+        NextstopError: If the experiment is unknown, stale or damaged, or its model cannot serve.
     """
     loaded = workspace.dataset(dataset)
     with loaded.champions.changing() as history:
@@ -28,7 +38,14 @@ def promote(workspace: Workspace, dataset: str, experiment: str, *, pin: bool = 
 
 
 def rollback(workspace: Workspace, dataset: str) -> Champion:
-    """Go back to the champion before the present one, and pin it, so that no run undoes this."""
+    """Restore the previous champion, and pin it so that no run replaces it until `unpin`.
+
+    Returns:
+        The restored champion.
+
+    Raises:
+        NextstopError: If the dataset has no champion, or no undamaged earlier one is kept.
+    """
     with workspace.champions(_known(workspace, dataset)).changing() as history:
         present = _present(history, dataset)
         if (earlier := next(filter(Champion.is_whole, history.earlier()), None)) is None:
