@@ -22,10 +22,17 @@ JobName = Literal["prepare_data", "run_experiment", "write_report"]
 
 @dataclass(frozen=True)
 class Work:
-    """One Dagster run: the stale assets of one partition.
+    """One Dagster run, which builds the stale parts of a dataset's data, experiment or report.
+
+    `Observer` receives these, and `Summary.done` lists them. `str(work)` is a short label.
 
     Attributes:
-        fingerprint: Of all that the run is asked for. A known failure is recognised by it.
+        job: The Dagster job.
+        dataset: The dataset's name.
+        assets: The names of the Dagster assets that it builds.
+        fingerprint: A hash of its inputs and settings, by which a known failure is recognised.
+        experiment: The experiment's name, for the job `run_experiment`.
+        seeds: The seeds that it builds or, in a hyperparameter search, the worker's number.
     """
 
     job: JobName

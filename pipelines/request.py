@@ -18,13 +18,20 @@ def listed(names: Sequence[str]) -> list[str]:
 
 @dataclass(frozen=True)
 class Request:
-    """With no experiments or study, it is each dataset's own experiments.
+    """Selects the experiments and seeds that `run` or `pack` trains.
+
+    With neither `experiments` nor `study`, it selects the experiments in each dataset's settings.
 
     Attributes:
-        models: Take the place of the study's own.
-        overrides: Such as `epochs=40`, for every experiment that trains.
-        seeds: How many, from 0. By default each experiment's own.
-        retrain: Train them again even if they are fresh, as for a model that lacks its weights.
+        experiments: The experiments' names, such as `habit` or `sasrec+dns`.
+        study: The name of a study, which is a predefined comparison of experiments. Its
+            experiments are run in addition to `experiments`.
+        models: The models to run the study on, in place of its own. It needs `study`.
+        overrides: Settings as `KEY=VALUE`, such as `epochs=40`. They apply to every experiment
+            that is trained in epochs, and become part of its name.
+        seeds: How many seeds to run, counted from 0. By default each experiment runs its own.
+        retrain: Train again even if the results are up to date, as is needed for a model that
+            was stored without its weights.
         trials: Tune each experiment that has settings to tune, with this many trials.
     """
 

@@ -35,7 +35,25 @@ def run_server(
     device: str = "cpu",
     exact: bool = False,
 ) -> None:
-    """Serve until SIGINT or SIGTERM. Requests that are under way are then finished."""
+    """Serve recommendations over HTTP, and take live events, as `nextstop serve` does.
+
+    It blocks until SIGINT or SIGTERM, and then gives requests in flight 10 seconds to finish. If
+    `$NEXTSTOP_TOKEN` is set, callers must send it as a bearer token, except to `/healthz`.
+
+    Args:
+        datasets: The datasets whose champions are served. By default, all that have one.
+        model: The folder of an exported model, to serve in place of the champions. It is served
+            under the one name in `datasets`, or else under the folder's name.
+        host: The address to listen on. Any but loopback needs `$NEXTSTOP_TOKEN`.
+        port: The port to listen on. 0 takes any free one. The address is printed.
+        device: `cpu`, `cuda`, `cuda:N`, or `auto` for CUDA where it is available.
+        exact: Always score every item. Otherwise, from 20,000 items on, a model with a retrieval
+            index scores only the candidates from that index, and a list may miss an item.
+
+    Raises:
+        SettingError: If `host` is not loopback and there is no token, or a dataset is unknown.
+        NextstopError: If `datasets` is empty and none has a champion, or the port cannot be bound.
+    """
     token = os.environ.get(TOKEN_VARIABLE, "").strip() or None
     if token is None and not is_loopback(host):
         raise SettingError(

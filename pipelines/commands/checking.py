@@ -28,11 +28,12 @@ from .runner import Observer, Runner
 
 @dataclass(frozen=True)
 class Checked:
-    """What `check` found.
+    """The result of `check`.
 
     Attributes:
-        outcomes: `result`, `check` and `fault`, which is null where the check has passed.
-        failures: A message for everything that failed.
+        outcomes: One row for each check of each stored result, with the columns `result`, `check`
+            and `fault`. `fault` is null where the check has passed.
+        failures: A message for everything that failed. It is empty if all is well.
     """
 
     outcomes: pl.DataFrame
@@ -42,9 +43,17 @@ class Checked:
 def check(
     workspace: Workspace, datasets: Sequence[str] = (), *, observer: Observer | None = None
 ) -> Checked:
-    """Check what is stored, and build the data assets if they are stale.
+    """Run the integrity and data checks on all stored results, as `nextstop check` does.
 
-    A result that fails is rejected: nothing reads it, and this fails, until `run` rebuilds it.
+    It first prepares the data, if that is stale, and trains nothing. A result that fails a check is
+    marked as rejected, and nothing reads it until `run` has rebuilt it.
+
+    Args:
+        datasets: The datasets' names. By default it is all of them.
+        observer: Receives progress callbacks while the data is prepared.
+
+    Returns:
+        The outcome of every check. A failed check is listed in `failures`, and raises no error.
     """
     runner = Runner(workspace, observer or Observer())
     outcomes: dict[Key, list[Outcome]] = {}

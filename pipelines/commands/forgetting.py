@@ -14,12 +14,12 @@ from ...models.core import unknown
 
 @dataclass(frozen=True)
 class Erased:
-    """What `forget` did. Each count is 0 if the user was unknown, or had been forgotten before.
+    """The result of `forget`. Each count is 0 if the user was unknown or already forgotten.
 
     Attributes:
         live_events: How many of the user's live events were deleted.
         files: How many stored files were rewritten or deleted.
-        records: How many records of Dagster's history were.
+        records: How many records of Dagster's run history were rewritten or deleted.
         out_of_reach: Where the user may still be found, and what to do about each place.
     """
 
@@ -36,13 +36,21 @@ def forget(
     *,
     on_wait: Callable[[], None] = lambda: None,
 ) -> Erased:
-    """Erase `user` from the dataset's live events and results, and keep them out for good.
+    """Erase a user from a dataset's live events and stored results, and keep them out for good.
 
     Running servers drop the user at once, and go on serving the others. If this is interrupted,
-    call it again.
+    call it again. It does not change your source files, exports or trained weights.
 
     Args:
+        dataset: The dataset's name.
+        user: The user's id, as in the dataset's files.
         on_wait: Called if a run is in flight, which must end before its results can be erased.
+
+    Returns:
+        What was erased, and where the user may still be found.
+
+    Raises:
+        SettingError: If the dataset is unknown, or the id is empty or not valid UTF-8.
     """
     from ..history import erase_history  # Dagster is slow to load
 

@@ -14,7 +14,12 @@ from ...models.core import C, Registry
 
 
 def inventory(workspace: Workspace) -> dict[str, pl.DataFrame]:
-    """Tables of the datasets, experiments, studies, models and samplers."""
+    """List what the workspace has and which of it is stale, as `nextstop list` does.
+
+    Returns:
+        Five tables, under the keys `Datasets`, `Experiments`, `Studies`, `Models` and `Samplers`.
+            The first two have a column `state`, such as `fresh` or `stale (not run)`.
+    """
     datasets, experiments = [], list[tuple[str, str, str, str]]()
     for name in workspace.names("datasets"):
         try:

@@ -25,29 +25,38 @@ if TYPE_CHECKING:
 
 
 class Observer:
-    """Is told of progress. This one ignores it: extend it."""
+    """A base class for the progress callbacks of `run`, `check`, `pack` and `unpack`.
+
+    Its methods do nothing. Override those that you need, and pass an instance as `observer`.
+    """
 
     def started(self, work: Work) -> None:
-        """A dataset's data, an experiment or a report is about to be built."""
+        """Called before a dataset's data, an experiment or a report is built."""
 
     def epoch(self, work: Work, seed: int, recipe: Recipe, epoch: EpochLog) -> None:
-        """`recipe` is the experiment's, or that of an encoder which is trained before it.
+        """Called after each training epoch, except for training on a cluster's workers.
 
-        In a search, `seed` is the number of the trial.
+        Args:
+            work: The run that the training belongs to.
+            seed: The training's seed or, in a hyperparameter search, the number of the trial.
+            recipe: What is being trained: the experiment's recipe, or that of a model which is
+                trained before it, such as a pretrained encoder.
+            epoch: The epoch's loss, validation metric and duration.
         """
 
     def finished(self, work: Work, failure: str | None) -> None:
-        """The work has ended. `failure` is the error's message, or None if it has succeeded."""
+        """Called when `work` ends. `failure` is the error's message, or None if it succeeded."""
 
 
 @dataclass
 class Summary:
-    """What `run` or `unpack` did.
+    """The result of `run` or `unpack`.
 
     Attributes:
-        done: The Dagster runs that succeeded.
-        failures: A message for each that did not, and for each setting that was refused.
-        reports: Dataset → its fresh report.
+        done: The Dagster runs that succeeded. Work that was already up to date is not listed.
+        failures: A message for each run that failed, and for each setting that was refused.
+        warnings: Messages about problems that did not stop the work.
+        reports: Each dataset's up-to-date report, by the dataset's name.
         study: The title of the study that was run, if one was.
     """
 

@@ -25,14 +25,29 @@ def run(
     jobs: int | None = 1,
     private: bool | None = None,
 ) -> Summary:
-    """Materialize what is stale in `datasets`, by default all. Failures are in the summary.
+    """Run the pipeline, as `nextstop run` does: prepare the data, train, evaluate and report.
+
+    It builds only what is stale, that is, not yet stored for the current data and settings. It also
+    chooses each dataset's champion.
 
     Args:
+        datasets: The datasets' names. By default it is all of them, and an empty workspace gets a
+            demo dataset.
+        request: Which experiments and seeds to run. By default, those in each dataset's settings.
+        device: `cpu`, `cuda`, `cuda:N`, or `auto` for CUDA where it is available.
+        observer: Receives progress callbacks.
         jobs: How many experiments are built at once, or None for as many as the command line
             would choose. Several are built in new processes, which import the calling script and
             know only the plug-ins that are installed.
         private: Whether the reports leave out all users' ids and rows. It is written into each
             dataset's file, so that later runs and the sensor keep to it. None changes nothing.
+
+    Returns:
+        What was done, and the reports. Check `failures`, because a dataset or an experiment that
+            fails is listed there, and raises no error.
+
+    Raises:
+        SettingError: If `jobs` is below 1, or there is no such device.
     """
     if jobs is not None and jobs < 1:
         raise SettingError(f"jobs must be at least 1, not {jobs}.")
@@ -50,9 +65,23 @@ def pack(
     *,
     observer: Observer | None = None,
 ) -> int:
-    """Build the data if it is stale, and write the training that `run` would do into `folder`.
+    """Write the training that `run` would do into a folder, to be run on another host.
 
-    Returns the number of jobs.
+    It first prepares the data, if that is stale. On the other host, which needs no Dagster,
+    `python -m nextstop.models FOLDER` trains the jobs, and `unpack` then imports their results.
+    Models that are fitted without epochs are not packed, and are left to `run`.
+
+    Args:
+        folder: Where to write the pack.
+        datasets: The datasets' names. By default it is all of them.
+        request: Which experiments and seeds to pack. By default, those in each dataset's settings.
+        observer: Receives progress callbacks while the data is prepared.
+
+    Returns:
+        The number of training jobs. If it is 0, no pack was written.
+
+    Raises:
+        NextstopError: If a setting is invalid, or the data cannot be prepared.
     """
     runner, tasks = Runner(workspace, observer or Observer()), []
     for dataset, experiments in runner.resolve(datasets, request or Request()):
@@ -67,7 +96,21 @@ def pack(
 def unpack(
     workspace: Workspace, folder: str | Path, *, observer: Observer | None = None
 ) -> Summary:
-    """Record a pack's finished results through the assets and their checks."""
+    """Import the results of a pack that was trained on another host, and update the reports.
+
+    The results go through the same checks as those of `run`.
+
+    Args:
+        folder: The folder that `pack` wrote, with the results of its jobs.
+        observer: Receives progress callbacks.
+
+    Returns:
+        What was done. An unfinished job is listed in `warnings`, and one whose data or settings
+            have changed since it was packed is listed in `failures`.
+
+    Raises:
+        NextstopError: If no job has finished.
+    """
     returns = inspect_pack(workspace, Path(folder))
     runner = Runner(workspace, observer or Observer(), inbox=Path(folder))
     runner.summary.failures += returns.refused

@@ -59,7 +59,19 @@ def report_server(workspace: Workspace, port: int) -> ThreadingHTTPServer:
 
 
 def serve(workspace: Workspace, port: int = DEFAULT_PORT) -> int:
-    """Serve Dagster on `port` and the reports on the next, until stopped. Returns the exit code."""
+    """Start Dagster's web UI and daemon on 127.0.0.1, and block until they are stopped.
+
+    This is the command `nextstop ui`. To serve recommendations, use `nextstop.server.run_server`.
+
+    Args:
+        port: The UI's port. The reports are served on `port + 1`.
+
+    Returns:
+        0 after a signal to stop, or Dagster's exit code if it ended by itself.
+
+    Raises:
+        NextstopError: If either port is in use.
+    """
     try:
         socket.create_server((HOST, port)).close()
         reports = report_server(workspace, port + 1)
