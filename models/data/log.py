@@ -32,11 +32,15 @@ from .mapped import Arrays, concatenated, in_blocks
 HeldOut = Literal["events", "sets", "cold-items", "cold-users"]
 
 UNKNOWN_USER = -1
+"""The value in `Log.user` for a user who has no training events."""
 MAX_BEHAVIOURS = 16
 
 
 class Part(IntEnum):
-    """What an event is used for. `HISTORY` rows are only ever input."""
+    """The split that an event belongs to: `TRAIN`, `VALID`, `TEST` or `HISTORY`.
+
+    `HISTORY` events are input to the model, but are never trained on or scored.
+    """
 
     TRAIN = 0
     VALID = 1
@@ -46,18 +50,21 @@ class Part(IntEnum):
 
 @dataclass(frozen=True)
 class Catalogue:
-    """The items and users of a dataset, which decide the size of a model's tables.
+    """The number of items and users, and the items' attributes. It sizes a model's embeddings.
+
+    Items, users and categories are numbered from 0. Only `items` and `users` are required.
 
     Attributes:
         items: The number of items, V.
-        users: The number of users who have training rows.
+        users: The number of users who have training events.
         coordinates: [V, 2] latitude and longitude in degrees, or NaN where they are unknown.
-        category: [V] each item's category.
-        source_items: How many items, the last ones, are the source domain's. The others are the
-            target's, and only they are recommended. With one domain, all are the target's.
-        behaviours: How many kinds of action there are, K, from the weakest to the strongest.
-        auxiliary: How many of them, the first ones, are not what a recommendation is for.
-        content: [V, C] each item's features, all zero where nothing is known of it.
+        category: [V] each item's category number.
+        source_items: For cross-domain data, how many items, the last ones, are the source domain's.
+            The others are the target domain's, and only they are recommended. With one domain, 0.
+        behaviours: For multi-behaviour data, how many kinds of action there are, such as click and
+            buy. They are numbered from the weakest to the strongest.
+        auxiliary: How many of the behaviours, the first ones, are not what a recommendation is for.
+        content: [V, C] each item's C features, all zero where nothing is known of it.
         user_width: How many features a user has. See `Log.user_content`.
     """
 
@@ -128,24 +135,32 @@ class Block(NamedTuple):
 
 @dataclass(frozen=True)
 class Log:
-    """S histories laid end to end, N events in all, each history in time order.
+    """An interaction log as flat arrays: S users' histories laid end to end, N events in all.
 
-    With two domains, a history holds the events of both. A large log's columns are mapped from
-    files, so whatever passes over all of its events should do so by `blocks`.
+    A history is one user's events in time order, and a row is an event's index in the arrays. With
+    two domains, a history holds the events of both. A large log's arrays are memory-mapped, so code
+    that passes over all of its events should iterate over `blocks()`.
 
     Attributes:
-        offsets: [S + 1] history s is rows offsets[s] to offsets[s + 1]. It may be empty.
-        user: [S] whose history it is, or `UNKNOWN_USER` for someone without training rows.
-        item: [N].
-        part: [N] each event's `Part`.
+        catalogue: The V items and the users that the numbers refer to.
+        offsets: [S + 1] history s is the rows `offsets[s]:offsets[s + 1]`. It may be empty.
+        user: [S] each history's user, or `UNKNOWN_USER` for someone without training events.
+        item: [N] each event's item, from 0 to V − 1.
+        part: [N] each event's split, as a `Part`.
         time: [N] seconds since 1970, UTC.
         hour: [N] the local hour of the week, 0 for Monday's first, up to 167.
         repeats: Whether a visited item may be recommended again.
         behaviour: [N] the set of what was done with the item: bit k stands for behaviour k.
         ordered: Whether the order of a history's events means anything.
-        held_out: How the held-out rows are ranked. Cold users are those who are `UNKNOWN_USER`.
+        held_out: How validation and test events are ranked. With `events`, each is predicted from
+            all that precede it. With `sets`, each user gets one ranking for all of their held-out
+            items. `cold-items` and `cold-users` do the same for a cold-start split. Cold users are
+            those who are `UNKNOWN_USER`.
         item_part: [V] for `cold-items`, the `Part` that each item is assigned to. `TRAIN` is warm.
-        user_content: [S, C] the features of each history's user, all zero where nothing is known.
+        user_content: [S, C] the C features of each history's user, all zero where nothing is known.
+
+    Raises:
+        NextstopError: If the arrays' lengths disagree, or a number is outside the catalogue.
     """
 
     catalogue: Catalogue

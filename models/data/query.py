@@ -14,19 +14,25 @@ from .timeline import Timeline
 
 @dataclass(frozen=True)
 class Query:
-    """Q requests for a ranking. The evaluator, the stored lists and `recommend` all build one.
+    """A batch of Q requests for recommendations, each a user's history with optional context.
 
-    Many queries can share one timeline, so a log is indexed only once.
+    Pass it to `best_items`. `Query.latest` is the usual way to build one. Many queries can share
+    one timeline, so a log is indexed only once.
 
     Attributes:
-        sequence: [Q] the history that each request is about.
-        end: [Q] the first row of that history which the model must not see.
-        behaviour: [Q] the set of behaviours that is wanted, as bits. 0: any target behaviour.
+        timeline: The histories, on the model's device.
+        sequence: [Q] the index of each request's history in the log. It is not the user's number.
+        end: [Q] the first row of the log, within that history or just after it, that the model
+            must not see.
+        behaviour: [Q] the set of behaviours that is wanted, as a bit mask. 0: any target behaviour.
         time: [Q] when the request is made, in seconds since 1970.
         position: [Q, 2] the latitude and the longitude at which it is made. It stands in for the
             last place in a model's distances, and an empty history gets what is popular nearby.
-        candidates: [V] or [Q, V] booleans, which are true for the items that may be recommended.
+        candidates: [V] or [Q, V] booleans, true for those of the V items that may be recommended.
         new_only: Whether the items of each history are left out of its list.
+
+    Raises:
+        NextstopError: If an array has the wrong shape, or an index or a position is out of range.
     """
 
     timeline: Timeline
@@ -62,7 +68,12 @@ class Query:
 
     @classmethod
     def latest(cls, timeline: Timeline, sequence: ArrayLike | None = None, **known: Any) -> Self:
-        """What follows the whole of each history in `sequence`, or by default of every one."""
+        """Build a query for what comes next after each whole history, held-out events included.
+
+        Args:
+            sequence: The indices of the histories in the log. By default it is all of them.
+            **known: Other fields of `Query`, such as `time`, `candidates` or `new_only`.
+        """
         log = timeline.log
         numbers = np.arange(len(log.user)) if sequence is None else np.asarray(sequence, np.int64)
         return cls(timeline, numbers, _rows_of(log, numbers)[1], **known)

@@ -18,14 +18,25 @@ T = TypeVar("T")
 
 
 class Timeline:
-    """The tensors of a `Log`, so that assembling a batch is indexing and nothing else.
+    """A `Log` as tensors on a device, from which batches are cut by indexing alone.
+
+    `top_k` and `Query` take one, which must be on the model's device. A sampler is built from the
+    timeline of the training events.
+
+    Args:
+        log: The events.
+        device: Where the tensors are kept.
+        predicts: With two domains, whose events are training targets: those of the `target`, the
+            `source` or `both`.
+        request: The `Query.behaviour` that `top_k` asks for. Models do not read it.
 
     Attributes:
-        starts: [S] each history's first row.
+        log: The log that it was made from.
+        catalogue: That log's `Catalogue`.
+        starts: [S] the first row of each of the S histories.
         predicted: The range of items whose events are training targets, and which are negatives.
         warm: If some items are held out as cold, the sorted numbers of the others. Training must
             not see a cold item, even as a negative.
-        request: The `Query.behaviour` that `top_k` asks for. Models do not read it.
     """
 
     def __init__(
@@ -100,18 +111,21 @@ def _next_behaviours(log: Log) -> Arrays:
 
 @dataclass(frozen=True)
 class Batch:
-    """B windows, or stretches of a history, each of L slots. A slot holds one event.
+    """A model's input: B windows of L slots each.
 
-    The model's output at slot t has seen slots 0 to t, and predicts the event after t. Padding
-    comes last and repeats the window's last event, so a causal encoder needs no mask.
+    A window is a run of consecutive events of one user, and a slot is a position in it that holds
+    one event. The model's output at slot t has seen slots 0 to t, and predicts the event after t.
+    Padding comes last and repeats the window's last event, so a causal encoder needs no mask.
 
     Attributes:
-        sequence: [B] the history that each window is cut from.
+        timeline: The events that the windows are cut from.
+        sequence: [B] the index of the history that each window is cut from.
         rows: [B, L] each slot's row in the timeline.
         mask: [B, L] false for padding.
-        request: For each name in `Query.known`, its value at each slot [B, L, ...], or zero at a
-            slot that no query asks about. In training it holds no more than a `time`.
-        hidden: [B, L] for a model that learns to fill in events, the slots whose items it must not
+        request: The context of the requests, under whichever of the keys `behaviour`, `time` and
+            `position` the `Query` has. Each is [B, L, ...], and zero at a slot that no query asks
+            about. In training it is None, or holds only `time`.
+        hidden: [B, L] for a masked-item model such as BERT4Rec, the slots whose items it must not
             read. Its output at such a slot has seen all the others, and predicts that slot's item.
     """
 
@@ -157,7 +171,7 @@ class Batch:
 
     @property
     def behaviour(self) -> Tensor:
-        """[B, L] each event's set of behaviours, as bits."""
+        """[B, L] each event's set of behaviours, as a bit mask: bit k stands for behaviour k."""
         return self.timeline.columns["behaviour"][self.rows]
 
     @property
@@ -178,13 +192,18 @@ class Batch:
 
 @dataclass(frozen=True)
 class Targets:
-    """What each slot of a training batch should predict. An encoder never sees these.
+    """The labels of a training batch: the positive item at each of the L slots of its B windows.
+
+    Samplers and losses receive them. A model's `encode` never does.
 
     Attributes:
+        batch: The model's input.
         rows: [B, L] the targets' rows in the training timeline.
-        item: [B, L] the positives.
-        mask: [B, L] false for padding, and where the next event is in a domain that is only read.
-        in_order: True if the model has seen only earlier events, false if it has seen all training.
+        item: [B, L] the positive items.
+        mask: [B, L] true at the slots that count in the loss. It is false for padding, and where
+            the next event is in a domain that is only read.
+        in_order: True for a sequential model. False for a model without order, which learns from
+            user–item pairs and has seen all of the training events.
     """
 
     batch: Batch

@@ -34,7 +34,23 @@ class Evaluator:
 
 
 def evaluate(model: Model, log: Log, part: Part = Part.TEST) -> list[Metric]:
-    """Every metric of the log's validation or test rows, at every cutoff and in every slice."""
+    """Compute a model's ranking metrics on the log's test or validation events.
+
+    Held-out items are ranked against the full catalogue of the target domain, without sampling.
+
+    Args:
+        model: A trained model, such as `Fitted.model`.
+        log: The whole log, including the training events, which are the model's input.
+        part: `Part.TEST` or `Part.VALID`.
+
+    Returns:
+        A `Metric` for each of HR, NDCG, MRR and recall, at each cutoff, in each slice that has
+            events. The cutoffs are 1, 5, 10 and 20, and also 50 and 100 where `Log.held_out` is not
+            `events`.
+
+    Raises:
+        SettingError: If `part` is any other.
+    """
     if part not in HELD_OUT.values():
         raise SettingError("Only Part.VALID and Part.TEST are ranked.")
     return list(rank_metrics(Evaluator(log, model.popularity.device).rank(model, log.rows(part))))

@@ -18,7 +18,14 @@ _SOME_HOUR = 2 * 24 + 12
 
 @torch.no_grad()
 def reasons(model: Model, query: Query, lists: Lists) -> list[str]:
-    """For each entry of `lists`, what its score rests on. It is empty if the model cannot say."""
+    """Explain in words why each item was recommended.
+
+    Args:
+        lists: What `best_items` returned for this `model` and `query`.
+
+    Returns:
+        One string for each entry of `lists`. It is empty where the model has no explanation.
+    """
     found, model, device = [""] * len(lists.item), model.frozen(), query.timeline.device
     for ranker, pairs in encoded(model, query, batch_size=64):
         slot = np.full(len(query.end), -1)
@@ -49,10 +56,17 @@ def _for_strangers(model: Model, query: Query, requests: Ints, items: torch.Tens
 
 @torch.no_grad()
 def similar_items(model: Model, item: int, k: int) -> tuple[Ints, Floats]:
-    """The k items that are most like `item`, and their scores, best first.
+    """Find the k items that are most similar to the item with the number `item`.
 
-    Where the model scores by item vectors, these are the nearest by cosine. Otherwise they are its
-    list for someone who has had that item alone.
+    Where the model scores by item embeddings, these are the nearest by cosine. Otherwise they are
+    its recommendations for a user whose only event is at that item.
+
+    Returns:
+        items: The items' numbers, best first, without `item` itself.
+        scores: Their cosines, or the model's scores.
+
+    Raises:
+        SettingError: If `k` is below 1, or the model only counts visits.
     """
     require_length(k)
     if not model.relates_items:

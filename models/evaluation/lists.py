@@ -22,7 +22,18 @@ _Scored = tuple[Tensor, Tensor | None, Tensor]
 
 @dataclass(frozen=True)
 class Lists:
-    """Top-k lists as one row per entry, in order. A list is short when candidates run out."""
+    """Top-k lists as parallel arrays, with one element for each of the E recommended entries.
+
+    They are sorted by `sequence` and then by `rank`. A list has fewer than k entries if its
+    candidates run out.
+
+    Attributes:
+        sequence: [E] whose list the entry is in: the index of the history from `top_k`, or of the
+            request in the query from `best_items`.
+        rank: [E] its place in that list, from 1.
+        item: [E] the item's number.
+        score: [E] the model's score. Higher is better.
+    """
 
     sequence: Ints
     rank: Ints
@@ -33,9 +44,16 @@ class Lists:
 def top_k(
     model: Model, timeline: Timeline, k: int, *, new_only: bool = False, first: int = 0
 ) -> Lists:
-    """The k best items, numbered `first` or more, after each history. Ties go by item number.
+    """Recommend the k best next items for every history in a timeline.
 
-    Visited items are left out with `new_only`, and wherever the log has no `repeats`.
+    The model is given each whole history, held-out events included. Ties go to the lower item
+    number. For only some users, or with filters, use `best_items`.
+
+    Args:
+        timeline: The histories, on the model's device.
+        new_only: Leave out the items that the user has visited. That is always done where
+            `Log.repeats` is false.
+        first: Recommend only items with this number or a higher one, such as newly added ones.
     """
     wanted = np.full(len(timeline.log.user), timeline.request) if timeline.request else None
     later = np.arange(timeline.catalogue.items) >= first if first else None
@@ -44,11 +62,17 @@ def top_k(
 
 
 def best_items(model: Model, query: Query, k: int, *, shortlist: bool = False) -> Lists:
-    """The k best candidates for each request. `Lists.sequence` is the request's number.
+    """Recommend the k best items for each request of a query, among those that it allows.
 
     Args:
-        shortlist: In a large catalogue, score only the items that the model's index offers, if it
-            has one. Their scores are exact, but a list may miss an item.
+        shortlist: From 20,000 items on, score only the items that the model's retrieval index
+            offers, if it has one. Their scores are exact, but a list may miss an item.
+
+    Returns:
+        The lists. `Lists.sequence` is the request's index in `query`, not the history's in the log.
+
+    Raises:
+        SettingError: If `k` is below 1.
     """
     require_length(k)
     device, size = query.timeline.device, query.timeline.catalogue.target_items

@@ -25,7 +25,17 @@ LIST_METRICS = ("iou", "coverage")
 
 
 class Metric(NamedTuple):
-    """A `metric` at the cutoff `k`, as the mean over the `n` queries of a `slice`."""
+    """The value of one ranking metric at one cutoff, such as NDCG@10, on some held-out events.
+
+    Attributes:
+        slice: Which events. `all`, `repeat` (the user had the item before) and `new` (they did not)
+            are ranked among all items. `unseen` is the new events, ranked among only the items that
+            the user has not had. Cold-start splits have `warm`, `cold` and `mixed`.
+        metric: From `evaluate`, it is `hr`, `ndcg`, `mrr` or `recall`.
+        k: The cutoff.
+        value: The mean over the slice's queries.
+        n: The number of queries: held-out events, or users where each has a held-out set.
+    """
 
     slice: str
     metric: str

@@ -23,16 +23,20 @@ EAGER = "Its step could not be captured as a CUDA graph and ran eagerly, so its 
 
 @dataclass(frozen=True)
 class EpochLog:
-    """The record of one epoch.
+    """The loss, validation metrics and duration of one training epoch.
 
     Attributes:
         epoch: Its number, from 1.
-        loss: The mean over its targets.
-        valid_ndcg: Validation NDCG@10 in the headline slice, if there are such events.
-        seconds: The time of training alone.
+        loss: The mean training loss per target.
+        valid_ndcg: Validation NDCG@10 in the dataset's main slice, if that has events. The slice is
+            `mixed` on a cold-start split, `all` where single events are held out and may be
+            repeats, and otherwise `unseen`. See `Metric`.
+        seconds: The time spent in training, without validation.
         targets: How many targets it trained on, without padding.
-        diagnostics: See `diagnostics.Probe.measure` and `Sampler.schedule`.
-        valid_recall: On a cold split, the mean of warm and cold validation Recall@100.
+        diagnostics: Further measurements by name. For example, `drawn_1` to `drawn_5` are the
+            shares of the sampler's negatives in five bins of σ(score), from easy to hard.
+        valid_recall: On a cold-start split, the mean of warm and cold validation Recall@100. It
+            then picks the best epoch, in place of `valid_ndcg`.
         device: `cpu` or `cuda`. A training that was resumed may have used both.
         precision: The precision of its matrix products. 0.1.0 recorded neither it nor the device.
         captured: Whether its steps were replayed as a CUDA graph.
@@ -62,7 +66,16 @@ class EpochLog:
 
 @dataclass(frozen=True)
 class Fitted:
-    """What training returns. `best_epoch` is the one whose weights were kept, or 0 if none ran."""
+    """The result of `train`: a trained model, with its recipe and the record of its epochs.
+
+    Attributes:
+        recipe: What was trained.
+        seed: The seed that it was trained with.
+        device: The kind of device that it was trained on. `load` may put the model on another.
+        model: The model, in eval mode, for `evaluate`, `top_k` and `best_items`.
+        epochs: One record for each epoch. It is empty for a model that is fitted in closed form.
+        best_epoch: The epoch whose weights were kept, from 1, or 0 if none ran.
+    """
 
     recipe: Recipe
     seed: int
@@ -100,7 +113,10 @@ class Fitted:
         return model.to(self.model.popularity.device).eval()
 
     def save(self, folder: str | Path) -> None:
-        """Write the weights, the catalogue and, last, a manifest that describes them."""
+        """Write the weights, the catalogue, the recipe and the epochs to a folder, for `load`.
+
+        The folder is created if need be, and a model that was saved there before is replaced.
+        """
         folder = Path(folder)
         weights = {name: t.cpu().contiguous() for name, t in self.model.state_dict().items()}
         with replacing(folder / WEIGHTS) as draft:
@@ -125,7 +141,16 @@ class Fitted:
 
     @classmethod
     def load(cls, folder: str | Path, device: str = "cpu") -> Self:
-        """Read a folder that `save` has written, and put the model on the `device`."""
+        """Load a model from a folder that `save` has written.
+
+        A model or a sampler of your own must be registered or installed first.
+
+        Args:
+            device: `cpu`, `cuda`, `cuda:N`, or `auto` for CUDA where it is available.
+
+        Raises:
+            NextstopError: If a file is missing or damaged, or the model or the sampler is unknown.
+        """
         folder = Path(folder)
         manifest = read_manifest(folder / MANIFEST)
         recipe = Recipe.from_tables(manifest["recipe"])

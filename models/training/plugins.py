@@ -10,10 +10,17 @@ ConfigClass = TypeVar("ConfigClass", bound=type)
 
 
 def register(config: ConfigClass) -> ConfigClass:
-    """Make the settings class of a model or a sampler known in this process, and return it.
+    """Register the settings class of your own model or sampler in this process, and return it.
 
     Its `name` then works in experiments, in `run`, and when a saved model is loaded. As a
     decorator, it stands above `@dataclass`.
+
+    Args:
+        config: A dataclass that extends `ModelConfig` or `DrawConfig`, and sets the class attribute
+            `name`. It replaces any class that was registered under that name before.
+
+    Raises:
+        SettingError: If it is not such a class, or its name is malformed or is a built-in one.
     """
     registries: tuple[Registry[Any], ...] = MODELS, SAMPLERS
     for registry in registries:

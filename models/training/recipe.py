@@ -18,14 +18,28 @@ MOST_MEMBERS = 32
 
 @dataclass(frozen=True)
 class Recipe:
-    """All that decides a trained model, besides the data and the seed.
+    """A complete training configuration: a model, a sampler, a loss and the trainer's settings.
+
+    With the data and the seed, it decides the trained model. Build one with `Recipe.resolve`, which
+    fills in the defaults that the pipeline trains with. The constructor takes its settings exactly
+    as given.
 
     A model that is fitted in closed form takes no sampler, loss or training settings. A model with
-    an objective of its own takes only training settings. A `teacher` is trained first, for a model
-    that learns from one. So are a blend's `members`, each of which is a name and a recipe.
+    an objective of its own takes only training settings.
 
-    The constructor takes its settings exactly as given. `resolve` fills in the defaults that the
-    pipeline trains with.
+    Attributes:
+        model: The model's settings.
+        sampler: The negative sampler's settings.
+        loss: `bce`, `bpr`, `softmax`, `logq` (a sampled softmax with the logQ correction) or `gbce`
+            (generalised BCE).
+        training: The trainer's settings.
+        teacher: For a model that learns from another's embeddings, the recipe of that other model.
+            It is trained first.
+        members: For a blend, the name and the recipe of each model that it combines. They are
+            trained first.
+
+    Raises:
+        SettingError: If the parts do not go together, such as a sampler with a closed-form model.
     """
 
     model: ModelConfig
@@ -69,15 +83,21 @@ class Recipe:
         training: Mapping[str, Any] | None = None,
         teacher: Self | None = None,
     ) -> Self:
-        """The recipe that the pipeline would train, with every default filled in.
+        """Build the recipe that the pipeline would train, with every default filled in.
 
         Args:
-            model: An experiment's name, such as `habit` or `sasrec+dop@negatives=5`, or a model's
-                settings.
+            model: A name of the form `MODEL+SAMPLER@KEY=VALUE`, in which only the model is
+                required, such as `habit` or `sasrec+dop@negatives=5`. Or a model's settings.
             log: The data. Places, two domains, and events without an order have defaults of their
                 own. Without it, the defaults are those for sequences.
-            sampler: Its name or its settings, in place of the model's usual one.
-            training: Settings of `Training` that take the place of the defaults.
+            sampler: A sampler's name or its settings, in place of the model's usual one.
+            loss: The loss, in place of the default.
+            training: Settings of `Training` in place of the defaults, such as `{"epochs": 10}`.
+            teacher: For a model that has a teacher, its recipe, in place of the usual one.
+
+        Raises:
+            SettingError: If a name or a setting is unknown or invalid, or the parts do not go
+                together.
         """
         shape: Shape = "sequences"
         if log is not None:

@@ -46,16 +46,30 @@ def train(
     start: WarmStart | None = None,
     stop: Stop | None = None,
 ) -> Fitted:
-    """Fit a model to the log's training rows, picking the epoch on its validation rows.
+    """Train a model on the log's training events, with early stopping on its validation events.
 
     Args:
-        pretrained: The results of `recipe.encoders()`, or of a blend's members, by name. Any that
-            is not given is trained.
+        recipe: What to train, and how. See `Recipe.resolve`.
+        log: The whole log, with each event's split in `Log.part`.
+        seed: The seed of the initial weights and of all sampling.
+        device: `cpu`, `cuda`, `cuda:N`, or `auto` for CUDA where it is available.
+        pretrained: Trained models that the recipe depends on, under the keys of
+            `recipe.encoders()` or the names of a blend's members. Any that is missing is trained.
         checkpoint: A file that is written after each epoch, and resumed from if it exists.
             It must belong to this recipe, log and seed.
-        on_epoch: Called after each epoch has been saved. It may raise to stop the training.
+        on_epoch: Called with each epoch's `EpochLog`, after any checkpoint has been written, and
+            also for the epochs of pretraining, a warm-up or a teacher. It may raise to abort.
         start: Weights to begin from, in place of random or pretrained ones.
-        stop: Is given the epochs so far, after each, and says whether to end the training there.
+        stop: Called after each epoch with the `EpochLog`s so far. If it returns true, training ends
+            there as it does in early stopping.
+
+    Returns:
+        The model, in eval mode and with the weights that `Training.keep` selects, and its epochs.
+
+    Raises:
+        SettingError: If the log lacks something that the recipe needs, or there is no such device.
+        NextstopError: If there are no events to train on or to pick an epoch with, the loss is not
+            finite, or the GPU runs out of memory.
     """
     recipe.require(log.offers())
     chosen, rows = choose_device(device), log.training()
