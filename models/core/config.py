@@ -18,7 +18,11 @@ Number = TypeVar("Number", int, float, None)
 
 
 def bounded(default: Number, low: float, high: float = inf) -> Number:
-    """A numeric setting that must lie in [low, high]."""
+    """Declare a numeric field of a settings class, with its default and its valid range.
+
+    For example, `width: int = bounded(64, 1, 1024)`. Both ends are included. Building the settings
+    with a value outside them raises `SettingError`. None is always accepted.
+    """
     return field(default=default, metadata={"bounds": (low, high)})
 
 
@@ -99,7 +103,12 @@ class Component(Config):
     pairwise_defaults: ClassVar[Mapping[str, Any]] = {}
 
     def needs(self) -> set[Need]:
-        """What a dataset must have to serve these settings."""
+        """What a dataset must have for these settings. Override it to require something.
+
+        Returns:
+            Any of `an order`, `times`, `coordinates`, `categories`, `two domains`, `behaviours` and
+                `content`. A dataset that lacks one of them is refused before training.
+        """
         return set()
 
     def uses_positions(self, offered: set[Need]) -> bool:

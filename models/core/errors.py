@@ -7,11 +7,17 @@ _LISTED = 50
 
 
 class NextstopError(Exception):
-    """A failure whose message gives the cause and the remedy. It is shown without a traceback."""
+    """The base class of the errors that a user can fix, such as bad input or a damaged file.
+
+    Its message gives the cause and the remedy. The command line shows it without a traceback.
+    """
 
 
 class SettingError(NextstopError, ValueError):
-    """A setting that is unknown, out of range or at odds with another."""
+    """A setting or an argument is unknown, out of range or in conflict with another.
+
+    It is both a `NextstopError` and a `ValueError`.
+    """
 
 
 class DamagedError(NextstopError):

@@ -7,7 +7,11 @@ Value = bool | int | float | str | None
 
 
 class Span(NamedTuple):
-    """Any number from `low` to `high`. With `log`, each tenfold step is equally likely."""
+    """A range from `low` to `high` for a hyperparameter, in a settings class's `search_space`.
+
+    With `log`, it is searched on a logarithmic scale. The range is clipped to the setting's bounds,
+    and an integer setting gets only integers.
+    """
 
     low: float
     high: float
@@ -15,7 +19,11 @@ class Span(NamedTuple):
 
 
 class Around(NamedTuple):
-    """Any number within this `factor` of the experiment's default. A default of 0 is left alone."""
+    """A range around a hyperparameter's default, in a settings class's `search_space`.
+
+    It runs from the experiment's value divided by `factor` to that value times `factor`, on a
+    logarithmic scale. A setting whose value is 0 is not searched.
+    """
 
     factor: float
 

@@ -89,3 +89,4 @@ _REGISTERED: list[type[ModelConfig]] = [
     BlendNowConfig,
 ]
 MODELS = Registry("model", ModelConfig, _REGISTERED)
+"""A read-only mapping from each model's name to its settings class. `register` adds to it."""

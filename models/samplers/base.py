@@ -22,12 +22,13 @@ Exclusion = Literal["prefix", "train", "none"]
 
 
 class Negatives(NamedTuple):
-    """The negatives that a sampler has drawn.
+    """What `Sampler.draw` returns: n negative items for each of the L slots of B windows.
 
     Attributes:
-        items: [B, L, n], or [B, 1, n] if a window's slots share them.
+        items: [B, L, n] the items' numbers, or [B, 1, n] if a window's slots share them.
         weight: [B, L, n] each one's weight in the loss: usually 1, and 0 where none was found.
-        mix: [B, L, 1] for synthetic negatives, the positive's share in each.
+        mix: [B, L, 1] for synthetic negatives, the positive's share in each. A negative's logit is
+            then interpolated towards the positive's by this share.
     """
 
     items: Tensor
@@ -37,16 +38,22 @@ class Negatives(NamedTuple):
 
 @dataclass(frozen=True)
 class Epoch:
-    """What a sampler may learn of the training as an epoch starts.
+    """The state of training that `Sampler.start_epoch` receives before each epoch.
+
+    The callables compute their results only when they are called. There are V items, and the
+    training set has S histories and N events.
 
     Attributes:
         losses: The mean loss of each epoch so far.
-        latest_scores: Yields blocks of (histories [Q], logits [Q, V]): what the model now
-            predicts after each history's last training event.
-        guide: Encodes a batch with the frozen pretrained model, if the recipe has one.
-        latest_vectors: The vectors behind `latest_scores`: a query for each history, and the items.
-        source_vectors: The frozen source encoder's query before each row of the training
-            timeline [N], and then after each history [S]. It has read source events only.
+        latest_scores: Yields blocks of Q histories, as their indices [Q] and logits [Q, V]: what
+            the model now predicts after each history's last training event.
+        guide: Encodes a batch with the frozen model from the warm-up, if the recipe has
+            `Training.warmup_epochs`.
+        latest_vectors: Returns the embeddings behind `latest_scores`: `queries`, with a vector for
+            each history, and `table`, with one for each item.
+        source_vectors: With two domains, returns the frozen source encoder's embeddings. Its N + S
+            `queries` are those before each row of the training timeline, and then those after each
+            history. It has read source events only.
     """
 
     losses: Sequence[float]
@@ -57,7 +64,7 @@ class Epoch:
 
     @property
     def number(self) -> int:
-        """The first epoch is 1."""
+        """The number of the epoch that is starting, from 1."""
         return len(self.losses) + 1
 
 
@@ -86,12 +93,23 @@ class SamplerConfig(Component, ABC):
 
     @abstractmethod
     def build(self, train: Timeline) -> "Sampler | None":
-        """The sampler, or None where the whole catalogue serves as negatives."""
+        """Create the sampler. Every subclass must implement this.
+
+        Args:
+            train: The training events. `train.log` has them as arrays, and `train.catalogue`
+                describes the items.
+
+        Returns:
+            The sampler, or None where the whole catalogue serves as negatives.
+        """
 
 
 @dataclass(frozen=True, kw_only=True)
 class DrawConfig(SamplerConfig):
-    """The settings of every sampler that draws.
+    """The base class for a negative sampler's settings.
+
+    A subclass is a `@dataclass(frozen=True, kw_only=True)` that sets the class attribute `name`,
+    adds its hyperparameters as fields, and implements `build`.
 
     Attributes:
         negatives: How many negatives are drawn for each positive.
@@ -108,10 +126,19 @@ class DrawConfig(SamplerConfig):
 
 
 class Sampler(nn.Module, ABC):
-    """Chooses negatives. State that outlives an epoch goes in buffers, which are checkpointed.
+    """The base class for a negative sampler. A subclass implements `draw`.
 
-    On CUDA `draw` is captured with the step: its shapes stay fixed, it reads no value on the host,
-    and buffers change in place. Diagnostics call it in eval mode, where it must change no state.
+    In the shapes, a batch has B windows of L slots, each slot with one positive and n negatives.
+    Candidates come in G pools of M items. Keep state that outlives an epoch in buffers, because
+    those are checkpointed.
+
+    On CUDA, `draw` is captured in a CUDA graph with the training step. So its shapes must stay
+    fixed, it must not read a tensor's value on the host, and buffers must change in place.
+    Diagnostics also call it in eval mode, where it must change no state.
+
+    Args:
+        config: The sampler's settings. Its `negatives` and `exclude` become attributes.
+        train: The training events, as given to the settings' `build`.
     """
 
     shuffled: Tensor
@@ -128,7 +155,11 @@ class Sampler(nn.Module, ABC):
         """Register buffers that depend on the model's `width`. Called if it `reads_vectors`."""
 
     def start_epoch(self, epoch: Epoch) -> None:
-        """Called before each epoch. An override must call this, which shuffles the catalogue."""
+        """Called before each epoch, to update any state.
+
+        An override must call `super().start_epoch(epoch)`, which reshuffles the items that
+        `draw_pools` takes its pools from.
+        """
         self.shuffled.copy_(self._drawable[torch.randperm(len(self.shuffled))])
 
     def schedule(self) -> dict[str, float]:
@@ -137,20 +168,33 @@ class Sampler(nn.Module, ABC):
 
     @abstractmethod
     def draw(self, scorer: Scorer, targets: Targets) -> Negatives:
-        """Choose negatives for every slot. It is called without gradients."""
+        """Choose the negatives for every slot of a training batch. It is called without gradients.
+
+        Args:
+            scorer: The model's output for this batch, which gives the logits of any items.
+            targets: The batch and its positives. Slots where `targets.mask` is false do not count.
+        """
 
     def positive_weight(self, targets: Targets) -> Tensor:
         """[B, L] each positive's own weight in a softmax over negatives that a window shares."""
         return torch.ones_like(targets.item, dtype=torch.float32)
 
     def log_chances(self, items: Tensor) -> Tensor:
-        """The log of each item's chance to be drawn, less any constant, if it `knows_chances`."""
+        """The log-probability of drawing each of `items`, up to a constant, in the same shape.
+
+        Only the loss `logq` needs it. If you implement it, set `knows_chances = True` on the
+        settings class.
+        """
         raise NotImplementedError
 
     def draw_pools(self, count: int, size: int) -> Tensor:
-        """[count, M] pools of distinct uniform items, or of the whole catalogue if it is smaller.
+        """Draw `count` pools of candidates uniformly, each of `size` distinct items.
 
-        They are slices of the epoch's shuffled catalogue, so their cost does not grow with V.
+        They are slices of the epoch's shuffled catalogue, so their cost does not grow with its
+        size. They may hold items that are `excluded`.
+
+        Returns:
+            [count, M] item numbers. M is `size`, or the number of drawable items if that is less.
         """
         items, device = len(self.shuffled), self.shuffled.device
         size = min(size, items)
@@ -158,9 +202,14 @@ class Sampler(nn.Module, ABC):
         return self.shuffled[(torch.randint(items, (1,), device=device) + steps) % items]
 
     def scored_pools(self, scorer: Scorer, targets: Targets, size: int) -> tuple[Tensor, Tensor]:
-        """Uniform pools [G, M], which a window's slots take in turn, and their `eligible_scores`.
+        """Draw uniform pools of `size` candidates, and score one pool at each slot.
 
-        For a model without order, a window is one pair and gets a separate pool [B, 1, M].
+        Slots share G pools: in every window, slot t gets pool t mod G. For a model without order,
+        a window is one user–item pair, and gets a pool of its own.
+
+        Returns:
+            pools: [G, M] item numbers, or [B, 1, M] for a model without order. M is at most `size`.
+            scores: [B, L, M] the logits of each slot's pool, and −∞ where an item is `excluded`.
         """
         if targets.in_order:
             pools = self.draw_pools(scorer.pools, size)
@@ -209,13 +258,18 @@ class Sampler(nn.Module, ABC):
 
     @staticmethod
     def by_slot(pools: Tensor, scores: Tensor) -> Tensor:
-        """[B, L, M] the item behind each of `scores`, for what `scored_pools` has returned."""
+        """Expand the `pools` from `scored_pools` to [B, L, M]: the item behind each of `scores`."""
         return per_slot(pools, scores.shape[1]).expand_as(scores)
 
     def excluded(self, targets: Targets, items: Tensor) -> Tensor:
-        """[B, L, K] which of `items` may not be negatives.
+        """Mark the candidates that may not be negatives, by the setting `DrawConfig.exclude`.
 
-        `items` are given for each slot [B, L, K], for each window [B, 1, K], or as pools [G, K].
+        Args:
+            items: K candidates for each slot [B, L, K], for each window [B, 1, K], or in each of G
+                pools [G, K], of which slot t gets pool t mod G.
+
+        Returns:
+            [B, L, K] true for the slot's positive, and for the user's items that are excluded.
         """
         if self.exclude == "none":
             return _compared(torch.eq, items, targets.item)
@@ -244,7 +298,17 @@ def best(keys: Tensor, items: Tensor, count: int) -> tuple[Tensor, Tensor]:
 
 
 def top_negatives(keys: Tensor, items: Tensor, count: int) -> Negatives:
-    """The `count` items with the largest `keys`, as negatives. A key of −∞ gets the weight 0."""
+    """Select the `count` candidates with the largest `keys` at each slot, as its negatives.
+
+    Args:
+        keys: [B, L, M] the priority of each of M candidates, at each of the L slots of B windows.
+            A candidate whose key is −∞ gets the weight 0 if it is selected, and so does not count.
+        items: The candidates' item numbers: [B, L, M], or the pools from `Sampler.scored_pools`.
+        count: How many to select at each slot, usually the sampler's `negatives`.
+
+    Returns:
+        The negatives, in no particular order.
+    """
     values, chosen = best(keys, items, count)
     return Negatives(chosen, (values > -torch.inf).float())
 

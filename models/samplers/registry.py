@@ -41,3 +41,4 @@ _REGISTERED: list[type[SamplerConfig]] = [
     FamiliarConfig,
 ]
 SAMPLERS = Registry("sampler", SamplerConfig, _REGISTERED)
+"""A read-only mapping from each sampler's name to its settings class. `register` adds to it."""

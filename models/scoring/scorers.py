@@ -26,11 +26,21 @@ class Vectors(NamedTuple):
 
 
 class Ranker(ABC):
-    """Scores the whole catalogue. A model that is fitted without gradients needs no more."""
+    """What `Model.encode` returns: an encoded batch that can score every item at any of its slots.
+
+    That is enough to evaluate and to recommend. Training by gradient descent needs a `Scorer`.
+    """
 
     @abstractmethod
     def catalogue(self, slots: Tensor) -> Tensor:
-        """[Q, V] finite scores at `slots` [Q]. Slot t of window b has the number b·L + t."""
+        """Score all V items at Q of the batch's slots.
+
+        Args:
+            slots: [Q] flat indices. With L slots in a window, slot t of window b is b·L + t.
+
+        Returns:
+            [Q, V] the scores, which must be finite. Higher is better.
+        """
 
     def among(self, slots: Tensor, items: slice) -> Tensor:
         """The scores of a range of `items`: those columns of `catalogue`."""
@@ -64,7 +74,12 @@ class FunctionRanker(Ranker):
 
 
 class Scorer(Ranker):
-    """A ranker that also scores chosen items, with gradients. Its methods agree on every score."""
+    """A `Ranker` that also scores chosen items, with gradients, as losses and samplers need.
+
+    Its batch has B windows of L slots. For dot-product scores, use `DotScorer`. Otherwise implement
+    `catalogue`, `candidates`, `shared` and `pool`. They differ only in how the items are laid out,
+    and must agree on every score.
+    """
 
     @property
     def pools(self) -> int:
@@ -77,15 +92,18 @@ class Scorer(Ranker):
 
     @abstractmethod
     def candidates(self, items: Tensor) -> Tensor:
-        """[B, L, K] logits of `items` [B, L, K]: a few separate ones for each slot."""
+        """Score K separate items at each slot: `items` [B, L, K] gives logits [B, L, K]."""
 
     @abstractmethod
     def shared(self, items: Tensor) -> Tensor:
-        """[B, L, K] logits of `items` [B, K] that all of a window's slots share."""
+        """Score K items that a window's slots share: `items` [B, K] gives logits [B, L, K]."""
 
     @abstractmethod
     def pool(self, items: Tensor) -> Tensor:
-        """[B, L, M] logits of G pools, `items` [G, M]. In every window, slot t has pool t mod G."""
+        """Score G shared pools of M items: `items` [G, M] gives logits [B, L, M].
+
+        In every window, slot t is scored on pool t mod G.
+        """
 
     def best_of_pools(
         self, items: Tensor, real: Tensor, excluded: tuple[Tensor, ...], count: int
@@ -187,7 +205,14 @@ class AttentiveScorer(Scorer):
 
 @dataclass(frozen=True)
 class DotScorer(Scorer):
-    """s(t, v) = query[t] · table[v]. For a bias, give the query a 1 and the table a column."""
+    """A `Scorer` whose logit is the dot product of a slot's query vector and an item's embedding.
+
+    For an item bias, append a 1 to each query, and the biases as a column of the table.
+
+    Attributes:
+        query: [B, L, D] a vector of width D for each of the L slots of B windows.
+        table: [V, D] the embeddings of all V items.
+    """
 
     query: Tensor  # [B, L, D]
     table: Tensor  # [V, D]

@@ -23,13 +23,19 @@ Track = Literal["history", "time", "oracle"]
 
 @dataclass(frozen=True, kw_only=True)
 class ModelConfig(Component, ABC):
-    """A model's settings, and the way to build it.
+    """The base class for a model's settings. For a sequential network, extend `NetworkConfig`.
+
+    A subclass is a `@dataclass(frozen=True, kw_only=True)` that sets the class attribute `name`,
+    adds its hyperparameters as fields, and implements `build`. Of the attributes below, only
+    `reads` is a field, and the others are class attributes.
 
     Attributes:
-        way: How the model is trained. See `ways.py`.
+        way: How the model is trained: `ClosedForm()`, which is the default, `NextEvents()`,
+            `Pairs()` or `OwnLoss()`.
         baseline: Whether leaderboards show it first, as what a trained model has to beat.
-        oracle: Whether it is told the held-out event's behaviours. If so, it never wins.
-        training_on_places: What it prefers over its `training_defaults` for sequences of places.
+        oracle: Whether it is told the held-out event's behaviours. If so, it cannot be a champion.
+        training_on_places: Defaults for `Training` on sequences of places with coordinates. They
+            take precedence over the class attribute `training_defaults`.
         reads: With two domains, whether its input is the `target`'s events or those of `both`.
     """
 
@@ -51,7 +57,11 @@ class ModelConfig(Component, ABC):
 
     @property
     def has_vectors(self) -> bool:
-        """Whether its training scores are dot products, as a teacher and some samplers need."""
+        """Whether its scores are dot products of embeddings, as a teacher and some samplers need.
+
+        By default it is true for a model that is trained by gradient descent. Set it to false if
+        your model returns a `Scorer` that is not a `DotScorer`.
+        """
         return isinstance(self.way, GradientDescent)
 
     @property
@@ -79,7 +89,7 @@ class ModelConfig(Component, ABC):
 
     @abstractmethod
     def build(self, catalogue: Catalogue) -> "Model":
-        """An untrained model."""
+        """Create an untrained model, sized for `catalogue`. Every subclass must implement this."""
 
     def notes(self, catalogue: Catalogue) -> list[str]:
         """What a reader of its results must know, such as a substitute for missing data."""
@@ -88,7 +98,11 @@ class ModelConfig(Component, ABC):
 
 @dataclass(frozen=True, kw_only=True)
 class TimedConfig(ModelConfig):
-    """The settings of a model on the track `time`, which is told when each request is made.
+    """The base class for the settings of a model that is told the time of each request.
+
+    `build` must copy `lead_minutes` to the model, or training and evaluation give it no times. The
+    model finds them in `Batch.request`, and needs a dataset with timestamps. It is compared
+    only with others of its kind, on the leaderboard of the track `time`.
 
     Attributes:
         lead_minutes: How long before a held-out event its request is made. A request is never
@@ -106,16 +120,23 @@ class TimedConfig(ModelConfig):
 
 
 class Model(nn.Module, ABC):
-    """A recommender. All that it learns lives in its `state_dict`.
+    """The base class of every recommender model.
+
+    Extend it directly for a model that is fitted without gradients, and implement `fit` and
+    `encode`. Otherwise extend `Learner` or `Network`. All that a model learns must be in its
+    `state_dict`, as parameters or buffers, because only that is saved.
 
     Attributes:
-        window: The most events that it encodes at once.
+        window: The most events of a history that it encodes at once.
         reads: The domain whose events are its input.
         oracle: Whether the evaluator tells it the held-out event's behaviours.
-        lead_minutes: On the track `time`, how long before a held-out event the evaluator asks.
-        relates_items: Whether what a user had says anything to it about other items.
+        lead_minutes: For a model that is told the time of a request, how long before a held-out
+            event the evaluator asks. For any other model it is None.
+        relates_items: Whether a user's items affect the scores of other items. If not,
+            `similar_items` refuses the model.
         stored_names: A tensor's name → its name in files, where an earlier release chose another.
-        popularity: [V] training counts, which rank for a user with no history.
+        popularity: [V] the number of training events of each of the V items. By default they are
+            the scores for a user with no history.
     """
 
     window = 100
@@ -152,7 +173,11 @@ class Model(nn.Module, ABC):
         return self._atlases[device]
 
     def fit(self, train: Log) -> None:
-        """Take from the training rows whatever needs no gradient: counts, graphs and scales."""
+        """Compute whatever needs no gradient from the training events, such as counts or a graph.
+
+        It is called once, before any epoch. An override must call `super().fit(train)`, which fills
+        in `popularity`.
+        """
         self.popularity.copy_(torch.tensor(train.counts()))
 
     def learn_from(self, teacher: Vectors, train: Log) -> None:
@@ -167,7 +192,10 @@ class Model(nn.Module, ABC):
 
     @abstractmethod
     def encode(self, batch: Batch) -> Ranker:
-        """Read a batch once. A slot's scores must not depend on later slots or other windows."""
+        """Run the model on a batch, and return an object that scores items at each of its slots.
+
+        A slot's scores must not depend on later slots or on other windows.
+        """
 
     def single_reader(self) -> SingleReader | None:
         """If it has one, a quicker way than `encode` to score one request on a CPU.
@@ -187,10 +215,11 @@ class Model(nn.Module, ABC):
 
 
 class Learner(Model):
-    """A model that is trained by gradient descent.
+    """The base class for a model that is trained by gradient descent.
 
-    On CUDA a training step is captured, so all that it calls must keep its shapes fixed and never
-    read a tensor's value on the host.
+    A subclass implements `encode`, which must return a `Scorer`. On CUDA the training step is
+    captured as a CUDA graph, so all that it calls must keep its shapes fixed and never read a
+    tensor's value on the host.
     """
 
     @abstractmethod
@@ -208,13 +237,19 @@ class Learner(Model):
         return {}
 
     def own_loss(self, targets: Targets) -> Tensor | float:
-        """An extra loss term, summed over the real targets. For `OwnLoss`, the only one."""
+        """An extra term that is added to the ranking loss. With `OwnLoss`, it is the whole loss.
+
+        Returns:
+            The sum, not the mean, over the slots where `targets.mask` is true. By default it is 0.
+        """
         return 0.0
 
 
 @dataclass(frozen=True, kw_only=True)
 class NetworkConfig(ModelConfig):
-    """The settings of a model that learns each next event, against a sampler's negatives.
+    """The base class for the settings of a `Network`, a sequential next-item model.
+
+    Its `way` is `NextEvents()`, so it is trained to rank each next item above negative ones.
 
     Attributes:
         window: The most events that it encodes at once.
@@ -230,7 +265,10 @@ class NetworkConfig(ModelConfig):
 
 
 class Network(Learner):
-    """A neural network that reads a window of events, and predicts the next event at each slot."""
+    """The base class for a sequential network, such as SASRec, that predicts each next item.
+
+    A subclass calls `super().__init__(config, catalogue)`, and implements `forward`.
+    """
 
     def __init__(self, config: NetworkConfig, catalogue: Catalogue) -> None:
         super().__init__(catalogue)
@@ -239,7 +277,13 @@ class Network(Learner):
 
     @abstractmethod
     def forward(self, batch: Batch) -> Scorer:
-        """The scorer of the batch's slots, before the offset is added."""
+        """Encode a batch of B windows of L events. The output at slot t may read only slots 0 to t.
+
+        Returns:
+            The scorer of the next item at each slot. Usually it is a `DotScorer` of the hidden
+                states [B, L, D] and the V items' embeddings [V, D], both of width D. The base class
+                adds the learned `offset` to its logits.
+        """
 
     def encode(self, batch: Batch) -> Scorer:
         return Shifted(self(batch), self.offset)

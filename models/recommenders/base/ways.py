@@ -40,7 +40,11 @@ class Way:
 
 @dataclass(frozen=True, kw_only=True)
 class ClosedForm(Way):
-    """The model counts or solves for its weights in `fit`. There are no epochs."""
+    """The `ModelConfig.way` of a model that counts or solves for its weights in `Model.fit`.
+
+    There are no epochs, and no sampler or loss. With `needs_order=True`, a dataset whose events
+    have no order is refused.
+    """
 
     tables = ("model",)
 
@@ -78,7 +82,10 @@ class GradientDescent(Way, ABC):
 
 @dataclass(frozen=True, kw_only=True)
 class OwnLoss(GradientDescent):
-    """The model's `own_loss` of each pair of a user and an item is all that is minimised."""
+    """The `ModelConfig.way` of a model that minimises only its `Learner.own_loss`.
+
+    It is trained in epochs on user–item pairs, as with `Pairs`, but without a sampler.
+    """
 
     tables = ("model", "training")
 
@@ -88,10 +95,15 @@ class OwnLoss(GradientDescent):
 
 @dataclass(frozen=True, kw_only=True)
 class Pairs(GradientDescent):
-    """Each of a user's items is ranked above a sampler's negatives, whatever their order.
+    """The `ModelConfig.way` of a model that learns from user–item pairs, as BPR-MF does.
+
+    Each of a user's items is ranked above a sampler's negatives, whatever their order. A training
+    window is one pair, so `batch.item` is the positive itself: read `batch.user` instead. Set
+    `window = 1` on the model's class, so that evaluation also has windows of one slot.
 
     Attributes:
-        sampler: The default sampler: that of the experiment which names only the model.
+        sampler: The sampler of an experiment that names only the model. `full` is a softmax over
+            the whole catalogue.
         sampler_settings: The sampler's settings in that experiment.
         default_loss: The loss of that experiment, if it is not the usual one.
         joint: With two domains, whether both are learnt at once, without pretraining.
@@ -110,7 +122,11 @@ class Pairs(GradientDescent):
 
 @dataclass(frozen=True, kw_only=True)
 class NextEvents(Pairs):
-    """Each event of a window predicts the next one, which is ranked above a sampler's negatives."""
+    """The `ModelConfig.way` of a sequential model, which is trained by next-item prediction.
+
+    Each event of a window predicts the next one, which is ranked above a sampler's negatives. It
+    takes the arguments of `Pairs`, as in `NextEvents(sampler="dns", default_loss="bpr")`.
+    """
 
     smallest_batch = 1
 
