@@ -42,6 +42,7 @@ nav:
       - reference.md
       - python.md
       - architecture.md
+      - changelog.md
   - API reference:
       - api/index.md
       - api/assets.md

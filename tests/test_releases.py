@@ -14,6 +14,7 @@ from nextstop.models import Fitted
 from nextstop.pipelines import Observer, Request, check, run, unpack
 
 CLOSE = {"rel_tol": 1e-4, "abs_tol": 1e-5}  # another processor rounds differently
+REPORT_TABLES = "leaderboard", "studies"
 
 
 @pytest.fixture(params=sorted((ROOT / "tests/releases").iterdir()), ids=lambda path: path.name)
@@ -39,7 +40,9 @@ def test_its_workspace_opens_whole_and_only_the_rebuilt_habit_trains_again(store
     found = answers(workspace)
     for path in (stored / "answers").iterdir():
         then = pl.read_parquet(path)
-        assert_frame_equal(found[path.stem].select(then.columns), then, **CLOSE)
+        assert_frame_equal(found[path.stem][:, : then.width], then, **CLOSE)
+    reported = max((stored / "workspace/store/city/report").iterdir())
+    columns = {n: list(pl.read_parquet_schema(reported / f"{n}.parquet")) for n in REPORT_TABLES}
     assert found["served"]["dataset"].n_unique() == 5
     assert check(workspace).failures == []
     summary = run(workspace)
@@ -47,6 +50,9 @@ def test_its_workspace_opens_whole_and_only_the_rebuilt_habit_trains_again(store
     assert summary.failures == [] and trained <= {"habit"}
     assert all(report.champion for report in summary.reports.values())
     assert summary.reports["city"].studies["arm"].to_list() == ["Counts", "Mine"]
+    for name, then in columns.items():
+        then = [column for column in then if column not in ("variant", "track", "lead_minutes")]
+        assert getattr(summary.reports["city"], name).columns[: len(then)] == then
 
 
 def test_its_exported_model_serves_the_same_lists(stored):

@@ -76,11 +76,17 @@ def read_report(task: Task, result: Result) -> Report:
         facts["measure"],
         facts["verdict"],
         facts["warnings"] + [stale] * bool(facts["stale"]),
-        result.table("leaderboard"),
-        result.table("studies"),
+        _later_columns_last(result.table("leaderboard")),
+        _later_columns_last(result.table("studies")),
         facts["champion"],
         " ".join(facts["opening"]),
     )
+
+
+def _later_columns_last(table: pl.DataFrame) -> pl.DataFrame:
+    """The columns of 0.1.0 keep their places, for programs that read a row by position."""
+    later = "variant", "track", "lead_minutes"
+    return table.select(sorted(table.columns, key=lambda name: name in later))
 
 
 def verified_standings(dataset: Dataset) -> list[Standing]:

@@ -1,7 +1,7 @@
 """A dataset's champions: the models that serve or have served, and the history of the choice.
 
     champions/DATASET/history.json   which one serves, which others are kept, and what happened
-    champions/DATASET/ID/            one champion's files and their manifest; they never change
+    champions/DATASET/ID/            one champion's files, which only `forget` changes
 
 They lie outside the store because no run can build them again. A champion's folder is complete
 before the history names it, and the history is replaced in one step. So a reader, or a crash, finds

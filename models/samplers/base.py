@@ -74,7 +74,7 @@ class SamplerConfig(Component, ABC):
 
     Attributes:
         default_loss: The loss of an experiment that names none, if it is not the usual one.
-        guided: Whether it needs a pretrained model as `Epoch.guide`.
+        guided: Whether it needs the model of the warm-up as `Epoch.guide`.
         reads_vectors: Whether it needs `Scorer.vectors` or `Epoch.latest_vectors`.
         any_domain: Whether it also serves where a source domain's events are predicted.
         knows_chances: Whether its sampler has `log_chances`, which the loss `logq` needs.

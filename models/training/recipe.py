@@ -6,7 +6,16 @@ from typing import Any, Self
 
 from ..core import C, Component, Config, Domain, Need, Registry, SettingError, unknown
 from ..data import Catalogue, Log
-from ..recommenders import MODELS, Blend, BlendConfig, GradientDescent, Model, ModelConfig, Pairs
+from ..recommenders import (
+    MODELS,
+    Blend,
+    BlendConfig,
+    GradientDescent,
+    Model,
+    ModelConfig,
+    Pairs,
+    TimedConfig,
+)
 from ..samplers import SAMPLERS, DrawConfig, SamplerConfig
 from ..scoring import LOSSES, LossName
 from .defaults import TABLES, Choices, Shape, shape_of, takes_no_sampler
@@ -220,6 +229,8 @@ class Recipe:
         """An untrained model."""
         model = self.model.build(catalogue)
         model.reads = self.reads
+        if isinstance(self.model, TimedConfig):  # a plug-in's `build` need not know to
+            model.lead_minutes = self.model.lead_minutes
         if isinstance(model, Blend):
             model.set_members([member.build(catalogue) for _, member in self.members], self.needs())
         return model

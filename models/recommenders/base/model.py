@@ -100,9 +100,8 @@ class ModelConfig(Component, ABC):
 class TimedConfig(ModelConfig):
     """The base class for the settings of a model that is told the time of each request.
 
-    `build` must copy `lead_minutes` to the model, or training and evaluation give it no times. The
-    model finds them in `Batch.request`, and needs a dataset with timestamps. It is compared
-    only with others of its kind, on the leaderboard of the track `time`.
+    The model finds the times in `Batch.request`, and needs a dataset with timestamps. It is
+    compared only with others of its kind, on the leaderboard of the track `time`.
 
     Attributes:
         lead_minutes: How long before a held-out event its request is made. A request is never

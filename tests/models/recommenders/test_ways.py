@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import pytest
+from support import random_log
 
 from nextstop.models import (
     MODELS,
@@ -12,6 +13,8 @@ from nextstop.models import (
     NextEvents,
     OwnLoss,
     Pairs,
+    Recipe,
+    TimedConfig,
 )
 
 
@@ -43,3 +46,11 @@ def test_released_attributes_can_be_read_from_a_way():
     assert (mine.trains, mine.sequential) == (True, False)
     assert (mine.default_sampler, mine.sampler_defaults) == ("dns", {"pool": 7})
     assert (MODELS["ease"].trains, MODELS["ease"].default_sampler) == (False, None)
+
+
+def test_a_timed_model_is_told_the_time_though_its_build_does_not_ask():
+    @dataclass(frozen=True, kw_only=True)
+    class Timed(MODELS["popular"], TimedConfig):
+        pass
+
+    assert Recipe(Timed(lead_minutes=15)).build(random_log().catalogue).lead_minutes == 15
