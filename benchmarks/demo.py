@@ -12,10 +12,10 @@ from tempfile import TemporaryDirectory
 from time import perf_counter
 
 
-def seconds_to_report(command: Path, options: list[str]) -> float:
+def seconds_to_report(command: Path) -> float:
     with TemporaryDirectory() as home:
         started, environment = perf_counter(), os.environ | {"NEXTSTOP_HOME": home}
-        run = [command.absolute(), "run", "demo", *options]
+        run = [command.absolute(), "run", "demo"]
         done = subprocess.run(run, env=environment, cwd=home, capture_output=True, text=True)
         if done.returncode or not Path(home, "reports/demo/index.html").exists():
             raise SystemExit(f"{command} wrote no report:\n{done.stderr}")
@@ -25,11 +25,9 @@ def seconds_to_report(command: Path, options: list[str]) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("commands", nargs="+", type=Path, help="each installation's `nextstop`")
-    parser.add_argument("--only", nargs="+", default=[], help="these experiments, and not all")
     parser.add_argument("--turns", type=int, default=3)
     given = parser.parse_args()
-    options = [f"--experiment={name}" for name in given.only]
-    turns = [[seconds_to_report(c, options) for c in given.commands] for _ in range(given.turns)]
+    turns = [[seconds_to_report(c) for c in given.commands] for _ in range(given.turns)]
     print("| Command | Seconds | Each turn |\n|---|---|---|")
     for command, times in zip(given.commands, zip(*turns, strict=True), strict=True):
         print(f"| {command} | {median(times):.0f} | {', '.join(f'{t:.0f}' for t in times)} |")

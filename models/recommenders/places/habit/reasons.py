@@ -23,12 +23,12 @@ _MOSTLY, _ENOUGH_VISITS = 0.6, 3
 _PARTS_OF_DAY = ("nights",) * 5 + ("mornings",) * 7 + ("afternoons",) * 5 + ("evenings",) * 7
 _TERMS = {
     "haunts": "near this user's usual places",
-    "neighbours": "chosen by people with like histories",
+    "neighbours": "chosen by people with similar histories",
     "outings": "others chose it together with this user's latest",
     "trends": "chosen by others lately",
     "hours": "chosen by others at this time of day",
-    "category": "of a kind that this user often chooses",
-    "wish": "of a kind that people often choose next",
+    "category": "in a category that this user often chooses",
+    "wish": "in a category that people often choose next",
     "sequence": "tends to follow this user's latest items",
 }
 
