@@ -19,13 +19,14 @@ TESTS = Path(__file__).resolve().parents[1] / "tests"
 sys.path.insert(0, str(TESTS))
 
 import stand_ins
-from release import answers, best_scores, interface
+from release import answers, best_scores, http_answers, interface, server_of
 from released_defaults import record_defaults
 from support import fitted_at_random, log_for, small
 
-from nextstop.assets import Workspace, add_dataset, export
+from nextstop.assets import Workspace, add_dataset, export, rollback
 from nextstop.models import MODELS, SAMPLERS, Fitted, Recipe
-from nextstop.pipelines import Observer, Request, pack, run
+from nextstop.models.recommenders import BlendConfig
+from nextstop.pipelines import Observer, Request, forget, pack, run
 
 BRIEF = "@width=4@epochs=2@min_steps=2"
 TINY = f"{BRIEF}@window=8@feed_forward=4"
@@ -42,6 +43,7 @@ warmup_epochs = 1
 """
 TEACHER = '[model]\nname = "wmf"\nwidth = 4\n'
 STUDY = 'reference = "Counts"\n[arms]\nCounts = "most-visited"\nMine = "mine"\n'
+BLEND = 'members = ["most-visited", "nearest-popular"]\n[model]\nname = "blend"\n'
 # Name → its file, and its settings.
 DATASETS = {
     "city": ("checkins.csv", {"experiments": [f"habit{TINY}"], "time.zone": "Europe/Oslo"}),
@@ -98,6 +100,39 @@ def write_workspace():
     return workspace
 
 
+def write_serving():
+    """A workspace behind a server, with champions, live events and a forgotten user.
+
+    Its events come from a frame. It has a search, a blend and a warm start, and its last live
+    event has not been sealed.
+    """
+    workspace, timed = Workspace.open("serving"), f"habit-now{BRIEF}@hidden=4@neighbours=4"
+    (workspace.root / "experiments/mix.toml").write_text(BLEND)
+    settings = {"filter.core": 0, "top_k": 3, "warm_start": True, "champion.among": [timed]}
+    settings["experiments"] = [timed, "item-knn@trials=2", "mix"]
+    add_dataset(workspace, "town", stand_ins.city(), settings=settings)
+
+    def update():
+        failures = run(workspace, device="cpu").failures
+        assert not failures, failures
+
+    def visit(user, hour):
+        event = {"user_id": user, "item_id": "cafe-7", "timestamp": f"2024-04-01T{hour}:00:00Z"}
+        with server_of(workspace) as client:
+            client.post("/v1/town/events", json={"events": [event]}).raise_for_status()
+
+    update()
+    visit("42", 10)
+    visit("43", 10)
+    forget(workspace, "town", "43")
+    update()
+    rollback(workspace, "town")
+    update()
+    visit("42", 11)
+    for name, table in (answers(workspace) | {"http": http_answers(workspace)}).items():
+        table.write_parquet(f"serving-answers/{name}.parquet", mkdir=True)
+
+
 def write_unfinished(workspace):
     """A pack that has not been unpacked, and a training that was stopped."""
     pack(workspace, "pack", "city", Request([f"sasrec+dns{TINY}"]))
@@ -111,6 +146,8 @@ def write_unfinished(workspace):
 
 def write_models():
     for name, config in MODELS.items():
+        if issubclass(config, BlendConfig):  # it needs members, so `write_serving` stores one
+            continue
         sampler = SAMPLERS["uniform"]() if config.default_sampler else None
         teacher = Recipe(MODELS["wmf"]()) if config.default_teacher else None
         sizes = {size: 4 for size in ("width", "hidden") if hasattr(config, size)}
@@ -138,6 +175,7 @@ def main():
         (folder / "defaults.jsonl").write_text(defaults, "utf-8")
         export(workspace, "city", f"habit{TINY}", "exported")
         write_unfinished(workspace)
+        write_serving()
         write_models()
         with tarfile.open(folder / "stored.tar.xz", "w:xz") as archive:
             archive.add(".", filter=kept)

@@ -6,6 +6,7 @@ from typing import get_args, get_type_hints
 
 import polars as pl
 import typer
+from starlette.testclient import TestClient
 from support import log_for
 
 from nextstop import assets, models, pipelines, server
@@ -16,6 +17,8 @@ from nextstop.assets.settings.dataset import DatasetSettings
 from nextstop.assets.settings.study import Study
 from nextstop.models import MODELS, SAMPLERS, Timeline, Training, top_k
 from nextstop.pipelines.cli.application import app
+from nextstop.server.application import create_app
+from nextstop.server.origins import Origin
 
 # The public members of classes that also have others. Those of any other class are its fields.
 MEMBERS = {
@@ -43,8 +46,8 @@ MEMBERS = {
 
 
 def interface():
-    """One line for each name, argument, flag, setting and column that a program may rely on."""
-    return sorted({*_python(), *_commands(), *_settings(), *_views()})
+    """One line for each name, argument, flag, setting, column and route that programs rely on."""
+    return sorted({*_python(), *_commands(), *_settings(), *_views(), *_http()})
 
 
 def _python():
@@ -95,6 +98,17 @@ def _views():
     return (f"view {name}: {view.columns}" for name, view in VIEWS.items())
 
 
+def _http():
+    described = create_app([]).openapi()
+    for path, methods in described["paths"].items():
+        for method, route in methods.items():
+            names = " ".join(each["name"] for each in route.get("parameters", []))
+            yield from (f"http {method} {path}", f"http {method} {path}: {names}".strip(": "))
+    for name, body in described["components"]["schemas"].items():
+        if "properties" in body:
+            yield f"http body {name}: {' '.join(body['properties'])}"
+
+
 def atoms(lines):
     """Each line by itself, or each of its words after a colon."""
     split = (line.partition(": ") for line in lines)
@@ -116,6 +130,26 @@ def answers(workspace):
         .rows()
     )
     return tables | {"served": pl.concat(served)}
+
+
+def server_of(workspace, dataset="town"):
+    """A client of a server for the dataset's champion."""
+    return TestClient(create_app([Origin(workspace, dataset)]), "http://localhost")
+
+
+def http_answers(workspace):
+    """What that server gives a user with live events, a forgotten one, and one without either."""
+    asked = {"k": 3, "at": "2024-04-02T08:30"}
+    with server_of(workspace) as client:
+        found = {
+            user: client.get("/v1/town/recommendations", params={"user": user, **asked}).json()
+            for user in ("42", "43", "44")
+        }
+    return pl.DataFrame(
+        {"user": user, "model": answer["model"], "fallback": answer["fallback"], **item}
+        for user, answer in found.items()
+        for item in answer["items"]
+    )
 
 
 def best_scores(name, model):

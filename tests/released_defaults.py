@@ -10,7 +10,7 @@ from dataclasses import fields
 
 from nextstop.models import MODELS, SAMPLERS, SettingError
 
-SHAPES = ("sequences", "two domains", "no order")
+SHAPES = ("sequences", "places", "two domains", "no order")
 
 
 def record_defaults(workspace):

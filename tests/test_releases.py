@@ -7,17 +7,18 @@ import polars as pl
 import pytest
 from pages import ROOT
 from polars.testing import assert_frame_equal
-from release import answers, atoms, best_scores, interface
+from release import answers, atoms, best_scores, http_answers, interface, server_of
 
-from nextstop.assets import Database, Recommender, Workspace
+from nextstop.assets import Database, Recommender, Workspace, champion, promote, unpin
 from nextstop.models import Fitted
 from nextstop.pipelines import Observer, Request, check, run, unpack
 
 CLOSE = {"rel_tol": 1e-4, "abs_tol": 1e-5}  # another processor rounds differently
+RELEASES = sorted((ROOT / "tests/releases").iterdir())
 REPORT_TABLES = "leaderboard", "studies"
 
 
-@pytest.fixture(params=sorted((ROOT / "tests/releases").iterdir()), ids=lambda path: path.name)
+@pytest.fixture(params=RELEASES, ids=lambda path: path.name)
 def release(request):
     return request.param
 
@@ -35,24 +36,59 @@ def test_its_interface_is_still_there(release):
     assert promised - atoms(interface()) == set()
 
 
-def test_its_workspace_opens_whole_and_only_the_rebuilt_habit_trains_again(stored):
-    workspace = Workspace.open(stored / "workspace")
-    found = answers(workspace)
-    for path in (stored / "answers").iterdir():
+def assert_recorded(found, folder):
+    """A table may have gained columns, after those that it had."""
+    for path in folder.iterdir():
         then = pl.read_parquet(path)
         assert_frame_equal(found[path.stem][:, : then.width], then, **CLOSE)
-    reported = max((stored / "workspace/store/city/report").iterdir())
+
+
+def test_its_workspace_opens_whole_and_only_a_rebuilt_model_trains_again(release, stored):
+    workspace = Workspace.open(stored / "workspace")
+    assert_recorded(found := answers(workspace), stored / "answers")
+    reported = min((stored / "workspace/store/city/report").glob("*/studies.parquet")).parent
     columns = {n: list(pl.read_parquet_schema(reported / f"{n}.parquet")) for n in REPORT_TABLES}
     assert found["served"]["dataset"].n_unique() == 5
     assert check(workspace).failures == []
     summary = run(workspace)
     trained = {work.experiment.partition("@")[0] for work in summary.done if work.experiment}
-    assert summary.failures == [] and trained <= {"habit"}
+    assert summary.failures == [] and trained == ({"habit"} if release.name == "0.1.0" else set())
     assert all(report.champion for report in summary.reports.values())
     assert summary.reports["city"].studies["arm"].to_list() == ["Counts", "Mine"]
     for name, then in columns.items():
-        then = [column for column in then if column not in ("variant", "track", "lead_minutes")]
+        then = [each for each in then if each not in ("variant", "track", "lead_minutes")]
         assert getattr(summary.reports["city"], name).columns[: len(then)] == then
+
+
+@pytest.mark.parametrize("release", RELEASES[1:], ids=lambda path: path.name)  # 0.1.0 had no server
+def test_its_server_answers_as_it_did_and_its_live_events_reach_the_next_run(
+    stored, history_in_memory, without_charts
+):
+    workspace = Workspace.open(stored / "serving")
+    served = http_answers(workspace)
+    assert_recorded(answers(workspace) | {"http": served}, stored / "serving-answers")
+    assert served.filter("fallback")["user"].unique().to_list() == ["43"]
+    assert check(workspace).failures == []
+
+    def events():
+        return Database(workspace).query("SELECT count(*) FROM events").item()
+
+    pinned, before = champion(workspace, "town"), events()
+    unpin(workspace, "town")
+    assert run(workspace, "town", Request(pinned.experiment), device="cpu").failures == []
+    assert events() == before + 1 and champion(workspace, "town").name != pinned.name
+
+
+def test_one_of_its_models_is_served_without_a_run(stored):
+    workspace = Workspace.open(stored / "workspace")
+    promoted = promote(workspace, "city", "mine")
+    then = pl.read_parquet(stored / "answers/served.parquet").filter(
+        experiment="mine", user_id="42"
+    )
+    with server_of(workspace, "city") as client:
+        answer = client.get("/v1/city/recommendations?user=42&k=3").json()
+    assert answer["model"] == promoted.name
+    assert [item["score"] for item in answer["items"]] == pytest.approx(list(then["score"]), 1e-4)
 
 
 def test_its_exported_model_serves_the_same_lists(stored):

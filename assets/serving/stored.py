@@ -218,8 +218,8 @@ def export(
 def require_champion(workspace: Workspace, dataset: str) -> Champion:
     if (found := champion(workspace, dataset)) is None:
         raise NextstopError(
-            f"{dataset} has no champion yet. `nextstop run {dataset}` chooses one, or name an "
-            "experiment."
+            f"{dataset} has no champion yet. `nextstop run {dataset}` chooses one, and "
+            f"`nextstop promote {dataset} EXPERIMENT` takes a model that is already trained."
         )
     return found
 
@@ -285,8 +285,9 @@ def _last_good(dataset: Dataset, experiment: str) -> tuple[Key, Result, list[str
         if result := _up_to_date(dataset, key):
             return key, _intact(key, result), []
     warning = (
-        f"{experiment} on {dataset.name} is stale: its data or settings have changed. These lists "
-        f"are from the last good model; `nextstop run {dataset.name} -e {experiment}` renews it."
+        f"{experiment} on {dataset.name} is stale: its data or settings have changed, or an "
+        "earlier version of nextstop trained it. These lists are from the last good model; "
+        f"`nextstop run {dataset.name} -e {experiment}` renews it."
     )
     for key in keys:
         if result := store.current(key):
