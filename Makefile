@@ -12,8 +12,10 @@ serve: install
 	$(BIN)/nextstop serve demo
 
 # Each core has a test process, so one with more threads would only wait for the others.
+# Many tests start Python, so bytecode is cached even where the environment says not to.
 test: install
-	OMP_NUM_THREADS=1 POLARS_MAX_THREADS=1 $(BIN)/pytest --numprocesses=auto --dist=worksteal
+	OMP_NUM_THREADS=1 POLARS_MAX_THREADS=1 PYTHONDONTWRITEBYTECODE= \
+	  $(BIN)/pytest --numprocesses=auto --dist=worksteal
 
 # Every model on a simulated GPU, a real UI, 50 kills of a server, and the soak test of 100 faults.
 test-slow: install

@@ -2,8 +2,10 @@ import gc
 import shutil
 import sqlite3
 from contextlib import suppress
+from hashlib import sha256
 from pathlib import Path
 
+import polars as pl
 import pytest
 import torch
 from dagster import DagsterInstance
@@ -12,8 +14,14 @@ from sqlalchemy import Engine, event
 from town import Town, command_line
 
 from nextstop.assets import Workspace
+from nextstop.assets.store.checks import Schema
+from nextstop.models import NextstopError
 from nextstop.pipelines.commands.runner import Runner
 from nextstop.pipelines.history.instance import open_instance
+from nextstop.pipelines.orchestration.events import _STAGES
+from nextstop.pipelines.orchestration.metadata import describe
+from nextstop.pipelines.orchestration.partitions import partition_key
+from nextstop.pipelines.orchestration.resources import Options
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=20, database=None)
 settings.load_profile("seeded")
@@ -28,6 +36,24 @@ def _isolated(monkeypatch, tmp_path):
         monkeypatch.delenv(cluster, raising=False)
     monkeypatch.setenv("DAGSTER_DISABLE_TELEMETRY", "1")
     torch.manual_seed(0)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _each_table_validated_once():
+    """Hundreds of tests build the same small tables. One that has passed a schema passes again."""
+    passed, validate = set(), Schema.validate.__func__
+
+    def unless_passed(schema, table, *rest, **options):
+        if not isinstance(table, pl.DataFrame) or len(table) > 20_000:
+            return validate(schema, table, *rest, **options)
+        if (key := (schema, sha256(table.serialize()).digest())) not in passed:
+            validate(schema, table, *rest, **options)
+            passed.add(key)
+        return table
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Schema, "validate", classmethod(unless_passed))
+        yield
 
 
 @pytest.fixture
@@ -70,6 +96,26 @@ def history_in_memory(monkeypatch):
     with DagsterInstance.ephemeral() as instance:
         monkeypatch.setattr(Runner, "dagster", lambda _: instance)
         yield
+
+
+@pytest.fixture
+def without_dagster(monkeypatch, history_in_memory):
+    """Commands build their stages directly, for tests of what they build and print.
+
+    On data this small, a Dagster run costs as much as the work in it.
+    """
+
+    def execute(work, instance, on_epoch, **options):
+        given = Options(**options) if work.experiment else Options(home=options["home"])
+        try:
+            tasks = given.tasks(partition_key(work.dataset, work.experiment), on_epoch, work.seeds)
+            for stage in map(_STAGES.get, work.assets):
+                describe(stage, [(task, stage.materialize(task)) for task in tasks])
+        except (NextstopError, OSError) as error:
+            return str(error)
+        return None
+
+    monkeypatch.setattr("nextstop.pipelines.orchestration.execute", execute)
 
 
 @pytest.fixture

@@ -43,7 +43,9 @@ def assert_recorded(found, folder):
         assert_frame_equal(found[path.stem][:, : then.width], then, **CLOSE)
 
 
-def test_its_workspace_opens_whole_and_only_a_rebuilt_model_trains_again(release, stored):
+def test_its_workspace_opens_whole_and_only_a_rebuilt_model_trains_again(
+    release, stored, history_in_memory, without_charts
+):
     workspace = Workspace.open(stored / "workspace")
     assert_recorded(found := answers(workspace), stored / "answers")
     reported = min((stored / "workspace/store/city/report").glob("*/studies.parquet")).parent
@@ -62,7 +64,7 @@ def test_its_workspace_opens_whole_and_only_a_rebuilt_model_trains_again(release
 
 @pytest.mark.parametrize("release", RELEASES[1:], ids=lambda path: path.name)  # 0.1.0 had no server
 def test_its_server_answers_as_it_did_and_its_live_events_reach_the_next_run(
-    stored, history_in_memory, without_charts
+    stored, without_dagster, without_charts
 ):
     workspace = Workspace.open(stored / "serving")
     served = http_answers(workspace)
@@ -98,12 +100,12 @@ def test_its_exported_model_serves_the_same_lists(stored):
     assert_frame_equal(lists.select(then.columns), then, **CLOSE)
 
 
-def test_its_pack_is_unpacked(stored, history_in_memory):
+def test_its_pack_is_unpacked(stored, without_dagster):
     summary = unpack(Workspace.open(stored / "workspace"), stored / "pack")
     assert summary.failures == [] and summary.done[0].experiment.startswith("sasrec+dns")
 
 
-def test_its_stopped_training_goes_on(stored):
+def test_its_stopped_training_goes_on(stored, without_dagster, without_charts):
     class Listener(Observer):
         def epoch(self, work, seed, recipe, epoch):
             heard.append(epoch.epoch)

@@ -3,11 +3,14 @@
 import csv
 import io
 import sys
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import tomli_w
 
-from nextstop.assets import Database, add_dataset
+from nextstop.assets import Database, Workspace, add_dataset
 from nextstop.assets.adding.demo.city import simulate_city
 from nextstop.assets.report.stage import REPORT
 from nextstop.assets.serving import CHAMPION
@@ -30,14 +33,26 @@ min_steps = 2
 """
 
 
+@cache
+def _added():
+    """The town's events, and the settings that `add` writes for them. That is slow to repeat."""
+    events = simulate_city(residents=12, places=40, days=20)
+    settings = {"filter.min_length": 10, "filter.core": 2, "experiments": ["popular", "tiny"]}
+    with TemporaryDirectory() as folder:
+        events.write_csv(file := Path(folder, "town.csv"))
+        workspace = Workspace.open(Path(folder, "home"))
+        (workspace.root / "experiments/tiny.toml").write_text(TINY)
+        return events, read_toml(add_dataset(workspace, "town", [file], settings=settings).path)
+
+
 class Town:
     def __init__(self, workspace, folder, name="town"):
         self.workspace, self.name, self.file = workspace, name, folder / f"{name}.csv"
-        self.events = simulate_city(residents=12, places=40, days=20)
+        self.events, settings = _added()
         self.events.write_csv(self.file)
         (workspace.root / "experiments/tiny.toml").write_text(TINY)
-        settings = {"filter.min_length": 10, "filter.core": 2, "experiments": ["popular", "tiny"]}
-        add_dataset(workspace, name, [self.file], settings=settings)
+        text = tomli_w.dumps(settings | {"files": [str(self.file)]})
+        workspace.dataset_path(name).write_text(text, "utf-8")
 
     @property
     def dataset(self):

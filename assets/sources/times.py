@@ -150,9 +150,15 @@ def _parse_written(text: pl.Series, numeric_date: str, zone: str) -> pl.Series:
 
 
 def _format_of(value: pl.Series, formats: list[str]) -> str | None:
-    """The first of `formats` that reads `value` as a plausible time. One query tries them all."""
-    years = (_as_time(format).dt.year().is_between(*_YEARS).alias(format) for format in formats)
-    return next(compress(formats, value.to_frame().select(years).row(0)), None)
+    """The first of `formats` that reads `value` as a plausible time.
+
+    One query tries the usual ones, and only if none fits does another try the hundreds of others.
+    """
+    for some in filter(None, (formats[: len(_FIXED)], formats[len(_FIXED) :])):
+        years = (_as_time(format).dt.year().is_between(*_YEARS).alias(format) for format in some)
+        if found := next(compress(some, value.to_frame().select(years).row(0)), None):
+            return found
+    return None
 
 
 @cache

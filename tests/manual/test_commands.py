@@ -2,7 +2,8 @@
 
 To be quick, models train for one epoch, and a study has two arms and one seed. No report is
 drawn, and only the README's run has the track `time` among its default experiments. `ui`, `worker`
-and `serve`, which never end, are only parsed. The guides' tests draw a report and start a server.
+and `serve`, which never end, are only parsed. The guides' tests go through Dagster, draw a report
+and start a server.
 """
 
 import shlex
@@ -25,14 +26,14 @@ WITH_COMMANDS = [
     for p in PAGES
     if blocks(p, "sh") + blocks(p, "python") and p.stem != "extending" and p.parent != GUIDES
 ]
-LONGEST = ("results", "cold-start", "running", "studies", "behaviours")
+LONGEST = ("results", "cold-start", "running", "studies", "behaviours", "tuning")
 BEFORE = {"recommending": "nextstop run nyc -e habit"}
 NOT_OURS = ("make", "export", "python -m venv", "python benchmarks/", "rectools/", "recbole/")
 NOT_OURS += ("curl",)
 
 
 @pytest.fixture
-def hurried(monkeypatch, tmp_path, history_in_memory):
+def hurried(monkeypatch, tmp_path, without_dagster):
     hurry(monkeypatch, tmp_path)
     monkeypatch.setattr("nextstop.assets.report.page.render", lambda *_: "")
     monkeypatch.setattr(Preset, "fetch", lambda *_: write_stand_in("checkins.csv").resolve())

@@ -34,7 +34,7 @@ def site(monkeypatch, tmp_path):
     forget()
 
 
-def test_they_register_and_run_in_a_study(site, nextstop, history_in_memory):
+def test_they_register_and_run_in_a_study(site, nextstop, without_dagster):
     write_files(PAGE)
     install = "-m pip install --quiet --no-index --no-build-isolation ./my-plugin --target"
     subprocess.run([sys.executable, *install.split(), site], check=True)

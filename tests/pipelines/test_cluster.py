@@ -30,6 +30,7 @@ def messages(instance):
             yield run.run_id, entry.step_key, text, getattr(data, "metadata", None) or {}
 
 
+@pytest.mark.slow
 def test_a_study_outlives_a_worker_and_equals_one_process(nextstop, monkeypatch, tmp_path):
     """Redis speaks TLS, and the workspace has an odd path."""
     monkeypatch.setenv("NEXTSTOP_HOME", str(tmp_path / ODD))

@@ -69,7 +69,7 @@ def unbroken(tmp_path):
     return alone
 
 
-@pytest.mark.parametrize("fault", ["kill", "full"])
+@pytest.mark.parametrize("fault", [pytest.param("kill", marks=pytest.mark.slow), "full"])
 def test_a_fault_at_each_write_in_turn_loses_nothing(town, unbroken, fault):
     town.build("popular")
     earlier = "FROM metrics WHERE experiment = 'popular'"

@@ -9,7 +9,7 @@ EIDP, ORACLE = f"eidp{SMALL}", "mine"
 
 
 @pytest.fixture
-def feed(history_in_memory, nextstop, workspace, tmp_path):
+def feed(without_dagster, nextstop, workspace, tmp_path):
     (events := simulate_feed(users=12, videos=72)).write_csv(file := tmp_path / "feed.csv")
     settings = ["columns.item=video_id", 'behaviours.target=["like", "share"]', "filter.core=0"]
     settings.append("behaviours.merge_minutes=10")

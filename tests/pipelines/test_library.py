@@ -6,7 +6,7 @@ import pytest
 from nextstop.assets.adding.demo.library import simulate_library
 from nextstop.models.training.pack import run_pack
 
-pytestmark = pytest.mark.usefixtures("history_in_memory")
+pytestmark = pytest.mark.usefixtures("without_dagster")
 
 LIBRARY = simulate_library(readers=30, articles=80)
 NET = "dropoutnet@width=8@hidden=8@epochs=2@min_steps=2@teacher=narrow"

@@ -13,7 +13,7 @@ import pytest
 from nextstop.assets.adding.presets import PRESETS
 from nextstop.models import NextstopError
 
-pytestmark = pytest.mark.usefixtures("history_in_memory")
+pytestmark = pytest.mark.usefixtures("without_dagster")
 
 PUBLISHED = dict(PRESETS)
 CHECK_IN = "{}\tv\tc\tCafé\t35.5\t139.5\t540\tFri Apr 13 18:00:09 +0000 2012\n"

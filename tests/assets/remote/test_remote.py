@@ -172,7 +172,7 @@ def test_only_new_objects_are_downloaded(town, bucket):
 
 @pytest.mark.parametrize("fault", ["down", "cut off", "silent"])
 def test_a_failing_source_is_named_and_the_last_good_data_serves(
-    town, origin, nextstop, history_in_memory, without_charts, fault
+    town, origin, nextstop, without_dagster, without_charts, fault
 ):
     add(town, origin)
     town.build("popular")

@@ -138,7 +138,7 @@ def test_a_map_crosses_the_date_line_and_leaves_out_a_far_place():
     assert drawn["scale"] == {"km": 0.5, "width": pytest.approx(268 * 0.5 / 2.224, abs=0.1)}
 
 
-def test_a_private_report_names_nobody_and_stays_private(town, nextstop, history_in_memory):
+def test_a_private_report_names_nobody_and_stays_private(town, nextstop, without_dagster):
     town.append("sim-user-003,a,line,with,far,too,many,cells")
     rules = {"min_length": 10, "core": 2, "ignore_users": ["sim-user-001"]}
     town.configure(bad_rows="reject", filter=rules, experiments=["popular"])

@@ -46,7 +46,7 @@ def test_members_that_cannot_serve_are_refused(town, text, message):
 
 
 def test_it_can_be_the_champion_and_goes_stale_with_a_member(
-    town, history_in_memory, without_charts, tmp_path
+    town, without_dagster, without_charts, tmp_path
 ):
     town.configure(experiments=["blend", "most-visited", "nearest-popular@trials=2", "tiny"])
     report = run(town.workspace).reports["town"]

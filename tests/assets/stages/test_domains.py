@@ -157,7 +157,7 @@ def test_the_arms_encoders_are_trained_once_and_the_report_shows_the_domains(caf
     assert [word for word in ("Recall", "IoU", "overage", "ε") if word not in page] == []
 
 
-def test_a_pack_holds_the_encoders_once(history_in_memory, cafes, nextstop, tmp_path):
+def test_a_pack_holds_the_encoders_once(without_dagster, cafes, nextstop, tmp_path):
     cafes.build()
     packed = nextstop("pack", tmp_path / "pack", "-e", "tiny-exhans", "-e", "tiny-dns")
     assert "Packed 4 job(s)" in packed.out

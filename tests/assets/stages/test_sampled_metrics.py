@@ -37,7 +37,7 @@ def test_negatives_are_distinct_and_never_the_users_own(items, by_popularity):
 
 
 def test_they_are_off_until_asked_for_and_then_retrain_nothing(
-    town, history_in_memory, without_charts
+    town, without_dagster, without_charts
 ):
     first = run(town.workspace).reports["town"]
     assert "Sampled" not in first.path.read_text() and not SAMPLED_NEGATIVES.fresh(town.task())

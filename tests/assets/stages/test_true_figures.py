@@ -122,7 +122,7 @@ def test_a_scope_that_the_split_cannot_honour_is_refused(town):
 
 @pytest.mark.parametrize("users", [1, 9])
 def test_too_few_users_get_no_interval_and_no_clear_difference(
-    workspace, tmp_path, users, history_in_memory, without_charts, nextstop
+    workspace, tmp_path, users, without_dagster, without_charts, nextstop
 ):
     rows = [(user, f"{user}-{item}") for user in range(users) for item in [0] * 30 + [1] * 20]
     settings = {"experiments": ["popular", "most-visited"], "repeats": True}
@@ -148,7 +148,7 @@ def test_the_manifest_and_the_report_name_the_device_and_the_precision(
         assert f"<td>cpu</td> <td>{precision}</td>" in page
 
 
-def test_every_table_says_which_sign_cgi_has(town, nextstop, history_in_memory, without_charts):
+def test_every_table_says_which_sign_cgi_has(town, nextstop, without_dagster, without_charts):
     study = 'reference = "Ours"\n[arms]\nOurs = "cgi"\nTheirs = "cgi-paper"'
     (town.workspace.root / "studies/signs.toml").write_text(study)
     printed = nextstop("run", "--study=signs", "--set=epochs=1", "--set=width=4").out

@@ -115,7 +115,7 @@ def test_a_worker_passes_over_a_trial_that_another_has_taken(town):
 
 
 def test_trials_go_to_a_gpu_host_without_the_test_rows(
-    town, tmp_path, history_in_memory, without_charts, monkeypatch
+    town, tmp_path, without_dagster, without_charts, monkeypatch
 ):
     request, folder = Request([TUNED], seeds=2), tmp_path / "pack"
     assert pack(town.workspace, folder, "town", request) == 12
@@ -132,7 +132,7 @@ def test_trials_go_to_a_gpu_host_without_the_test_rows(
     assert set(town.query(FOUND)["state"]) == {"complete", "pruned"}
 
 
-def test_every_arm_gets_the_same_trials_and_the_report_shows_them(town, history_in_memory):
+def test_every_arm_gets_the_same_trials_and_the_report_shows_them(town, without_dagster):
     arms = 'Counts = "popular"\nNear = "nearest-popular"\nAlike = "item-knn"'
     (town.workspace.root / "studies/mine.toml").write_text(f'reference = "Counts"\n[arms]\n{arms}')
     summary = run(town.workspace, "town", Request(study="mine", trials=9))

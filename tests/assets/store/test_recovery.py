@@ -14,7 +14,7 @@ from nextstop.assets.stages import cleaning as _cleaning
 from nextstop.models import NextstopError, train
 from nextstop.pipelines import Request, pack, run
 
-pytestmark = pytest.mark.usefixtures("history_in_memory", "without_charts")
+pytestmark = pytest.mark.usefixtures("without_dagster", "without_charts")
 
 METRICS = "FROM metrics ORDER BY ALL"
 
