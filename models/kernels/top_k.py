@@ -35,6 +35,6 @@ def sorted_items(items: Tensor) -> tuple[Tensor, Tensor]:
     The plain version is `Tensor.sort(stable=True)`.
     """
     bits = len(items).bit_length()
-    marked = (items << bits).bitwise_or_(torch.arange(len(items)))
+    marked = (items.long() << bits).bitwise_or_(torch.arange(len(items)))
     marked.numpy().sort()
     return marked >> bits, marked & ((1 << bits) - 1)

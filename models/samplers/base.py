@@ -217,7 +217,7 @@ class Sampler(nn.Module, ABC):
         pools = self.draw_pools(len(targets.item), size).unsqueeze(1)
         return pools, self.eligible_scores(scorer.candidates(pools), targets, pools)
 
-    def hardest(
+    def best_of_pools(
         self, scorer: Scorer, targets: Targets, size: int, count: int
     ) -> tuple[Tensor, Tensor]:
         """The `count` highest of `scored_pools` at each target, and their items: [B, L, count].

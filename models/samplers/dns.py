@@ -49,5 +49,5 @@ class DNS(Sampler):
         self.config = config
 
     def draw(self, scorer: Scorer, targets: Targets) -> Negatives:
-        scores, items = self.hardest(scorer, targets, self.config.pool, self.negatives)
+        scores, items = self.best_of_pools(scorer, targets, self.config.pool, self.negatives)
         return Negatives(items, (scores > -torch.inf).float())

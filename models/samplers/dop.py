@@ -79,7 +79,7 @@ class DoP(Sampler):
         """The shortlist's items, logits and distances from the positive (Eq. 2 and 3)."""
         size, anchor = self.config.shortlist, F.embedding(targets.item, self.places)
         if size and self.config.shortlist_by == "score":
-            scores, items = self.hardest(scorer, targets, self.config.pool, size)
+            scores, items = self.best_of_pools(scorer, targets, self.config.pool, size)
             return items, scores, chosen_km(self.places, items, anchor)
         pools, scores = self.scored_pools(scorer, targets, self.config.pool)
         items = per_slot(pools, scores.shape[1])

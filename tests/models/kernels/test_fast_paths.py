@@ -90,10 +90,10 @@ def test_the_largest_keys_are_those_of_topk(columns, count):
     assert_close(found, keys.topk(min(count, columns)).values, rtol=2**-13, atol=0)
 
 
-@given(st.lists(st.integers(0, 5) | st.integers(0, 2**31), max_size=40))
+@given(st.lists(st.integers(0, 5) | st.integers(0, 2**31 - 1), max_size=40))
 def test_sorted_items_are_those_of_a_stable_sort(items):
     items = torch.tensor(items, dtype=torch.int64)
-    assert_close(sorted_items(items), tuple(items.sort(stable=True)))
+    assert_close(sorted_items(items.int()), tuple(items.sort(stable=True)))
 
 
 def test_first_visits_in_shared_pools():

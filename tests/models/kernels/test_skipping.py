@@ -80,7 +80,7 @@ def test_the_hardest_items_are_the_best_of_the_scored_pools(
     dot = scoring(torch.randn(*targets.item.shape, 8), torch.randn(40, 8))
     scorer = Shifted(dot, torch.tensor(-4.0))
     torch.manual_seed(1)
-    fast = sampler.hardest(scorer, targets, pool, count)
+    fast = sampler.best_of_pools(scorer, targets, pool, count)
     torch.manual_seed(1)
     pools, scores = sampler.scored_pools(scorer, targets, pool)
     assert (scores[targets.mask] == -torch.inf).any()
