@@ -1,4 +1,3 @@
-import gc
 import shutil
 import sqlite3
 from contextlib import suppress
@@ -22,10 +21,11 @@ from nextstop.pipelines.orchestration.events import _STAGES
 from nextstop.pipelines.orchestration.metadata import describe
 from nextstop.pipelines.orchestration.partitions import partition_key
 from nextstop.pipelines.orchestration.resources import Options
+from nextstop.pipelines.starting import collect_rarely
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=20, database=None)
 settings.load_profile("seeded")
-gc.set_threshold(50_000)  # as the command line does
+collect_rarely()  # as the command line does
 torch.set_num_threads(1)  # the models here are too small to gain from more
 
 

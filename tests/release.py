@@ -6,6 +6,7 @@ from typing import get_args, get_type_hints
 
 import polars as pl
 import typer
+from pages import ROOT
 from starlette.testclient import TestClient
 from support import log_for
 
@@ -19,6 +20,8 @@ from nextstop.models import MODELS, SAMPLERS, Timeline, Training, top_k
 from nextstop.pipelines.cli.application import app
 from nextstop.server.application import create_app
 from nextstop.server.origins import Origin
+
+RELEASES = sorted((ROOT / "tests/releases").iterdir())
 
 # The public members of classes that also have others. Those of any other class are its fields.
 MEMBERS = {

@@ -12,12 +12,11 @@ import pytest
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from pages import ROOT
+from release import RELEASES
 from released_defaults import unversioned_changes
 
 from nextstop import assets, models, pipelines, server
 from nextstop.models import MODELS, SAMPLERS, Training
-
-RELEASES = sorted((ROOT / "tests/releases").iterdir())
 
 
 def recorded(release):

@@ -5,16 +5,14 @@ import tarfile
 import numpy as np
 import polars as pl
 import pytest
-from pages import ROOT
 from polars.testing import assert_frame_equal
-from release import answers, atoms, best_scores, http_answers, interface, server_of
+from release import RELEASES, answers, atoms, best_scores, http_answers, interface, server_of
 
 from nextstop.assets import Database, Recommender, Workspace, champion, promote, unpin
 from nextstop.models import Fitted
 from nextstop.pipelines import Observer, Request, check, run, unpack
 
 CLOSE = {"rel_tol": 1e-4, "abs_tol": 1e-5}  # another processor rounds differently
-RELEASES = sorted((ROOT / "tests/releases").iterdir())
 REPORT_TABLES = "leaderboard", "studies"
 
 

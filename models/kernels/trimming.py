@@ -4,12 +4,12 @@ The plain version is the same layers on the padded batch. Shapes: B windows, eac
 holds one event), N slots that are kept, D the width of a vector.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from .self_attention import attention
 from .shapes import needs_fixed_shapes
 
 # One more group of windows costs about as much time as this many slots.
@@ -52,13 +52,8 @@ class Trimmed(NamedTuple):
         whole = kept.new_zeros(windows * width, kept.shape[1])
         return whole.index_copy_(0, self.slots, kept).view(windows, width, -1)
 
-    def attention(self, projected: Tensor, heads: int) -> Tensor:
-        """[N, D] causal attention, from each slot's queries, keys and values [N, 3·D]."""
-        parts, mixed = projected.split([count * length for count, length in self.groups]), []
-        for part, shape in zip(parts, self.groups, strict=True):
-            query, key, value = (
-                x.transpose(1, 2) for x in part.view(*shape, 3, heads, -1).unbind(2)
-            )
-            values = attention(query, key, value, query.shape[-1] ** -0.5, causal=True)
-            mixed.append(values.transpose(1, 2).reshape(len(part), -1))
-        return torch.cat(mixed)
+    def per_group(self, layer: Callable[[Tensor], Tensor], kept: Tensor) -> Tensor:
+        """[N, ·] the output of a `layer` that takes [windows, length, ·], for `kept` [N, ·]."""
+        parts = kept.split([count * length for count, length in self.groups])
+        groups = (part.unflatten(0, shape) for part, shape in zip(parts, self.groups, strict=True))
+        return torch.cat([layer(group).flatten(0, 1) for group in groups])

@@ -10,7 +10,6 @@ from ...core import SettingError, require_size
 from ...kernels import Trimmed, attention, rows_of
 
 _SMALLER = "Lower the model's width, or raise filter.core."
-_SPLIT = (2, 0, 3, 1, 4)  # from [B, L, 3, heads, ·] to [3, B, heads, L, ·]
 
 
 class SelfAttention(nn.Module):
@@ -29,15 +28,17 @@ class SelfAttention(nn.Module):
 
         Where it is causal, `x` may instead be the slots that `trimmed` has kept.
         """
-        if trimmed:
-            mixed = trimmed.attention(self.project(x), self.heads)
-        else:
-            query, key, value = self.project(x).unflatten(-1, (3, self.heads, -1)).permute(_SPLIT)
-            scale = query.shape[-1] ** -0.5
-            mixed = attention(query, key, value, scale, causal=self.causal, real=real)
-            mixed = mixed.transpose(1, 2).flatten(2)
+        projected = self.project(x)
+        mixed = trimmed.per_group(self._mix, projected) if trimmed else self._mix(projected, real)
         merged: Tensor = self.merge(mixed)
         return merged
+
+    def _mix(self, projected: Tensor, real: Tensor | None = None) -> Tensor:
+        """[B, L, D] the heads' outputs, from each slot's queries, keys and values [B, L, 3·D]."""
+        parts = projected.unflatten(-1, (3, self.heads, -1)).unbind(2)
+        query, key, value = (part.transpose(1, 2) for part in parts)
+        mixed = attention(query, key, value, query.shape[-1] ** -0.5, causal=self.causal, real=real)
+        return mixed.transpose(1, 2).flatten(2)
 
 
 def require_heads(width: int, heads: int) -> None:
